@@ -1,0 +1,154 @@
+//! Whom a bot listens to. Closed by default.
+
+use regex::Regex;
+
+use super::place::Place;
+
+/// A message from a person, as an adapter reports it.
+#[derive(Clone, Debug)]
+pub struct Incoming {
+    /// The same each time that the platform hands this message over.
+    pub id: String,
+    pub place: Place,
+    pub in_group: bool,
+    pub sender_id: String,
+    pub sender_name: String,
+    /// `None` for a sticker, a voice note and the like.
+    pub text: Option<String>,
+    /// It mentions the bot, replies to it, or is a command for it.
+    pub addresses_bot: bool,
+    pub reply_to: Option<Replied>,
+}
+
+#[derive(Clone, Debug)]
+pub struct Replied {
+    pub message_id: String,
+    /// The platform's copy, for a message that is not in the ledger.
+    pub text: Option<String>,
+}
+
+/// Ids, where `*` matches all.
+#[derive(Clone, Debug, Default)]
+pub struct IdList(pub Vec<String>);
+
+impl IdList {
+    fn has(&self, id: &str) -> bool {
+        self.0.iter().any(|listed| listed == "*" || listed == id)
+    }
+
+    fn has_any(&self, ids: &[&str]) -> bool {
+        ids.iter().any(|id| self.has(id))
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.0.is_empty()
+    }
+}
+
+#[derive(Clone, Debug, Default)]
+pub struct Access {
+    pub users: IdList,
+    /// Allowed in groups only.
+    pub group_users: IdList,
+    /// Groups in which every member is allowed.
+    pub open_groups: IdList,
+    /// If not empty, the only groups that the bot listens in.
+    pub only_groups: IdList,
+    pub only_threads: IdList,
+    pub ignored_threads: IdList,
+    pub require_mention: bool,
+    pub mention_patterns: Vec<Regex>,
+    /// Groups in which no mention is needed.
+    pub free_groups: IdList,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Admission {
+    Admitted,
+    Stranger,
+    NotForUs,
+}
+
+impl Access {
+    pub fn everyone() -> Self {
+        Self { users: IdList(vec!["*".into()]), ..Self::default() }
+    }
+
+    pub fn admits_nobody(&self) -> bool {
+        self.users.is_empty() && self.group_users.is_empty() && self.open_groups.is_empty()
+    }
+
+    /// `former_id` is what the group was called before an upgrade; lists that name it still count.
+    pub fn judge(&self, message: &Incoming, former_id: Option<&str>) -> Admission {
+        let chat: Vec<&str> = former_id.into_iter().chain([message.place.chat.id.as_str()]).collect();
+        let sender = &message.sender_id;
+        if message.in_group && !self.listens_to(message, &chat) {
+            Admission::NotForUs
+        } else if self.users.has(sender)
+            || (message.in_group && (self.group_users.has(sender) || self.open_groups.has_any(&chat)))
+        {
+            Admission::Admitted
+        } else {
+            Admission::Stranger
+        }
+    }
+
+    fn listens_to(&self, message: &Incoming, chat: &[&str]) -> bool {
+        // A forum's General topic has no id in messages, and is 1 in settings.
+        let thread = message.place.thread.as_deref().unwrap_or("1");
+        let text = message.text.as_deref().unwrap_or_default();
+        let is_called = message.addresses_bot || self.mention_patterns.iter().any(|pattern| pattern.is_match(text));
+        // Stickers and photos between members of a group are not for the bot to remark on.
+        let overhears = message.text.is_some() && (!self.require_mention || self.free_groups.has_any(chat));
+        (self.only_groups.is_empty() || self.only_groups.has_any(chat))
+            && (self.only_threads.is_empty() || self.only_threads.has(thread))
+            && !self.ignored_threads.has(thread)
+            && (is_called || overhears)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::Admission::*;
+    use super::*;
+    use crate::model::names::ProfileName;
+
+    fn message(chat: &str, sender: &str, text: &str) -> Incoming {
+        Incoming {
+            id: "1".into(),
+            place: Place::new(&ProfileName::default(), "telegram", chat, None),
+            in_group: chat.starts_with('-'),
+            sender_id: sender.into(),
+            sender_name: String::new(),
+            text: Some(text.into()),
+            addresses_bot: false,
+            reply_to: None,
+        }
+    }
+
+    fn list(id: &str) -> IdList {
+        IdList(vec![id.into()])
+    }
+
+    #[test]
+    fn group_rights_do_not_reach_private_chats() {
+        let access = Access { group_users: list("7"), open_groups: list("-5"), ..Access::default() };
+        let judge = |chat, sender, former| access.judge(&message(chat, sender, "hi"), former);
+        assert_eq!([judge("-1", "7", None), judge("-5", "8", None), judge("-9", "8", Some("-5"))], [Admitted; 3]);
+        assert_eq!([judge("7", "7", None), judge("-1", "8", None)], [Stranger; 2]);
+        assert_eq!(Access::default().judge(&message("7", "7", "hi"), None), Stranger);
+    }
+
+    #[test]
+    fn a_required_mention_applies_to_groups_only() {
+        let access = Access {
+            require_mention: true,
+            mention_patterns: vec![Regex::new("^hermes").unwrap()],
+            free_groups: list("-2"),
+            ..Access::everyone()
+        };
+        let cases = [("-1", "hi"), ("-1", "hermes, hi"), ("-2", "hi"), ("7", "hi")];
+        let verdicts = cases.map(|(chat, text)| access.judge(&message(chat, "7", text), None));
+        assert_eq!(verdicts, [NotForUs, Admitted, Admitted, Admitted]);
+    }
+}

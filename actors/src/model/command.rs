@@ -1,0 +1,59 @@
+//! Slash commands.
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Command {
+    New,
+    Status,
+    SetHome,
+    Stop,
+    Help,
+    /// Sent by Telegram's Start button.
+    Start,
+    Unknown,
+}
+
+/// The commands that people are shown, with what each does.
+pub const MENU: [(&str, &str); 5] = [
+    ("new", "Start a new session with empty history"),
+    ("status", "Show this chat's id, session and model"),
+    ("sethome", "Make this the chat that alerts go to by default"),
+    ("stop", "Stop the answer in progress"),
+    ("help", "List the commands"),
+];
+
+impl Command {
+    /// `None` for ordinary text, also where it starts with a path such as `/var/log`.
+    pub fn parse(text: &str) -> Option<Self> {
+        let mut words = text.trim_start().strip_prefix('/')?.split(char::is_whitespace);
+        let name = words.next()?.to_ascii_lowercase();
+        let is_name = !name.is_empty() && name.chars().all(|c| c.is_ascii_alphanumeric() || c == '_' || c == '-');
+        match name.as_str() {
+            "new" | "reset" => Some(Self::New),
+            "status" => Some(Self::Status),
+            "sethome" | "set-home" => Some(Self::SetHome),
+            "stop" => Some(Self::Stop),
+            "help" | "commands" => Some(Self::Help),
+            "start" => Some(Self::Start),
+            // "/tmp is full again" is a sentence.
+            _ => (is_name && words.filter(|word| !word.is_empty()).count() < 2).then_some(Self::Unknown),
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn paths_and_sentences_are_not_commands() {
+        let parsed = ["/NEW topic", "/model x", "/var/log", "/tmp is full", "/", "new"].map(Command::parse);
+        assert_eq!(parsed, [Some(Command::New), Some(Command::Unknown), None, None, None, None]);
+    }
+
+    #[test]
+    fn everything_on_the_menu_is_known() {
+        for (name, _) in MENU {
+            assert!(Command::parse(&format!("/{name}")).is_some_and(|command| command != Command::Unknown), "{name}");
+        }
+    }
+}

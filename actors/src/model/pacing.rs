@@ -1,0 +1,91 @@
+//! When something may happen next: rates and retry delays.
+
+use std::collections::VecDeque;
+use std::time::Duration;
+
+use jiff::Timestamp;
+
+/// At most `count` in any `period`.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Rate {
+    pub count: usize,
+    pub period: Duration,
+}
+
+impl Rate {
+    pub const fn new(count: usize, seconds: u64) -> Self {
+        Self { count, period: Duration::from_secs(seconds) }
+    }
+}
+
+/// The recent moments at which something happened, oldest first.
+#[derive(Debug, Default)]
+pub struct Window(VecDeque<Timestamp>);
+
+impl Window {
+    /// How long until one more keeps to `rate`.
+    pub fn delay(&self, rate: Rate, now: Timestamp) -> Duration {
+        let blocking = self.0.len().checked_sub(rate.count).and_then(|index| self.0.get(index));
+        // The cap keeps a clock that was set back from holding everything up.
+        blocking.map_or(Duration::ZERO, |&at| until(after(at, rate.period), now).min(rate.period))
+    }
+
+    /// Notes one at `now`, and forgets those older than `memory`.
+    pub fn record(&mut self, now: Timestamp, memory: Duration) {
+        while self.0.front().is_some_and(|&at| at > now || after(at, memory) <= now) {
+            self.0.pop_front();
+        }
+        self.0.push_back(now);
+    }
+
+    pub fn forget_last(&mut self) {
+        self.0.pop_back();
+    }
+}
+
+pub fn after(moment: Timestamp, delay: Duration) -> Timestamp {
+    moment.checked_add(delay).unwrap_or(Timestamp::MAX)
+}
+
+pub fn before(moment: Timestamp, delay: Duration) -> Timestamp {
+    moment.checked_sub(delay).unwrap_or(Timestamp::MIN)
+}
+
+/// The time from `earlier` to `later`, or zero if they are the other way round.
+pub fn until(later: Timestamp, earlier: Timestamp) -> Duration {
+    later.duration_since(earlier).try_into().unwrap_or_default()
+}
+
+/// The wait after the `failures`-th failure in a row. It doubles from one second up to `cap`, and
+/// `jitter`, from 0 to 1, takes up to half of it away.
+pub fn backoff(failures: u32, cap: Duration, jitter: f64) -> Duration {
+    let full = Duration::from_secs(1 << failures.saturating_sub(1).min(20)).min(cap);
+    full.mul_f64(1.0 - jitter.clamp(0.0, 1.0) / 2.0)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn at(second: i64) -> Timestamp {
+        Timestamp::from_second(second).unwrap()
+    }
+
+    #[test]
+    fn a_window_slides() {
+        let (rate, mut window) = (Rate::new(2, 60), Window::default());
+        window.record(at(0), rate.period);
+        assert_eq!(window.delay(rate, at(0)), Duration::ZERO);
+        window.record(at(10), rate.period);
+        assert_eq!(window.delay(rate, at(20)), Duration::from_secs(40));
+        assert_eq!(window.delay(rate, at(60)), Duration::ZERO);
+        assert_eq!(window.delay(rate, at(-5000)), rate.period);
+    }
+
+    #[test]
+    fn backoff_doubles_from_a_second_up_to_its_cap() {
+        let seconds = |failures, jitter| backoff(failures, Duration::from_secs(60), jitter).as_secs_f64();
+        assert_eq!([1, 2, 3, 7, u32::MAX].map(|n| seconds(n, 0.0)), [1.0, 2.0, 4.0, 60.0, 60.0]);
+        assert_eq!(seconds(1, 1.0), 0.5);
+    }
+}

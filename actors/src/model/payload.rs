@@ -1,0 +1,162 @@
+//! A request's body as a JSON value.
+
+use std::borrow::Cow;
+use std::sync::LazyLock;
+
+use encoding_rs::{Encoding, UTF_8};
+use regex::{Captures, Regex};
+use serde_json::{Map, Value, json};
+
+#[derive(Debug, PartialEq, Eq, thiserror::Error)]
+pub enum BodyError {
+    #[error("the body is not valid {0}")]
+    Encoding(&'static str),
+    #[error("the body is not valid JSON: {0}")]
+    Json(String),
+    #[error("the JSON nests deeper than 128 levels")]
+    TooDeep,
+    #[error("the body is neither JSON nor a form; plain text needs a route with `auth` set")]
+    PlainText,
+}
+
+pub struct Payload {
+    pub value: Value,
+    /// The value as JSON, for the ledger.
+    pub json: String,
+}
+
+/// Decodes by the byte order mark, else the `charset`, else as UTF-8.
+pub fn decode<'b>(body: &'b [u8], content_type: &str) -> Result<Cow<'b, str>, BodyError> {
+    let charset = content_type.split(';').filter_map(|part| part.split_once('=')).find_map(|(name, label)| {
+        let label = label.trim().trim_matches('"').as_bytes();
+        name.trim().eq_ignore_ascii_case("charset").then(|| Encoding::for_label(label))?
+    });
+    match charset.unwrap_or(UTF_8).decode(body) {
+        (_, encoding, true) => Err(BodyError::Encoding(encoding.name())),
+        (text, _, false) => Ok(text),
+    }
+}
+
+/// JSON under any content type, a form, or `{"text": …}` where the route takes plain text.
+pub fn parse(text: &str, content_type: &str, takes_text: bool) -> Result<Payload, BodyError> {
+    let media_type = content_type.split(';').next().unwrap_or_default().trim().to_ascii_lowercase();
+    let trimmed = text.trim();
+    let built = |value: Value| Payload { json: value.to_string(), value };
+    let plain = || if takes_text { Ok(built(json!({"text": trimmed}))) } else { Err(BodyError::PlainText) };
+    if trimmed.is_empty() {
+        return Ok(built(json!({})));
+    }
+    if media_type.contains("json") || trimmed.starts_with('{') {
+        return parse_json(trimmed);
+    }
+    if trimmed.starts_with('[') {
+        // `[ERROR] disk full` is a sentence; `[{"a":` is JSON that was cut off.
+        let is_sentence = !trimmed[1..].trim_start().starts_with(['{', '[', '"']);
+        return parse_json(trimmed).or_else(|error| if takes_text && is_sentence { plain() } else { Err(error) });
+    }
+    let may_be_form = matches!(media_type.as_str(), "" | "application/x-www-form-urlencoded");
+    let has_field = trimmed.split_once('=').is_some_and(|(name, _)| !name.contains(char::is_whitespace));
+    if !(may_be_form && has_field) {
+        return plain();
+    }
+    let fields = parse_form(trimmed);
+    match fields.get("payload").and_then(Value::as_str).map(str::trim) {
+        Some(inner) if inner.starts_with(['{', '[']) => parse_json(inner),
+        _ => Ok(built(fields.into())),
+    }
+}
+
+fn parse_json(text: &str) -> Result<Payload, BodyError> {
+    let read = |json: &str| serde_json::from_str(json).map(|value| Payload { value, json: json.into() });
+    read(text).or_else(|_| read(&mend_surrogates(text))).map_err(|error| match error.to_string() {
+        reason if reason.starts_with("recursion limit") => BodyError::TooDeep,
+        reason => BodyError::Json(reason),
+    })
+}
+
+/// JavaScript and Python senders that cut a string inside an emoji emit half a surrogate pair.
+fn mend_surrogates(json: &str) -> Cow<'_, str> {
+    static ESCAPE: LazyLock<Option<Regex>> = LazyLock::new(|| {
+        Regex::new(r"\\(?:u[dD][89abAB][[:xdigit:]]{2}\\u[dD][c-fC-F][[:xdigit:]]{2}|(u[dD][89a-fA-F][[:xdigit:]]{2})|\\)")
+            .ok()
+    });
+    let mend = |escape: &Captures| if escape.get(1).is_some() { r"\ufffd".into() } else { escape[0].to_owned() };
+    ESCAPE.as_ref().map_or(json.into(), |escape| escape.replace_all(json, mend))
+}
+
+/// A name that repeats becomes a list.
+fn parse_form(text: &str) -> Map<String, Value> {
+    let mut fields = Map::new();
+    for (name, value) in form_urlencoded::parse(text.as_bytes()) {
+        match fields.get_mut(name.as_ref()) {
+            Some(Value::Array(values)) => values.push(value.into()),
+            Some(first) => *first = json!([first.take(), value]),
+            None => drop(fields.insert(name.into(), value.into())),
+        }
+    }
+    fields
+}
+
+/// Follows a dotted path. Digits index lists, and a key may itself hold dots.
+pub fn lookup<'v>(value: &'v Value, path: &str) -> Option<&'v Value> {
+    let child = |key: &str| match value {
+        Value::Object(map) => map.get(key),
+        Value::Array(list) => list.get(key.parse::<usize>().ok()?),
+        _ => None,
+    };
+    let mut splits = path.match_indices('.').map(|(dot, _)| (&path[..dot], &path[dot + 1..]));
+    splits.find_map(|(key, rest)| lookup(child(key)?, rest)).or_else(|| child(path))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    const FORM: &str = "application/x-www-form-urlencoded";
+
+    fn read(body: &[u8], content_type: &str) -> Result<Value, BodyError> {
+        parse(&decode(body, content_type)?, content_type, true).map(|payload| payload.value)
+    }
+
+    #[test]
+    fn every_way_of_sending_a_text_gives_the_same_value() {
+        let utf16: Vec<u8> = "\u{feff}{\"text\": \"é x\"}".encode_utf16().flat_map(u16::to_le_bytes).collect();
+        let bodies: [(&[u8], &str); 8] = [
+            ("\u{feff}{\"text\": \"é x\"}\r\n".as_bytes(), "application/json"),
+            (b"{\"text\": \"\xe9 x\"}", "application/json; Charset=\"ISO-8859-1\""),
+            (&utf16, "application/json"),
+            ("{\"text\": \"é x\"}".as_bytes(), FORM),
+            (b"text=%C3%A9+x", FORM),
+            (b"payload=%7B%22text%22%3A%22%C3%A9+x%22%7D", FORM),
+            ("é x\n".as_bytes(), "text/plain"),
+            ("é x".as_bytes(), FORM),
+        ];
+        for (body, content_type) in bodies {
+            assert_eq!(read(body, content_type), Ok(json!({"text": "é x"})), "{content_type}: {body:?}");
+        }
+    }
+
+    #[test]
+    fn a_broken_body_names_its_cause() {
+        assert!(matches!(read(b"{\"text\": \"a", FORM), Err(BodyError::Json(why)) if why.contains("EOF")));
+        assert!(matches!(read(b"[{\"a\":", "text/plain"), Err(BodyError::Json(_))));
+        assert_eq!(read(b"{\"a\": \"\xff\"}", ""), Err(BodyError::Encoding("UTF-8")));
+        assert_eq!(read(&[b'['; 100_000], ""), Err(BodyError::TooDeep));
+        assert_eq!(parse("disk full", "text/plain", false).err(), Some(BodyError::PlainText));
+    }
+
+    #[test]
+    fn odd_but_real_bodies_lose_nothing() {
+        assert_eq!(read(b"[ERROR] disk", "text/plain"), Ok(json!({"text": "[ERROR] disk"})));
+        assert_eq!(read(b"a=1&a=2&a=3", FORM), Ok(json!({"a": ["1", "2", "3"]})));
+        assert_eq!(read(br#"["\ud83d\udd25 \ud83d", "\\ud83d"]"#, ""), Ok(json!(["🔥 \u{fffd}", "\\ud83d"])));
+        assert_eq!(read(b"[123456789012345678901234567890]", "").unwrap().to_string(), "[123456789012345678901234567890]");
+    }
+
+    #[test]
+    fn paths_reach_list_items_and_dotted_keys() {
+        let value = json!({"alerts": [{"labels": {"app.kubernetes.io": "api"}}]});
+        assert_eq!(lookup(&value, "alerts.0.labels.app.kubernetes.io"), Some(&json!("api")));
+        assert_eq!(lookup(&value, "alerts.1.labels"), None);
+    }
+}

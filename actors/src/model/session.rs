@@ -1,0 +1,90 @@
+//! Conversations. Each place has one transcript, and a session is one view of it.
+
+use jiff::Timestamp;
+use serde::{Deserialize, Serialize};
+
+use super::names::unguessable;
+use super::place::Place;
+
+/// A member's own turns in a place, and every mirror there. With no member, everyone there shares it.
+#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+pub struct Session {
+    pub place: Place,
+    pub member: Option<String>,
+}
+
+/// A change that the ledger owes to a transcript. Applying it twice does no more than applying it once.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Entry {
+    /// Random, so that it is still unique after either file was restored or replaced.
+    pub key: u64,
+    pub at: Timestamp,
+    pub session: Session,
+    pub change: Change,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Change {
+    /// Someone wrote here, so the session exists from now on.
+    Opened,
+    Reset,
+    Exchange { speaker: Option<String>, question: String, answer: Option<String> },
+    Mirror { text: String, creates_session: bool },
+    /// The whole chat, with all its threads and sessions, has another id.
+    Moved { to: String },
+}
+
+impl Entry {
+    pub fn new(session: Session, change: Change, at: Timestamp) -> Self {
+        Self { key: unguessable(), at, session, change }
+    }
+
+    pub fn for_everyone(place: Place, change: Change, at: Timestamp) -> Self {
+        Self::new(Session { place, member: None }, change, at)
+    }
+}
+
+/// What a mirror of a route's delivery stores.
+pub fn labelled(route: &str, delivered: &str) -> String {
+    format!("[Webhook delivery: {route}]\n{delivered}")
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Applied {
+    Written,
+    NoSession,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum TurnKind {
+    Question,
+    Answer,
+    Mirror,
+}
+
+#[derive(Clone, Debug)]
+pub struct Turn {
+    pub kind: TurnKind,
+    pub key: u64,
+    pub at: Timestamp,
+    pub speaker: Option<String>,
+    pub text: String,
+}
+
+/// The recent end of a session.
+#[derive(Clone, Debug, Default)]
+pub struct History {
+    /// Oldest first.
+    pub turns: Vec<Turn>,
+    /// Mirrors in the session that are older than those in `turns`.
+    pub earlier_mirrors: usize,
+}
+
+#[derive(Clone, Debug)]
+pub struct SessionSummary {
+    pub id: String,
+    pub started_at: Timestamp,
+    pub own_turns: usize,
+    pub mirrors: usize,
+}

@@ -1,0 +1,209 @@
+//! `{a.b}` templates, compiled once per route.
+
+use std::borrow::Cow;
+
+use serde_json::Value;
+
+use super::document::{Document, Piece, Span, Style};
+use super::markdown::{self, SLOT_OPEN};
+use super::payload::lookup;
+use super::shrink::shrink;
+use super::text::abridge;
+
+const SLOT_CLOSE: char = '\u{FDD1}';
+/// An object or list in a chat message: with a few words around it, one message on any platform.
+const MESSAGE_VALUE_BYTES: usize = 3_500;
+const PROMPT_VALUE_BYTES: usize = 12_000;
+const STRING_BYTES: usize = 100_000;
+
+/// What placeholders can name.
+#[derive(Clone, Copy)]
+pub struct Scope<'a> {
+    pub route: &'a str,
+    pub event_type: &'a str,
+    pub payload: &'a Value,
+}
+
+#[derive(Clone, Debug)]
+pub struct Template {
+    /// The source, with each placeholder replaced by its index between two noncharacters.
+    skeleton: String,
+    /// The skeleton read as Markdown. Values are put in afterwards, so they cannot become formatting.
+    formatted: Document,
+    paths: Vec<String>,
+}
+
+/// A template filled in for one event.
+pub struct Filled<'a> {
+    template: &'a Template,
+    values: Vec<Cow<'a, str>>,
+    pub unresolved: Vec<&'a str>,
+}
+
+impl Template {
+    /// For a route with no prompt, or one whose prompt came out blank.
+    pub const DEFAULT: &str = "Webhook event '{event_type}' on route '{__route__}':\n\n```json\n{__raw__}\n```";
+
+    pub fn compile(source: &str) -> Self {
+        let source = source.replace([SLOT_OPEN, SLOT_CLOSE], "\u{FFFD}");
+        let in_path = |c: char| c.is_ascii_alphanumeric() || "_-.".contains(c) || !(c.is_ascii() || c.is_whitespace());
+        let mut chunks = source.split('{');
+        let (mut skeleton, mut paths) = (chunks.next().unwrap_or_default().to_owned(), Vec::new());
+        for chunk in chunks {
+            match chunk.split_once('}').filter(|(path, _)| !path.is_empty() && path.chars().all(in_path)) {
+                Some((path, rest)) => {
+                    skeleton.push_str(&format!("{SLOT_OPEN}{}{SLOT_CLOSE}{rest}", paths.len()));
+                    paths.push(path.into());
+                }
+                None => skeleton.extend(["{", chunk]),
+            }
+        }
+        Self { formatted: Document::from_markdown(&skeleton), skeleton, paths }
+    }
+
+    /// The text, if it has no placeholder.
+    pub fn constant(&self) -> Option<&str> {
+        self.paths.is_empty().then_some(&self.skeleton)
+    }
+
+    pub fn for_model<'a>(&'a self, scope: Scope<'a>) -> Filled<'a> {
+        self.fill(scope, PROMPT_VALUE_BYTES, "null")
+    }
+
+    pub fn for_chat<'a>(&'a self, scope: Scope<'a>) -> Filled<'a> {
+        self.fill(scope, MESSAGE_VALUE_BYTES, "null")
+    }
+
+    /// For a chat or thread id, where null means that none is given.
+    pub fn for_address<'a>(&'a self, scope: Scope<'a>) -> Filled<'a> {
+        self.fill(scope, MESSAGE_VALUE_BYTES, "")
+    }
+
+    fn fill<'a>(&'a self, scope: Scope<'a>, value_bytes: usize, null: &'a str) -> Filled<'a> {
+        let print = |value: &'a Value| match value {
+            Value::Null => null.into(),
+            Value::String(text) => abridge(text, STRING_BYTES),
+            other => shrink(other, value_bytes).into(),
+        };
+        let resolve = |path: &str| match (path, lookup(scope.payload, path)) {
+            ("event_type", _) => Some(scope.event_type.into()),
+            ("__route__", _) | ("route", None) => Some(scope.route.into()),
+            ("__raw__", _) | ("payload", None) => Some(print(scope.payload)),
+            (_, Some(value)) => Some(print(value)),
+            (_, None) if scope.payload.get("payload").is_some() => None,
+            (_, None) => lookup(scope.payload, path.strip_prefix("payload.")?).map(print),
+        };
+        let mut filled = Filled { template: self, values: Vec::new(), unresolved: Vec::new() };
+        for path in &self.paths {
+            filled.values.push(resolve(path).unwrap_or_else(|| {
+                filled.unresolved.push(path);
+                format!("{{{path}}}").into()
+            }));
+        }
+        filled
+    }
+}
+
+impl Filled<'_> {
+    pub fn text(&self) -> String {
+        self.substitute(&self.template.skeleton)
+    }
+
+    /// The template's Markdown as formatting, and every value as literal text.
+    pub fn document(&self) -> Document {
+        let mut document = Document::default();
+        let mut open = Vec::new();
+        for piece in self.template.formatted.pieces() {
+            let Document { text, spans } = &mut document;
+            match piece {
+                Piece::Text(run) => text.push_str(&self.substitute(run)),
+                Piece::Open(style) => {
+                    let style = match style {
+                        Style::Link { url } => Style::Link { url: self.substitute(url) },
+                        other => other.clone(),
+                    };
+                    open.push(spans.len());
+                    spans.push(Span { start: text.len(), end: text.len(), style });
+                }
+                Piece::Close(_) => {
+                    let Some(span) = open.pop().and_then(|index| spans.get_mut(index)) else { continue };
+                    match &span.style {
+                        Style::Link { url } if url.is_empty() => {}
+                        Style::Link { url } if !markdown::is_linkable(url) => text.push_str(&format!(" ({url})")),
+                        Style::Link { url } if span.start == text.len() => text.push_str(url),
+                        _ => span.end = text.len(),
+                    }
+                }
+            }
+        }
+        document.spans.retain(|span| span.start < span.end);
+        document
+    }
+
+    fn substitute(&self, skeleton: &str) -> String {
+        let mut chunks = skeleton.split(SLOT_OPEN);
+        let mut text = chunks.next().unwrap_or_default().to_owned();
+        for chunk in chunks {
+            let (index, rest) = chunk.split_once(SLOT_CLOSE).unwrap_or(("", chunk));
+            text.extend(index.parse().ok().and_then(|index: usize| self.values.get(index)).map(AsRef::as_ref));
+            text.push_str(rest);
+        }
+        text
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use proptest::prelude::*;
+    use serde_json::json;
+
+    use super::*;
+
+    fn scope(payload: &Value) -> Scope<'_> {
+        Scope { route: "ci", event_type: "push", payload }
+    }
+
+    #[test]
+    fn placeholders_resolve_in_one_pass() {
+        let payload = json!({"a": {"b": "构建"}, "list": [true, null], "echo": "{route}", "x-y": 1.5, "नाम्": "n"});
+        let template = Template::compile("{route} {event_type} {a.b} {list.0} {list.1} {echo} {x-y} {नाम्} {no} {} {{payload.a.b}}");
+        let filled = template.for_model(scope(&payload));
+        assert_eq!(filled.text(), "ci push 构建 true null {route} 1.5 n {no} {} {构建}");
+        assert_eq!(filled.unresolved, ["no"]);
+    }
+
+    #[test]
+    fn the_bodys_own_keys_win_over_route_and_payload() {
+        let payload = json!({"route": "A1", "payload": "inner"});
+        let template = Template::compile("{route} {payload} {payload.route}");
+        assert_eq!(template.for_model(scope(&payload)).text(), "A1 inner {payload.route}");
+    }
+
+    #[test]
+    fn a_value_can_be_a_links_address_only_if_it_is_a_web_address() {
+        let template = Template::compile("[run]({url})");
+        let document = |url: &str| template.for_chat(scope(&json!({"url": url}))).document();
+        assert_eq!(document("https://ci.example/1"), Document::from_markdown("[run](https://ci.example/1)"));
+        assert_eq!(document("tg://user?id=1"), Document::plain("run (tg://user?id=1)"));
+    }
+
+    proptest! {
+        #![proptest_config(crate::seeded())]
+
+        #[test]
+        fn a_value_is_never_changed_or_read_as_markup(value in r"(\PC|[*_`\[\]()<>\n\u{FDD0}\u{FDD1}0]){0,40}") {
+            let payload = json!({"text": value});
+            let document = Template::compile("**Alert** {text}").for_chat(scope(&payload)).document();
+            prop_assert_eq!(document.text(), format!("Alert {value}"));
+            prop_assert_eq!(document.spans, [Span { start: 0, end: 5, style: Style::Bold }]);
+        }
+
+        #[test]
+        fn no_template_drops_a_value(before in r"[ab *_`#>|\n-]{0,12}", after in r"[ab *_`#>|\n-]{0,12}") {
+            prop_assume!(!before.contains("```"));
+            let payload = json!({"x": "VALUE"});
+            let document = Template::compile(&format!("{before}{{x}}{after}")).for_chat(scope(&payload)).document();
+            prop_assert_eq!(document.text().matches("VALUE").count(), 1);
+        }
+    }
+}

@@ -1,0 +1,61 @@
+//! Shortening and disarming outside text.
+
+use std::borrow::Cow;
+use std::time::Duration;
+
+/// The first `limit` characters, with an ellipsis if there were more.
+pub fn head(text: &str, limit: usize) -> Cow<'_, str> {
+    match text.char_indices().nth(limit) {
+        Some((end, _)) => format!("{}…", &text[..end]).into(),
+        None => text.into(),
+    }
+}
+
+/// About `limit` bytes. Both ends are kept, since a log's verdict is at its end.
+pub fn abridge(text: &str, limit: usize) -> Cow<'_, str> {
+    if text.len() <= limit {
+        return text.into();
+    }
+    let head_end = text.floor_char_boundary(limit - limit / 3);
+    let tail_start = text.ceil_char_boundary(text.len() - limit / 3);
+    let left_out = text[head_end..tail_start].chars().count();
+    format!("{}[… {left_out} characters left out …]{}", &text[..head_end], &text[tail_start..]).into()
+}
+
+/// Replaces what could steer a terminal, and keeps line breaks and tabs.
+pub fn printable(text: &str) -> String {
+    let is_harmless = |c: char| !c.is_control() || c == '\n' || c == '\t';
+    text.replace("\r\n", "\n").chars().map(|c| if is_harmless(c) { c } else { '\u{FFFD}' }).collect()
+}
+
+/// At most `limit` characters on one line, fit for a log or a table.
+pub fn one_line(text: &str, limit: usize) -> String {
+    printable(&head(text, limit).split_whitespace().collect::<Vec<_>>().join(" "))
+}
+
+/// A length of time as a person would round it.
+pub fn rounded(duration: Duration) -> String {
+    match duration.as_secs() {
+        0 => format!("{} ms", duration.as_millis()),
+        1..10 => format!("{:.1} s", duration.as_secs_f64()),
+        seconds @ 10..180 => format!("{seconds} s"),
+        seconds @ 180..10_800 => format!("{} min", seconds / 60),
+        seconds => format!("{} h", seconds / 3600),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn abridging_keeps_both_ends_and_counts_the_rest() {
+        assert_eq!(abridge("ééééééééé", 6), "éé[… 6 characters left out …]é");
+        assert_eq!(abridge("short", 6), "short");
+    }
+
+    #[test]
+    fn escape_sequences_and_line_breaks_do_not_survive_in_a_line() {
+        assert_eq!(one_line("a\u{1b}[2J\r\nb", 20), "a\u{FFFD}[2J b");
+    }
+}
