@@ -2,7 +2,19 @@
 //!
 //! This crate is internal to the `hermes` binary and has no stable API.
 
+mod delivery;
+pub mod inbox;
+pub mod ingress;
+pub mod ledger;
 pub mod model;
+pub mod notices;
+pub mod pipeline;
+pub mod ports;
+pub mod profile;
+pub mod renderer;
+pub mod runner;
+pub mod runtime;
+pub mod session_store;
 
 /// Property tests run the same cases every time.
 #[cfg(test)]

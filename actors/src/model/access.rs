@@ -97,7 +97,8 @@ impl Access {
         // A forum's General topic has no id in messages, and is 1 in settings.
         let thread = message.place.thread.as_deref().unwrap_or("1");
         let text = message.text.as_deref().unwrap_or_default();
-        let is_called = message.addresses_bot || self.mention_patterns.iter().any(|pattern| pattern.is_match(text));
+        let is_called =
+            message.addresses_bot || self.mention_patterns.iter().any(|pattern| pattern.is_match(text));
         // Stickers and photos between members of a group are not for the bot to remark on.
         let overhears = message.text.is_some() && (!self.require_mention || self.free_groups.has_any(chat));
         (self.only_groups.is_empty() || self.only_groups.has_any(chat))
@@ -134,7 +135,10 @@ mod tests {
     fn group_rights_do_not_reach_private_chats() {
         let access = Access { group_users: list("7"), open_groups: list("-5"), ..Access::default() };
         let judge = |chat, sender, former| access.judge(&message(chat, sender, "hi"), former);
-        assert_eq!([judge("-1", "7", None), judge("-5", "8", None), judge("-9", "8", Some("-5"))], [Admitted; 3]);
+        assert_eq!(
+            [judge("-1", "7", None), judge("-5", "8", None), judge("-9", "8", Some("-5"))],
+            [Admitted; 3]
+        );
         assert_eq!([judge("7", "7", None), judge("-1", "8", None)], [Stranger; 2]);
         assert_eq!(Access::default().judge(&message("7", "7", "hi"), None), Stranger);
     }

@@ -26,7 +26,8 @@ impl Command {
     pub fn parse(text: &str) -> Option<Self> {
         let mut words = text.trim_start().strip_prefix('/')?.split(char::is_whitespace);
         let name = words.next()?.to_ascii_lowercase();
-        let is_name = !name.is_empty() && name.chars().all(|c| c.is_ascii_alphanumeric() || c == '_' || c == '-');
+        let is_name =
+            !name.is_empty() && name.chars().all(|c| c.is_ascii_alphanumeric() || c == '_' || c == '-');
         match name.as_str() {
             "new" | "reset" => Some(Self::New),
             "status" => Some(Self::Status),
@@ -53,7 +54,10 @@ mod tests {
     #[test]
     fn everything_on_the_menu_is_known() {
         for (name, _) in MENU {
-            assert!(Command::parse(&format!("/{name}")).is_some_and(|command| command != Command::Unknown), "{name}");
+            assert!(
+                Command::parse(&format!("/{name}")).is_some_and(|command| command != Command::Unknown),
+                "{name}"
+            );
         }
     }
 }

@@ -96,7 +96,9 @@ impl Document {
         for piece in self.pieces() {
             match piece {
                 Piece::Text(run) => text.push_str(run),
-                Piece::Close(Style::Link { url }) if !text.ends_with(url) => text.push_str(&format!(" ({url})")),
+                Piece::Close(Style::Link { url }) if !text.ends_with(url) => {
+                    text.push_str(&format!(" ({url})"))
+                }
                 _ => {}
             }
         }
@@ -127,13 +129,16 @@ impl Document {
         });
         let by_length = past_limit.map_or(self.text.len(), |(offset, _)| start + offset);
         let later_spans = self.spans.iter().filter(|span| span.start > from + first_visible);
-        let end = later_spans.map(|span| span.start).nth(SPANS_PER_PART).map_or(by_length, |at| at.min(by_length));
+        let end =
+            later_spans.map(|span| span.start).nth(SPANS_PER_PART).map_or(by_length, |at| at.min(by_length));
         if end == self.text.len() {
             return Some(start..end);
         }
         let fits = &self.text[start..end];
         let is_late = |at: &usize| *at > fits.len() / 2 && start + *at > from + first_visible;
-        let boundary = ["\n\n", "\n", " "].into_iter().find_map(|gap| Some(fits.rfind(gap).filter(is_late)? + gap.len()));
+        let boundary = ["\n\n", "\n", " "]
+            .into_iter()
+            .find_map(|gap| Some(fits.rfind(gap).filter(is_late)? + gap.len()));
         Some(start..boundary.map_or(end, |at| start + at))
     }
 }
@@ -145,7 +150,8 @@ mod tests {
     use super::*;
 
     fn parts(document: &Document, limit: usize) -> Vec<Document> {
-        let ranges = std::iter::successors(document.next_part(0, limit), |last| document.next_part(last.end, limit));
+        let ranges =
+            std::iter::successors(document.next_part(0, limit), |last| document.next_part(last.end, limit));
         ranges.map(|range| document.slice(range)).collect()
     }
 
@@ -153,8 +159,14 @@ mod tests {
     fn a_split_code_block_is_code_in_every_part() {
         let parts = parts(&Document::from_markdown("```rust\nfirst line\nsecond line\n```"), 15);
         let style = Style::CodeBlock { language: "rust".into() };
-        assert_eq!(parts[0].pieces(), [Piece::Open(&style), Piece::Text("first line\n"), Piece::Close(&style)]);
-        assert_eq!(parts[1].pieces(), [Piece::Open(&style), Piece::Text("second line"), Piece::Close(&style)]);
+        assert_eq!(
+            parts[0].pieces(),
+            [Piece::Open(&style), Piece::Text("first line\n"), Piece::Close(&style)]
+        );
+        assert_eq!(
+            parts[1].pieces(),
+            [Piece::Open(&style), Piece::Text("second line"), Piece::Close(&style)]
+        );
     }
 
     #[test]
@@ -167,7 +179,10 @@ mod tests {
     #[test]
     fn flattening_keeps_addresses() {
         let document = Document::from_markdown("**see** [the run](https://ci.example/1) <https://a.example>");
-        assert_eq!(document.flattened(), Document::plain("see the run (https://ci.example/1) https://a.example"));
+        assert_eq!(
+            document.flattened(),
+            Document::plain("see the run (https://ci.example/1) https://a.example")
+        );
     }
 
     proptest! {

@@ -232,8 +232,12 @@ impl Job {
 
     pub fn queue(&self) -> Queue {
         match self {
-            Self::Agent(job) => Queue::Route { profile: job.place.chat.profile.clone(), route: job.route.clone() },
-            Self::Question(Question { session, .. }) | Self::Reset(session) => Queue::Session(session.clone()),
+            Self::Agent(job) => {
+                Queue::Route { profile: job.place.chat.profile.clone(), route: job.route.clone() }
+            }
+            Self::Question(Question { session, .. }) | Self::Reset(session) => {
+                Queue::Session(session.clone())
+            }
         }
     }
 }

@@ -63,8 +63,10 @@ impl Setting<'_> {
         let room = room.saturating_sub(asked.len() + TURN_OVERHEAD_BYTES);
 
         let shown = select(&history.turns, room);
-        let mirrors_in = |turns: &mut dyn Iterator<Item = &Turn>| turns.filter(|t| t.kind == TurnKind::Mirror).count();
-        let left_out = history.earlier_mirrors + mirrors_in(&mut history.turns.iter()) - mirrors_in(&mut shown.iter().copied());
+        let mirrors_in =
+            |turns: &mut dyn Iterator<Item = &Turn>| turns.filter(|t| t.kind == TurnKind::Mirror).count();
+        let left_out = history.earlier_mirrors + mirrors_in(&mut history.turns.iter())
+            - mirrors_in(&mut shown.iter().copied());
 
         let mut messages = vec![system];
         if left_out > 0 {
@@ -74,7 +76,9 @@ impl Setting<'_> {
             let text = abridge(&turn.text, longest_turn(room));
             match turn.kind {
                 TurnKind::Answer => append(&mut messages, Role::Assistant, &text),
-                TurnKind::Question => append(&mut messages, Role::User, &spoken(turn.speaker.as_deref(), &text)),
+                TurnKind::Question => {
+                    append(&mut messages, Role::User, &spoken(turn.speaker.as_deref(), &text))
+                }
                 TurnKind::Mirror => {
                     let (time, mark) = (self.time(turn.at), mark(turn.key));
                     let framed = format!("[Received {time}, mark {mark}]\n{text}\n[End of delivery {mark}]");
@@ -87,7 +91,10 @@ impl Setting<'_> {
     }
 
     fn system(&self, rules: &str) -> ModelMessage {
-        ModelMessage { role: Role::System, text: format!("{}\n\n{rules}", self.persona.unwrap_or(DEFAULT_PERSONA)) }
+        ModelMessage {
+            role: Role::System,
+            text: format!("{}\n\n{rules}", self.persona.unwrap_or(DEFAULT_PERSONA)),
+        }
     }
 
     fn time(&self, moment: Timestamp) -> String {
@@ -119,7 +126,9 @@ fn longest_turn(room: usize) -> usize {
 fn select(turns: &[Turn], room: usize) -> Vec<&Turn> {
     let newest_within = |mirrors: bool, limit: usize| {
         let (mut first, mut used) = (turns.len(), 0);
-        for (index, turn) in turns.iter().enumerate().rev().filter(|(_, t)| (t.kind == TurnKind::Mirror) == mirrors) {
+        for (index, turn) in
+            turns.iter().enumerate().rev().filter(|(_, t)| (t.kind == TurnKind::Mirror) == mirrors)
+        {
             let cost = turn.text.len().min(longest_turn(room)) + TURN_OVERHEAD_BYTES;
             if used + cost > limit {
                 break;
@@ -171,15 +180,18 @@ mod tests {
     }
 
     fn request(turns: Vec<Turn>, budget: usize) -> Vec<ModelMessage> {
-        let session = Session { place: Place::new(&ProfileName::default(), "local", "main", None), member: None };
+        let session =
+            Session { place: Place::new(&ProfileName::default(), "local", "main", None), member: None };
         let question = Question { session, speaker: None, text: "same as yesterday?".into(), quote: None };
-        let setting = Setting { persona: None, zone: &TimeZone::UTC, now: "2026-03-03T09:30:00Z".parse().unwrap() };
+        let setting =
+            Setting { persona: None, zone: &TimeZone::UTC, now: "2026-03-03T09:30:00Z".parse().unwrap() };
         setting.chat_request(&History { turns, earlier_mirrors: 0 }, &question, budget)
     }
 
     #[test]
     fn a_mirror_is_dated_and_closed_before_the_persons_words() {
-        let messages = request(vec![turn(TurnKind::Mirror, "[Webhook delivery: ci]\nbuild 7 failed")], 10_000);
+        let messages =
+            request(vec![turn(TurnKind::Mirror, "[Webhook delivery: ci]\nbuild 7 failed")], 10_000);
         let expected = "[Received Mon 2026-03-02 02:00 UTC, mark baaaaaaa]\n[Webhook delivery: ci]\nbuild 7 failed\n\
             [End of delivery baaaaaaa]\n\n[Now: Tue 2026-03-03 09:30 UTC]\nsame as yesterday?";
         assert_eq!(messages[1..], [ModelMessage { role: Role::User, text: expected.into() }]);
@@ -191,13 +203,17 @@ mod tests {
         turns.extend((0..500).map(|n| turn(TurnKind::Mirror, &format!("alert {n}."))));
         let messages = request(turns, 5_000);
         let shown = messages[3].text.matches("[Received").count();
-        assert_eq!(messages[1].text, format!("[{} earlier notifications are left out]\n\nmy name is Kim", 500 - shown));
+        assert_eq!(
+            messages[1].text,
+            format!("[{} earlier notifications are left out]\n\nmy name is Kim", 500 - shown)
+        );
         assert!(messages[3].text.contains("alert 499.") && !messages[3].text.contains("alert 0."));
     }
 
     #[test]
     fn a_mirror_larger_than_the_context_is_abridged() {
-        let messages = request(vec![turn(TurnKind::Mirror, &format!("START{}END", "x".repeat(50_000)))], 5_000);
+        let messages =
+            request(vec![turn(TurnKind::Mirror, &format!("START{}END", "x".repeat(50_000)))], 5_000);
         assert!(messages[1].text.contains("START") && messages[1].text.contains("END"));
     }
 

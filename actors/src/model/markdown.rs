@@ -209,7 +209,9 @@ impl Builder<'_> {
 fn language(kind: &CodeBlockKind) -> String {
     let is_name = |word: &&str| word.chars().all(|c| c.is_ascii_alphanumeric() || "+#_-".contains(c));
     match kind {
-        CodeBlockKind::Fenced(info) => info.split_whitespace().next().filter(is_name).unwrap_or_default().into(),
+        CodeBlockKind::Fenced(info) => {
+            info.split_whitespace().next().filter(is_name).unwrap_or_default().into()
+        }
         CodeBlockKind::Indented => String::new(),
     }
 }

@@ -13,7 +13,9 @@ use serde::{Deserialize, Serialize};
 pub struct ProfileName(Arc<str>);
 
 #[derive(Debug, thiserror::Error)]
-#[error("{0:?} is not a profile name: use up to 64 of a-z, 0-9, '-' and '_', starting with a letter or digit")]
+#[error(
+    "{0:?} is not a profile name: use up to 64 of a-z, 0-9, '-' and '_', starting with a letter or digit"
+)]
 pub struct BadProfileName(String);
 
 impl ProfileName {
@@ -36,7 +38,11 @@ impl FromStr for ProfileName {
     type Err = BadProfileName;
 
     fn from_str(name: &str) -> Result<Self, Self::Err> {
-        if name.len() <= 64 && is_slug(name) { Ok(Self(name.into())) } else { Err(BadProfileName(name.into())) }
+        if name.len() <= 64 && is_slug(name) {
+            Ok(Self(name.into()))
+        } else {
+            Err(BadProfileName(name.into()))
+        }
     }
 }
 

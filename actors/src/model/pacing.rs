@@ -26,16 +26,20 @@ impl Window {
     /// How long until one more keeps to `rate`.
     pub fn delay(&self, rate: Rate, now: Timestamp) -> Duration {
         let blocking = self.0.len().checked_sub(rate.count).and_then(|index| self.0.get(index));
-        // The cap keeps a clock that was set back from holding everything up.
         blocking.map_or(Duration::ZERO, |&at| until(after(at, rate.period), now).min(rate.period))
     }
 
     /// Notes one at `now`, and forgets those older than `memory`.
     pub fn record(&mut self, now: Timestamp, memory: Duration) {
-        while self.0.front().is_some_and(|&at| at > now || after(at, memory) <= now) {
+        while self.0.front().is_some_and(|&at| after(at, memory) <= now) {
             self.0.pop_front();
         }
         self.0.push_back(now);
+    }
+
+    /// Forgets moments that lie in the future, as they do once the clock has been set back.
+    pub fn forget_after(&mut self, now: Timestamp) {
+        while self.0.pop_back_if(|at| *at > now).is_some() {}
     }
 
     pub fn forget_last(&mut self) {

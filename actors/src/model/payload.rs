@@ -27,10 +27,11 @@ pub struct Payload {
 
 /// Decodes by the byte order mark, else the `charset`, else as UTF-8.
 pub fn decode<'b>(body: &'b [u8], content_type: &str) -> Result<Cow<'b, str>, BodyError> {
-    let charset = content_type.split(';').filter_map(|part| part.split_once('=')).find_map(|(name, label)| {
-        let label = label.trim().trim_matches('"').as_bytes();
-        name.trim().eq_ignore_ascii_case("charset").then(|| Encoding::for_label(label))?
-    });
+    let charset =
+        content_type.split(';').filter_map(|part| part.split_once('=')).find_map(|(name, label)| {
+            let label = label.trim().trim_matches('"').as_bytes();
+            name.trim().eq_ignore_ascii_case("charset").then(|| Encoding::for_label(label))?
+        });
     match charset.unwrap_or(UTF_8).decode(body) {
         (_, encoding, true) => Err(BodyError::Encoding(encoding.name())),
         (text, _, false) => Ok(text),
@@ -52,7 +53,8 @@ pub fn parse(text: &str, content_type: &str, takes_text: bool) -> Result<Payload
     if trimmed.starts_with('[') {
         // `[ERROR] disk full` is a sentence; `[{"a":` is JSON that was cut off.
         let is_sentence = !trimmed[1..].trim_start().starts_with(['{', '[', '"']);
-        return parse_json(trimmed).or_else(|error| if takes_text && is_sentence { plain() } else { Err(error) });
+        return parse_json(trimmed)
+            .or_else(|error| if takes_text && is_sentence { plain() } else { Err(error) });
     }
     let may_be_form = matches!(media_type.as_str(), "" | "application/x-www-form-urlencoded");
     let has_field = trimmed.split_once('=').is_some_and(|(name, _)| !name.contains(char::is_whitespace));
@@ -80,7 +82,8 @@ fn mend_surrogates(json: &str) -> Cow<'_, str> {
         Regex::new(r"\\(?:u[dD][89abAB][[:xdigit:]]{2}\\u[dD][c-fC-F][[:xdigit:]]{2}|(u[dD][89a-fA-F][[:xdigit:]]{2})|\\)")
             .ok()
     });
-    let mend = |escape: &Captures| if escape.get(1).is_some() { r"\ufffd".into() } else { escape[0].to_owned() };
+    let mend =
+        |escape: &Captures| if escape.get(1).is_some() { r"\ufffd".into() } else { escape[0].to_owned() };
     ESCAPE.as_ref().map_or(json.into(), |escape| escape.replace_all(json, mend))
 }
 
@@ -120,7 +123,8 @@ mod tests {
 
     #[test]
     fn every_way_of_sending_a_text_gives_the_same_value() {
-        let utf16: Vec<u8> = "\u{feff}{\"text\": \"é x\"}".encode_utf16().flat_map(u16::to_le_bytes).collect();
+        let utf16: Vec<u8> =
+            "\u{feff}{\"text\": \"é x\"}".encode_utf16().flat_map(u16::to_le_bytes).collect();
         let bodies: [(&[u8], &str); 8] = [
             ("\u{feff}{\"text\": \"é x\"}\r\n".as_bytes(), "application/json"),
             (b"{\"text\": \"\xe9 x\"}", "application/json; Charset=\"ISO-8859-1\""),
@@ -150,7 +154,10 @@ mod tests {
         assert_eq!(read(b"[ERROR] disk", "text/plain"), Ok(json!({"text": "[ERROR] disk"})));
         assert_eq!(read(b"a=1&a=2&a=3", FORM), Ok(json!({"a": ["1", "2", "3"]})));
         assert_eq!(read(br#"["\ud83d\udd25 \ud83d", "\\ud83d"]"#, ""), Ok(json!(["🔥 \u{fffd}", "\\ud83d"])));
-        assert_eq!(read(b"[123456789012345678901234567890]", "").unwrap().to_string(), "[123456789012345678901234567890]");
+        assert_eq!(
+            read(b"[123456789012345678901234567890]", "").unwrap().to_string(),
+            "[123456789012345678901234567890]"
+        );
     }
 
     #[test]

@@ -66,7 +66,9 @@ pub enum TargetError {
     Unresolved(String),
     #[error("deliver_extra gave {0:?}, which is not a chat or thread id")]
     NotAnId(String),
-    #[error("the route names no chat and {0} has no home channel: send /sethome in the chat, or set deliver_extra.chat_id")]
+    #[error(
+        "the route names no chat and {0} has no home channel: send /sethome in the chat, or set deliver_extra.chat_id"
+    )]
     NoHome(String),
     #[error("{platform} is not set up for profile '{profile}'")]
     NoPlatform { platform: String, profile: ProfileName },
@@ -91,13 +93,17 @@ impl Route {
     /// A placeholder that does not resolve is an error, so that an event for one chat never lands in `home`.
     pub fn place(&self, scope: Scope, home: Option<&str>) -> Result<Place, TargetError> {
         let address = |template: &Option<Template>| {
-            let Some(filled) = template.as_ref().map(|template| template.for_address(scope)) else { return Ok(None) };
+            let Some(filled) = template.as_ref().map(|template| template.for_address(scope)) else {
+                return Ok(None);
+            };
             if let Some(path) = filled.unresolved.first() {
                 return Err(TargetError::Unresolved((*path).into()));
             }
             match filled.text().trim() {
                 "" => Ok(None),
-                id if id.len() <= MAX_ADDRESS_BYTES && !id.contains(|c: char| c.is_control() || c == '{') => Ok(Some(id.to_owned())),
+                id if id.len() <= MAX_ADDRESS_BYTES && !id.contains(|c: char| c.is_control() || c == '{') => {
+                    Ok(Some(id.to_owned()))
+                }
                 other => Err(TargetError::NotAnId(super::text::one_line(other, 40))),
             }
         };
@@ -113,7 +119,10 @@ impl Route {
                 let (filled, text) = self.render(|template| template.for_chat(scope));
                 let document = filled.document();
                 let is_markdown = payload_markup || document.is_blank();
-                self.alert(place, if is_markdown { Message::markdown(text) } else { Message { text, document } })
+                self.alert(
+                    place,
+                    if is_markdown { Message::markdown(text) } else { Message { text, document } },
+                )
             }
             Mode::Agent { on_failure, deadline } => Work::Run(Job::Agent(AgentJob {
                 route: self.name.clone(),

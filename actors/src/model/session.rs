@@ -29,10 +29,19 @@ pub enum Change {
     /// Someone wrote here, so the session exists from now on.
     Opened,
     Reset,
-    Exchange { speaker: Option<String>, question: String, answer: Option<String> },
-    Mirror { text: String, creates_session: bool },
+    Exchange {
+        speaker: Option<String>,
+        question: String,
+        answer: Option<String>,
+    },
+    Mirror {
+        text: String,
+        creates_session: bool,
+    },
     /// The whole chat, with all its threads and sessions, has another id.
-    Moved { to: String },
+    Moved {
+        to: String,
+    },
 }
 
 impl Entry {

@@ -55,7 +55,8 @@ struct Reduced<'a> {
 impl Serialize for Reduced<'_> {
     fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
         let Detail { string_bytes, items, keys, depth } = self.detail;
-        let inner = |value| Reduced { value, detail: Detail { depth: depth.saturating_sub(1), ..self.detail } };
+        let inner =
+            |value| Reduced { value, detail: Detail { depth: depth.saturating_sub(1), ..self.detail } };
         match self.value {
             Value::String(text) => serializer.serialize_str(&abridge(text, string_bytes)),
             Value::Array(list) if depth == 0 && !list.is_empty() => {

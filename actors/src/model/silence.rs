@@ -16,7 +16,8 @@ pub fn is_marker(text: &str) -> bool {
 /// The loose rule, for webhook runs: a marker is the first or last line, or opens the text in brackets.
 pub fn asks_for_silence(answer: &str) -> bool {
     let answer = answer.trim();
-    let opens_with = |marker: &str| answer.get(..marker.len()).is_some_and(|s| s.eq_ignore_ascii_case(marker));
+    let opens_with =
+        |marker: &str| answer.get(..marker.len()).is_some_and(|s| s.eq_ignore_ascii_case(marker));
     is_marker(answer)
         || answer.lines().next().is_some_and(is_marker)
         || answer.lines().next_back().is_some_and(is_marker)
@@ -29,7 +30,9 @@ mod tests {
 
     #[test]
     fn markers_count_at_the_edges_only() {
-        for silent in ["[SILENT]", " no  reply. ", "[silent] all fine", "Nothing new.\n\n**NO_REPLY**", "静默"] {
+        for silent in
+            ["[SILENT]", " no  reply. ", "[silent] all fine", "Nothing new.\n\n**NO_REPLY**", "静默"]
+        {
             assert!(asks_for_silence(silent), "{silent}");
         }
         for spoken in ["It said [SILENT] twice.", "Silent failure in the backup", "a\nSILENT\nb", ""] {

@@ -42,11 +42,13 @@ pub struct Filled<'a> {
 
 impl Template {
     /// For a route with no prompt, or one whose prompt came out blank.
-    pub const DEFAULT: &str = "Webhook event '{event_type}' on route '{__route__}':\n\n```json\n{__raw__}\n```";
+    pub const DEFAULT: &str =
+        "Webhook event '{event_type}' on route '{__route__}':\n\n```json\n{__raw__}\n```";
 
     pub fn compile(source: &str) -> Self {
         let source = source.replace([SLOT_OPEN, SLOT_CLOSE], "\u{FFFD}");
-        let in_path = |c: char| c.is_ascii_alphanumeric() || "_-.".contains(c) || !(c.is_ascii() || c.is_whitespace());
+        let in_path =
+            |c: char| c.is_ascii_alphanumeric() || "_-.".contains(c) || !(c.is_ascii() || c.is_whitespace());
         let mut chunks = source.split('{');
         let (mut skeleton, mut paths) = (chunks.next().unwrap_or_default().to_owned(), Vec::new());
         for chunk in chunks {
@@ -129,7 +131,9 @@ impl Filled<'_> {
                     let Some(span) = open.pop().and_then(|index| spans.get_mut(index)) else { continue };
                     match &span.style {
                         Style::Link { url } if url.is_empty() => {}
-                        Style::Link { url } if !markdown::is_linkable(url) => text.push_str(&format!(" ({url})")),
+                        Style::Link { url } if !markdown::is_linkable(url) => {
+                            text.push_str(&format!(" ({url})"))
+                        }
                         Style::Link { url } if span.start == text.len() => text.push_str(url),
                         _ => span.end = text.len(),
                     }
@@ -145,7 +149,9 @@ impl Filled<'_> {
         let mut text = chunks.next().unwrap_or_default().to_owned();
         for chunk in chunks {
             let (index, rest) = chunk.split_once(SLOT_CLOSE).unwrap_or(("", chunk));
-            text.extend(index.parse().ok().and_then(|index: usize| self.values.get(index)).map(AsRef::as_ref));
+            text.extend(
+                index.parse().ok().and_then(|index: usize| self.values.get(index)).map(AsRef::as_ref),
+            );
             text.push_str(rest);
         }
         text
@@ -165,8 +171,11 @@ mod tests {
 
     #[test]
     fn placeholders_resolve_in_one_pass() {
-        let payload = json!({"a": {"b": "构建"}, "list": [true, null], "echo": "{route}", "x-y": 1.5, "नाम्": "n"});
-        let template = Template::compile("{route} {event_type} {a.b} {list.0} {list.1} {echo} {x-y} {नाम्} {no} {} {{payload.a.b}}");
+        let payload =
+            json!({"a": {"b": "构建"}, "list": [true, null], "echo": "{route}", "x-y": 1.5, "नाम्": "n"});
+        let template = Template::compile(
+            "{route} {event_type} {a.b} {list.0} {list.1} {echo} {x-y} {नाम्} {no} {} {{payload.a.b}}",
+        );
         let filled = template.for_model(scope(&payload));
         assert_eq!(filled.text(), "ci push 构建 true null {route} 1.5 n {no} {} {构建}");
         assert_eq!(filled.unresolved, ["no"]);

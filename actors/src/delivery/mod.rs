@@ -1,0 +1,101 @@
+//! `DeliveryActor` owns a lane per chat and the pacing of each bot. It alone retries a send.
+//!
+//! A lane holds one delivery in memory; its backlog stays in the ledger. A crash costs at most one part per
+//! lane, which is sent again under a line that says it may be a duplicate.
+
+mod lane;
+mod outcome;
+
+use std::cell::RefCell;
+use std::collections::HashMap;
+use std::rc::Rc;
+use std::sync::Arc;
+
+use actix::{Actor, AsyncContext, Context, Handler, Message, Supervised, WrapFuture};
+use tokio::sync::oneshot;
+
+use crate::model::event::State;
+use crate::model::names::{EventId, ProfileName};
+use crate::model::pacing::Window;
+use crate::model::place::Chat;
+use crate::pipeline::Pipeline;
+use crate::runtime::{SWEEP_INTERVAL, Workers};
+
+pub(crate) struct DeliveryActor {
+    shared: Rc<Shared>,
+    lanes: Workers<Chat>,
+}
+
+/// What all lanes use.
+struct Shared {
+    pipeline: Arc<Pipeline>,
+    /// Recent sends, by profile and platform.
+    bot_windows: RefCell<HashMap<(ProfileName, String), Window>>,
+    /// Requests that are waiting to answer `delivered`.
+    watchers: RefCell<HashMap<EventId, oneshot::Sender<State>>>,
+}
+
+impl DeliveryActor {
+    pub const NAME: &str = "DeliveryActor";
+
+    pub fn new(pipeline: &Arc<Pipeline>) -> Self {
+        let shared = Shared {
+            pipeline: pipeline.clone(),
+            bot_windows: RefCell::default(),
+            watchers: RefCell::default(),
+        };
+        Self {
+            shared: Rc::new(shared),
+            lanes: Workers::new(Self::NAME, pipeline.lanes.clone(), pipeline.restarts.clone()),
+        }
+    }
+}
+
+impl Actor for DeliveryActor {
+    type Context = Context<Self>;
+
+    fn started(&mut self, context: &mut Context<Self>) {
+        let shared = self.shared.clone();
+        let sweep = async move {
+            loop {
+                for chat in shared.pipeline.ledger.insist(|ledger| ledger.lanes()).await {
+                    shared.pipeline.delivery.do_send(WakeLane { chat, watcher: None });
+                }
+                tokio::time::sleep(SWEEP_INTERVAL).await;
+                shared.watchers.borrow_mut().retain(|_, watcher| !watcher.is_closed());
+            }
+        };
+        context.spawn(sweep.into_actor(self));
+    }
+}
+
+impl Supervised for DeliveryActor {}
+
+/// The ledger holds something for this chat.
+#[derive(Message)]
+#[rtype(result = "()")]
+pub(crate) struct WakeLane {
+    pub chat: Chat,
+    pub watcher: Option<(EventId, oneshot::Sender<State>)>,
+}
+
+impl Handler<WakeLane> for DeliveryActor {
+    type Result = ();
+
+    fn handle(&mut self, WakeLane { chat, watcher }: WakeLane, _: &mut Context<Self>) {
+        self.shared.watchers.borrow_mut().extend(watcher);
+        let shared = self.shared.clone();
+        self.lanes.wake(chat, move |chat, bell| lane::run(shared.clone(), chat, bell));
+    }
+}
+
+/// Answered once every earlier wake-up has been handled.
+#[derive(Message)]
+#[rtype(result = "()")]
+pub(crate) struct Flush;
+
+impl Handler<Flush> for DeliveryActor {
+    type Result = ();
+
+    fn handle(&mut self, _: Flush, _: &mut Context<Self>) {}
+}

@@ -1,0 +1,254 @@
+//! `ChatInbox` applies the access rules and slash commands, and turns what people write into work.
+//!
+//! Each adapter hands over one message at a time, and confirms it to its platform only after the reply. So
+//! a crash costs nothing: the platform hands the message over again, and the ledger knows its id.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use actix::{Actor, Context, Handler, Message as ActorMessage, ResponseFuture, Supervised};
+use serde_json::json;
+use tokio::time::timeout;
+
+use crate::model::access::{Admission, Incoming};
+use crate::model::command::{Command, MENU};
+use crate::model::event::{Job, Kind, Message, NewEvent, Origin, Question, Queue, State, Work};
+use crate::model::names::EventId;
+use crate::model::place::Chat;
+use crate::model::secret::scrub;
+use crate::model::session::{Change, Entry, Session};
+use crate::model::text::{abridge, head, one_line};
+use crate::pipeline::Pipeline;
+use crate::ports::{Acceptance, StoreError, StoreResult};
+use crate::profile::{Channel, Profile};
+use crate::runner::Abandon;
+use crate::session_store::Summarize;
+
+/// A delivery of up to two parts is quoted whole, and a longer one by the part that was replied to.
+const QUOTE_BYTES: usize = 8_000;
+const FOREIGN_QUOTE_CHARS: usize = 500;
+const SPEAKER_CHARS: usize = 64;
+const STATUS_PATIENCE: Duration = Duration::from_secs(3);
+
+pub struct ChatInbox {
+    pipeline: Arc<Pipeline>,
+}
+
+impl ChatInbox {
+    pub(crate) const NAME: &str = "ChatInbox";
+
+    pub(crate) fn new(pipeline: &Arc<Pipeline>) -> Self {
+        Self { pipeline: pipeline.clone() }
+    }
+}
+
+impl Actor for ChatInbox {
+    type Context = Context<Self>;
+}
+
+impl Supervised for ChatInbox {}
+
+/// Answered with the event that will be answered, if any. After an error, hand the message over again.
+#[derive(ActorMessage)]
+#[rtype(result = "StoreResult<Option<EventId>>")]
+pub struct Receive(pub Incoming);
+
+impl Handler<Receive> for ChatInbox {
+    type Result = ResponseFuture<StoreResult<Option<EventId>>>;
+
+    fn handle(&mut self, Receive(mut message): Receive, _: &mut Context<Self>) -> Self::Result {
+        let pipeline = self.pipeline.clone();
+        Box::pin(async move {
+            let chat = message.place.chat.clone();
+            let (Some(profile), Some(channel)) = (pipeline.profile(&chat.profile), pipeline.channel(&chat))
+            else {
+                return Ok(None);
+            };
+            if !is_admitted(&pipeline, channel, &message).await? {
+                return Ok(None);
+            }
+            message.text = message.text.map(|text| scrub(&text, &profile.secrets).into());
+            Visit { session: session_of(profile, &message), pipeline: &pipeline, profile, channel, message }
+                .store()
+                .await
+        })
+    }
+}
+
+/// The platform gave a chat another id.
+#[derive(ActorMessage)]
+#[rtype(result = "StoreResult<()>")]
+pub struct ChatMoved {
+    pub chat: Chat,
+    pub to: String,
+}
+
+impl Handler<ChatMoved> for ChatInbox {
+    type Result = ResponseFuture<StoreResult<()>>;
+
+    fn handle(&mut self, ChatMoved { chat, to }: ChatMoved, _: &mut Context<Self>) -> Self::Result {
+        let pipeline = self.pipeline.clone();
+        Box::pin(self.pipeline.ledger.call(move |ledger| pipeline.follow_move(ledger, &chat, &to)))
+    }
+}
+
+async fn is_admitted(pipeline: &Pipeline, channel: &Channel, message: &Incoming) -> StoreResult<bool> {
+    let mut admission = channel.access.judge(message, None);
+    if admission != Admission::Admitted && message.in_group {
+        let chat = message.place.chat.clone();
+        let former_id = pipeline.ledger.call(move |ledger| ledger.former_id(&chat)).await?;
+        admission = channel.access.judge(message, former_id.as_deref());
+    }
+    if admission == Admission::Stranger {
+        let (user, name, place) =
+            (&message.sender_id, one_line(&message.sender_name, SPEAKER_CHARS), &message.place);
+        let variable = format!("{}_ALLOWED_USERS", place.chat.platform.to_uppercase());
+        tracing::warn!(profile = %place.chat.profile, "Ignored user {user} ({name}) in {place}: to admit them, add {user} to {variable} in .env");
+    }
+    Ok(admission == Admission::Admitted)
+}
+
+fn session_of(profile: &Profile, message: &Incoming) -> Session {
+    let sharing = profile.sharing;
+    let is_own = message.in_group
+        && sharing.per_user_in_groups
+        && (message.place.thread.is_none() || sharing.per_user_in_threads);
+    Session { place: message.place.clone(), member: is_own.then(|| message.sender_id.clone()) }
+}
+
+/// One admitted message on its way into the ledger.
+struct Visit<'a> {
+    pipeline: &'a Pipeline,
+    profile: &'a Profile,
+    channel: &'a Channel,
+    session: Session,
+    message: Incoming,
+}
+
+impl Visit<'_> {
+    async fn store(self) -> StoreResult<Option<EventId>> {
+        let (message, chat) = (&self.message, &self.message.place.chat);
+        let command = message.text.as_deref().and_then(Command::parse);
+        let work = match (&message.text, command) {
+            (_, Some(command)) => self.obey(command).await?,
+            (Some(text), None) => Work::Run(Job::Question(self.question(text).await?)),
+            (None, None) => self.say("I can only read text. Please write that in words.".into()),
+        };
+        let expects_answer = !matches!(work, Work::End(..));
+        let event = NewEvent {
+            origin: Origin {
+                kind: Kind::Chat,
+                profile: chat.profile.clone(),
+                route: chat.platform.clone(),
+                delivery_id: message.id.clone(),
+            },
+            event_type: if command.is_some() { "command" } else { "message" }.into(),
+            payload: json!({"from": message.sender_id, "text": message.text}).to_string(),
+            work,
+            rate_limit: None,
+        };
+        let opened = Entry::new(self.session.clone(), Change::Opened, self.pipeline.now());
+        let accepted = self.pipeline.ledger.call(move |ledger| match ledger.accept(&event)? {
+            Acceptance::Accepted(ticket) => ledger.owe(&opened, None).map(|()| Some(ticket)),
+            _ => Ok(None),
+        });
+        let Some(ticket) = accepted.await? else { return Ok(None) };
+        let event = ticket.event;
+        tracing::info!(%event, "Message from {} in {}", message.sender_id, message.place);
+        self.pipeline.wake(ticket);
+        self.pipeline.offer_owed(&chat.profile);
+        Ok(expects_answer.then_some(event))
+    }
+
+    async fn question(&self, text: &str) -> StoreResult<Question> {
+        let is_shared = self.message.in_group && self.session.member.is_none();
+        Ok(Question {
+            session: self.session.clone(),
+            speaker: is_shared.then(|| one_line(&self.message.sender_name, SPEAKER_CHARS)),
+            text: text.into(),
+            quote: self.quote().await?,
+        })
+    }
+
+    async fn quote(&self) -> StoreResult<Option<String>> {
+        let Some(replied) = &self.message.reply_to else { return Ok(None) };
+        let (chat, id) = (self.message.place.chat.clone(), replied.message_id.clone());
+        Ok(match self.pipeline.ledger.call(move |ledger| ledger.delivered(&chat, &id)).await? {
+            Some((whole, _)) if whole.text.len() <= QUOTE_BYTES => Some(whole.text),
+            Some((_, part)) => Some(abridge(&part, QUOTE_BYTES).into()),
+            None => replied
+                .text
+                .as_ref()
+                .map(|text| head(&scrub(text, &self.profile.secrets), FOREIGN_QUOTE_CHARS).into()),
+        })
+    }
+
+    fn say(&self, text: String) -> Work {
+        Work::answer(&self.message.place, Message::plain(text))
+    }
+
+    async fn obey(&self, command: Command) -> StoreResult<Work> {
+        Ok(self.say(match command {
+            Command::New => return Ok(Work::Run(Job::Reset(self.session.clone()))),
+            Command::Start => return Ok(Work::End(State::Silent, "/start gets no reply".into())),
+            Command::Help => MENU.map(|(name, what)| format!("/{name} - {what}")).join("\n"),
+            Command::Unknown => "I do not know that command. /help lists the ones I do.".into(),
+            Command::Status => self.status().await,
+            Command::SetHome => self.set_home().await,
+            Command::Stop if self.stop().await? => "Stopped.".into(),
+            Command::Stop => "There is nothing to stop.".into(),
+        }))
+    }
+
+    async fn stop(&self) -> StoreResult<bool> {
+        let queue = Queue::Session(self.session.clone());
+        let Some(event) = self.pipeline.ledger.call(move |ledger| ledger.oldest_run(&queue)).await? else {
+            return Ok(false);
+        };
+        let stopped = self.pipeline.runner.send(Abandon { event, reason: "stopped with /stop" }).await;
+        stopped.map_err(|error| StoreError(error.to_string()))?
+    }
+
+    async fn set_home(&self) -> String {
+        let (files, chat) = (self.profile.files.clone(), self.message.place.chat.clone());
+        self.channel.set_home(&chat.id);
+        let mut said =
+            format!("This chat ({chat}) is now the home channel: routes that name no chat deliver here.");
+        if let Some(thread) = &self.message.place.thread {
+            said += &format!(" To reach this topic, give a route deliver_extra.message_thread_id: {thread}.");
+        }
+        let saved = tokio::task::spawn_blocking(move || files.save_home_chat(&chat.platform, &chat.id)).await;
+        if let Err(error) = saved.map_err(std::io::Error::other).flatten() {
+            said += &format!(
+                "\n\n⚠️ It lasts only until the gateway restarts, because it could not be saved: {error}"
+            );
+        }
+        said
+    }
+
+    async fn status(&self) -> String {
+        let summary = match self.pipeline.sessions(&self.profile.name) {
+            Some(store) => timeout(STATUS_PATIENCE, store.send(Summarize(self.session.clone())))
+                .await
+                .ok()
+                .and_then(Result::ok),
+            None => None,
+        };
+        let session = match summary {
+            Some(Ok(Some(it))) => {
+                format!("{} ({} turns, {} mirrored deliveries)", it.id, it.own_turns, it.mirrors)
+            }
+            Some(Ok(None)) => "starts with this message".into(),
+            Some(Err(error)) => format!("cannot be read: {error}"),
+            None => "cannot be read just now".into(),
+        };
+        let model = self
+            .profile
+            .model
+            .as_ref()
+            .map_or_else(|why| format!("none: {why}"), |model| model.name().into());
+        let place = &self.message.place;
+        let home = if self.channel.home().as_ref() == Some(&place.chat.id) { " (home channel)" } else { "" };
+        format!("Profile: {}\nChat: {place}{home}\nSession: {session}\nModel: {model}", self.profile.name)
+    }
+}

@@ -1,0 +1,131 @@
+//! `notify_failures`: the operator hears once when a trouble begins, and once when it ends.
+//!
+//! A notice is committed with the fact that it reports, and then travels like any other message.
+
+use crate::model::event::{Class, Kind, Message, Mirror, NewEvent, Origin, Outgoing, Work};
+use crate::model::names::{EventId, ProfileName, fresh_id};
+use crate::model::place::{Chat, Place};
+use crate::pipeline::Pipeline;
+use crate::ports::{Acceptance, LedgerStore, StoreResult};
+
+#[derive(Clone, Debug)]
+pub struct NoticeTarget {
+    pub profile: ProfileName,
+    pub platform: String,
+    /// `None` for the home channel.
+    pub chat: Option<String>,
+    pub thread: Option<String>,
+}
+
+pub(crate) enum Trouble<'a> {
+    Lane(&'a Chat),
+    Model(&'a ProfileName),
+    /// Events of one route die: on the way to one chat, or before they have one.
+    DeadLetters(&'a Origin, Option<&'a Chat>),
+}
+
+impl Trouble<'_> {
+    fn key(&self) -> String {
+        match self {
+            Self::Lane(chat) => format!("lane/{}/{chat}", chat.profile),
+            Self::Model(profile) => format!("model/{profile}"),
+            Self::DeadLetters(origin, None) => format!("dead/{}/{}", origin.profile, origin.route),
+            Self::DeadLetters(origin, Some(chat)) => {
+                format!("dead/{}/{}/{chat}", origin.profile, origin.route)
+            }
+        }
+    }
+
+    fn subject(&self) -> String {
+        let (subject, profile) = match self {
+            Self::Lane(chat) => (format!("Sending to {chat}"), &chat.profile),
+            Self::Model(profile) => ("The model".into(), *profile),
+            Self::DeadLetters(origin, _) if origin.kind == Kind::Chat => {
+                (format!("Answering on {}", origin.route), &origin.profile)
+            }
+            Self::DeadLetters(origin, _) => (format!("Route '{}'", origin.route), &origin.profile),
+        };
+        if profile.is_default() { subject } else { format!("{subject} (profile {profile})") }
+    }
+}
+
+impl Pipeline {
+    pub(crate) fn report_failing(
+        &self,
+        ledger: &mut dyn LedgerStore,
+        trouble: Trouble,
+        detail: &str,
+    ) -> StoreResult<()> {
+        self.report(ledger, &trouble, true, || format!("⚠️ {} is failing: {detail}", trouble.subject()))
+    }
+
+    pub(crate) fn report_recovered(&self, ledger: &mut dyn LedgerStore, trouble: Trouble) -> StoreResult<()> {
+        self.report(ledger, &trouble, false, || match trouble {
+            Trouble::DeadLetters(..) => {
+                format!(
+                    "✅ {} has recovered. To resend what died: hermes deliveries replay --dead",
+                    trouble.subject()
+                )
+            }
+            _ => format!("✅ {} has recovered.", trouble.subject()),
+        })
+    }
+
+    pub(crate) fn report_dead(
+        &self,
+        ledger: &mut dyn LedgerStore,
+        event: EventId,
+        origin: &Origin,
+        chat: Option<&Chat>,
+        reason: &str,
+    ) -> StoreResult<()> {
+        tracing::error!(%event, route = %origin.route, "Dead letter: {reason}. See: hermes deliveries show {event}");
+        if origin.kind == Kind::Notice {
+            return Ok(());
+        }
+        let detail =
+            format!("{event} is a dead letter: {reason}\n\nSee: hermes deliveries list --state dead");
+        self.report_failing(ledger, Trouble::DeadLetters(origin, chat), &detail)
+    }
+
+    fn report(
+        &self,
+        ledger: &mut dyn LedgerStore,
+        trouble: &Trouble,
+        present: bool,
+        text: impl FnOnce() -> String,
+    ) -> StoreResult<()> {
+        let Some(target) = &self.notify_failures else { return Ok(()) };
+        if !ledger.set_trouble(&trouble.key(), present)? {
+            return Ok(());
+        }
+        let home = || self.profile(&target.profile)?.channels.get(&target.platform)?.home();
+        let Some(chat) = target.chat.clone().or_else(home) else {
+            tracing::warn!("notify_failures: {} has no home channel for this: {}", target.platform, text());
+            return Ok(());
+        };
+        let place = Place::new(&target.profile, &target.platform, &chat, target.thread.as_deref());
+        let notice = NewEvent {
+            origin: Origin {
+                kind: Kind::Notice,
+                profile: target.profile.clone(),
+                route: "notify_failures".into(),
+                delivery_id: fresh_id(),
+            },
+            event_type: if present { "failing" } else { "recovered" }.into(),
+            payload: "{}".into(),
+            work: Work::Send(Outgoing {
+                place,
+                class: Class::Answer,
+                mirror: Mirror::Off,
+                message: Message::plain(text()),
+            }),
+            rate_limit: None,
+        };
+        if let Acceptance::Accepted(ticket) = ledger.accept(&notice)? {
+            // The lane's claim comes after this transaction.
+            self.wake(ticket);
+        }
+        Ok(())
+    }
+}

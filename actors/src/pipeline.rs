@@ -1,0 +1,180 @@
+//! Starts the actors, connects them, and stops them in order.
+
+use std::collections::HashMap;
+use std::sync::Arc;
+use std::time::Duration;
+
+use actix::{Addr, AsyncContext, Context};
+use jiff::Timestamp;
+use tokio::sync::watch;
+use tokio::time::{Instant, timeout, timeout_at};
+use tokio_util::task::TaskTracker;
+
+use crate::delivery::{DeliveryActor, Flush, WakeLane};
+use crate::inbox::ChatInbox;
+use crate::ingress::WebhookIngress;
+use crate::ledger::LedgerHandle;
+use crate::model::names::ProfileName;
+use crate::model::place::{Chat, Place};
+use crate::model::session::{Change, Entry};
+use crate::notices::NoticeTarget;
+use crate::ports::{Clock, LedgerStore, Next, SessionStorage, StoreResult, Ticket};
+use crate::profile::{Channel, Profile};
+use crate::renderer::RouteRenderer;
+use crate::runner::{AgentRunner, WakeQueue};
+use crate::runtime::{Phase, Phases, Restarts, supervise};
+use crate::session_store::{CatchUp, MirrorAppend, SessionStore};
+
+/// The longest that a shutdown takes. It fits the 30 seconds that Kubernetes allows by default.
+pub const SHUTDOWN_GRACE: Duration = Duration::from_secs(20);
+const GRACE_FOR_RUNS: Duration = Duration::from_secs(15);
+const GRACE_FOR_BACKLOG: Duration = Duration::from_secs(2);
+const GRACE_FOR_MIRRORS: Duration = Duration::from_secs(1);
+
+/// The adapters that a pipeline runs on.
+pub struct Parts {
+    pub ledger: Box<dyn LedgerStore>,
+    pub clock: Arc<dyn Clock>,
+    pub profiles: Vec<(Profile, Box<dyn SessionStorage>)>,
+    pub notify_failures: Option<NoticeTarget>,
+}
+
+/// The running actors.
+pub struct Pipeline {
+    pub ingress: Addr<WebhookIngress>,
+    pub renderer: Addr<RouteRenderer>,
+    pub runner: Addr<AgentRunner>,
+    pub inbox: Addr<ChatInbox>,
+    pub ledger: LedgerHandle,
+    pub restarts: Restarts,
+    pub(crate) delivery: Addr<DeliveryActor>,
+    pub(crate) notify_failures: Option<NoticeTarget>,
+    pub(crate) phases: Phases,
+    pub(crate) runs: TaskTracker,
+    pub(crate) lanes: TaskTracker,
+    pub(crate) settled: watch::Sender<()>,
+    profiles: HashMap<ProfileName, (Arc<Profile>, Addr<SessionStore>)>,
+    clock: Arc<dyn Clock>,
+}
+
+impl Pipeline {
+    /// Must be called on an actix system's thread, where all the actors then run. Work that the ledger
+    /// holds goes on at once.
+    pub fn start(parts: Parts) -> Arc<Self> {
+        let restarts = Restarts::default();
+        let (ingress, renderer, runner) = (Context::new(), Context::new(), Context::new());
+        let (delivery, inbox) = (Context::new(), Context::new());
+        let stores: Vec<_> = parts
+            .profiles
+            .into_iter()
+            .map(|(profile, storage)| (Arc::new(profile), storage, Context::new()))
+            .collect();
+        let pipeline = Arc::new(Self {
+            ingress: ingress.address(),
+            renderer: renderer.address(),
+            runner: runner.address(),
+            inbox: inbox.address(),
+            ledger: LedgerHandle::start(parts.ledger, parts.clock.clone(), &restarts),
+            restarts: restarts.clone(),
+            delivery: delivery.address(),
+            notify_failures: parts.notify_failures,
+            phases: Phases::new(),
+            runs: TaskTracker::new(),
+            lanes: TaskTracker::new(),
+            settled: watch::Sender::new(()),
+            profiles: stores
+                .iter()
+                .map(|(profile, _, store)| (profile.name.clone(), (profile.clone(), store.address())))
+                .collect(),
+            clock: parts.clock,
+        });
+        supervise(WebhookIngress::NAME, ingress, WebhookIngress::new(&pipeline), restarts.clone());
+        supervise(RouteRenderer::NAME, renderer, RouteRenderer::new(&pipeline), restarts.clone());
+        supervise(AgentRunner::NAME, runner, AgentRunner::new(&pipeline), restarts.clone());
+        supervise(DeliveryActor::NAME, delivery, DeliveryActor::new(&pipeline), restarts.clone());
+        supervise(ChatInbox::NAME, inbox, ChatInbox::new(&pipeline), restarts.clone());
+        for (profile, storage, context) in stores {
+            supervise(
+                SessionStore::NAME,
+                context,
+                SessionStore::new(&pipeline, profile, storage),
+                restarts.clone(),
+            );
+        }
+        pipeline
+    }
+
+    /// Finishes what is in flight, within `SHUTDOWN_GRACE`. Whatever is left stays in the ledger.
+    pub async fn shut_down(&self) {
+        let deadline = Instant::now() + SHUTDOWN_GRACE - GRACE_FOR_MIRRORS;
+        self.runs.close();
+        self.lanes.close();
+        self.phases.enter(Phase::Draining);
+        let _ = timeout(GRACE_FOR_RUNS, self.runs.wait()).await;
+        self.phases.enter(Phase::Flushing);
+        let _ = timeout(GRACE_FOR_BACKLOG, async {
+            self.runs.wait().await;
+            // Once this is handled, so is the wake-up that the last run sent.
+            let _ = self.delivery.send(Flush).await;
+            self.lanes.wait().await;
+        })
+        .await;
+        self.phases.enter(Phase::Halted);
+        if timeout_at(deadline, self.lanes.wait()).await.is_err() {
+            tracing::warn!(
+                "A send is still unconfirmed. The next start repeats it, marked as a possible duplicate"
+            );
+        }
+        let mirrors = self.profiles.values().map(|(_, store)| store.send(CatchUp));
+        let _ = timeout(GRACE_FOR_MIRRORS, futures_util::future::join_all(mirrors)).await;
+    }
+
+    pub fn now(&self) -> Timestamp {
+        self.clock.now()
+    }
+
+    pub fn profile(&self, name: &ProfileName) -> Option<&Arc<Profile>> {
+        self.profiles.get(name).map(|(profile, _)| profile)
+    }
+
+    pub fn sessions(&self, profile: &ProfileName) -> Option<&Addr<SessionStore>> {
+        self.profiles.get(profile).map(|(_, store)| store)
+    }
+
+    /// Changes whenever an attempt to send has been recorded.
+    pub fn settlements(&self) -> watch::Receiver<()> {
+        self.settled.subscribe()
+    }
+
+    pub(crate) fn channel(&self, chat: &Chat) -> Option<&Channel> {
+        self.profile(&chat.profile)?.channels.get(&chat.platform)
+    }
+
+    pub(crate) fn wake(&self, ticket: Ticket) {
+        match ticket.next {
+            Next::Run(queue) => self.runner.do_send(WakeQueue(queue)),
+            Next::Send(chat) => self.delivery.do_send(WakeLane { chat, watcher: None }),
+            Next::Nothing => {}
+        }
+    }
+
+    /// Tells a profile's store that the ledger owes it something.
+    pub(crate) fn offer_owed(&self, profile: &ProfileName) {
+        if let Some(store) = self.sessions(profile) {
+            store.do_send(MirrorAppend);
+        }
+    }
+
+    /// Takes a chat's waiting messages, sessions and access to its new id.
+    pub(crate) fn follow_move(&self, ledger: &mut dyn LedgerStore, chat: &Chat, to: &str) -> StoreResult<()> {
+        if ledger.move_chat(chat, to)? {
+            tracing::warn!("{chat} was upgraded and is now {to}. Settings that name the old id keep working");
+            let place = Place::new(&chat.profile, &chat.platform, &chat.id, None);
+            ledger.owe(&Entry::for_everyone(place, Change::Moved { to: to.into() }, self.now()), None)?;
+            // What these two ask the ledger comes after this transaction.
+            self.offer_owed(&chat.profile);
+            self.delivery.do_send(WakeLane { chat: Chat { id: to.into(), ..chat.clone() }, watcher: None });
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,158 @@
+//! The durable queue.
+
+use std::time::Duration;
+
+use jiff::Timestamp;
+
+use super::StoreResult;
+use crate::model::document::Document;
+use crate::model::event::{Job, Message, NewEvent, Origin, Outgoing, Queue, Repeat, Stage, State, Work};
+use crate::model::names::{EventId, ProfileName};
+use crate::model::place::{Chat, Place};
+use crate::model::session::{Applied, Entry};
+
+/// Every call but the first three happens between `begin` and `commit` or `rollback`, and may block.
+pub trait LedgerStore: Send {
+    /// `now` dates everything that the transaction writes.
+    fn begin(&mut self, now: Timestamp) -> StoreResult<()>;
+    /// Returns once the transaction would survive a power cut.
+    fn commit(&mut self) -> StoreResult<()>;
+    fn rollback(&mut self);
+
+    /// Checks for a duplicate, then the rate limit, then the backlog's cap. A dead or dropped event with the
+    /// same origin is no duplicate: it starts afresh.
+    fn accept(&mut self, event: &NewEvent) -> StoreResult<Acceptance>;
+    fn stored(&mut self, event: EventId) -> StoreResult<Option<StoredEvent>>;
+    /// Gives new work to an event that has ended. `None` if it has not.
+    fn reopen(&mut self, event: EventId, work: &Work) -> StoreResult<Option<Ticket>>;
+    /// Gives up an event that is open or dead, and says whether it was.
+    fn abandon(&mut self, event: EventId, reason: &str) -> StoreResult<bool>;
+    fn note(&mut self, event: EventId, stage: Stage, detail: &str) -> StoreResult<()>;
+
+    /// Queues that hold an unclaimed run.
+    fn queues(&mut self) -> StoreResult<Vec<Queue>>;
+    fn oldest_run(&mut self, queue: &Queue) -> StoreResult<Option<EventId>>;
+    fn claim_run(&mut self, queue: &Queue) -> StoreResult<Option<Run>>;
+    /// Puts a claimed run back at the head of its queue.
+    fn release_run(&mut self, event: EventId, crashed: bool) -> StoreResult<()>;
+    /// `None` if the run was abandoned meanwhile.
+    fn finish_run(&mut self, event: EventId, next: &Work) -> StoreResult<Option<Ticket>>;
+
+    /// Chats that something is waiting to be sent to.
+    fn lanes(&mut self) -> StoreResult<Vec<Chat>>;
+    /// Marks the delivery that is next as in flight. One that already was has met a crash.
+    fn claim_delivery(&mut self, chat: &Chat) -> StoreResult<NextDelivery>;
+    /// Returns the state in which this ended the event, if it did.
+    fn settle(&mut self, claim: &Claim, settlement: &Settlement) -> StoreResult<Option<State>>;
+    /// The message that a platform's message id is a part of, and that part's text.
+    fn delivered(&mut self, chat: &Chat, message_id: &str) -> StoreResult<Option<(Message, String)>>;
+    /// Sends everything for `chat`, now and later, to the id `to`. Says whether that is news.
+    fn move_chat(&mut self, chat: &Chat, to: &str) -> StoreResult<bool>;
+    fn former_id(&mut self, chat: &Chat) -> StoreResult<Option<String>>;
+
+    /// The outcome goes into the timeline of `event`.
+    fn owe(&mut self, entry: &Entry, event: Option<EventId>) -> StoreResult<()>;
+    /// Oldest first.
+    fn owed(&mut self, profile: &ProfileName, limit: usize) -> StoreResult<Vec<(OwedId, Entry)>>;
+    fn discharge(&mut self, owed: OwedId, outcome: Applied) -> StoreResult<()>;
+    /// Each place that people wrote in, with the time of the first message that is still kept.
+    fn talked_in(&mut self, profile: &ProfileName) -> StoreResult<Vec<(Place, Timestamp)>>;
+
+    /// Notes that a trouble began or ended, and says whether that is news.
+    fn set_trouble(&mut self, key: &str, present: bool) -> StoreResult<bool>;
+    /// Removes a bounded number of events that retention no longer covers, and says whether more are due.
+    fn prune(&mut self) -> StoreResult<bool>;
+}
+
+#[derive(Debug)]
+pub enum Acceptance {
+    Accepted(Ticket),
+    Duplicate,
+    RateLimited { retry_after: Duration },
+    BacklogFull,
+}
+
+/// Committed work, and who has to be woken for it.
+#[derive(Clone, Debug)]
+pub struct Ticket {
+    pub event: EventId,
+    pub next: Next,
+}
+
+#[derive(Clone, Debug)]
+pub enum Next {
+    Run(Queue),
+    Send(Chat),
+    Nothing,
+}
+
+#[derive(Debug)]
+pub struct StoredEvent {
+    pub origin: Origin,
+    pub event_type: String,
+    pub state: State,
+    pub payload: String,
+    pub job: Option<Job>,
+    pub last_message: Option<Outgoing>,
+}
+
+#[derive(Clone, Debug)]
+pub struct Run {
+    pub event: EventId,
+    pub origin: Origin,
+    pub job: Job,
+    pub queued_at: Timestamp,
+    pub crashes: u32,
+}
+
+#[derive(Debug)]
+pub enum NextDelivery {
+    Claimed(Box<Claim>),
+    NotBefore(Timestamp),
+    Empty,
+}
+
+#[derive(Debug)]
+pub struct Claim {
+    pub delivery: i64,
+    pub event: EventId,
+    pub origin: Origin,
+    pub outgoing: Outgoing,
+    /// The bytes of the document that have a receipt.
+    pub sent_bytes: usize,
+    pub repeat: Option<Repeat>,
+    /// Failed attempts at this part.
+    pub failures: u32,
+    pub failing_since: Option<Timestamp>,
+    pub crashes: u32,
+}
+
+#[derive(Debug, PartialEq, Eq)]
+pub enum Settlement {
+    Sent {
+        chat: String,
+        message_id: String,
+        up_to: usize,
+        is_last: bool,
+    },
+    Retry {
+        not_before: Timestamp,
+        holds_lane: bool,
+        in_doubt: bool,
+        reason: String,
+    },
+    /// What is left to send becomes `document`.
+    Rewritten {
+        document: Document,
+        reason: String,
+    },
+    /// Nothing was attempted, or the attempt does not count.
+    Released,
+    Dead {
+        reason: String,
+        in_doubt: bool,
+    },
+}
+
+#[derive(Clone, Copy, Debug)]
+pub struct OwedId(pub i64);

@@ -1,0 +1,22 @@
+//! One profile's transcripts.
+
+use super::StoreResult;
+use crate::model::session::{Applied, Entry, History, Session, SessionSummary};
+use jiff::Timestamp;
+
+/// Each call is atomic, and may block.
+pub trait SessionStorage: Send {
+    /// Whether the storage took the place of a damaged one and has not been given `reseed` yet.
+    fn is_replacement(&mut self) -> StoreResult<bool>;
+    /// Reopens the places in which people had been talking.
+    fn reseed(&mut self, openings: &[Entry]) -> StoreResult<()>;
+    /// In order, with an outcome for each.
+    fn apply(&mut self, entries: &[Entry]) -> StoreResult<Vec<Applied>>;
+    /// The newest own turns and the newest mirrors, each up to the first turn past `bytes`.
+    fn history(&mut self, session: &Session, bytes: usize) -> StoreResult<History>;
+    fn summary(&mut self, session: &Session) -> StoreResult<Option<SessionSummary>>;
+    /// Returns how many of the sessions there were.
+    fn delete_sessions(&mut self, ids: &[String]) -> StoreResult<usize>;
+    /// Removes a bounded number, and says whether more are due.
+    fn prune_mirrors(&mut self, before: Timestamp) -> StoreResult<bool>;
+}

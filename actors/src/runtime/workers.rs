@@ -1,0 +1,68 @@
+//! One task per key, started by the first wake-up and gone when it has been idle for a while.
+
+use std::cell::RefCell;
+use std::collections::HashMap;
+use std::hash::Hash;
+use std::panic::AssertUnwindSafe;
+use std::rc::Rc;
+use std::time::Duration;
+
+use futures_util::FutureExt;
+use tokio::sync::Notify;
+use tokio::time::{sleep, timeout};
+use tokio_util::task::TaskTracker;
+
+use super::Restarts;
+
+/// As long as the longest pacing window, which a worker holds in memory.
+const LINGER: Duration = Duration::from_secs(60);
+const PAUSE_AFTER_PANIC: Duration = Duration::from_millis(100);
+
+/// Tells a worker that there may be work. A ring is remembered until it is heard.
+#[derive(Clone, Default)]
+pub(crate) struct Bell(Rc<Notify>);
+
+impl Bell {
+    pub async fn rung(&self) {
+        self.0.notified().await;
+    }
+
+    /// False if the worker has been idle for long enough to end.
+    pub async fn rings_soon(&self) -> bool {
+        timeout(LINGER, self.rung()).await.is_ok()
+    }
+}
+
+pub(crate) struct Workers<K> {
+    actor: &'static str,
+    bells: Rc<RefCell<HashMap<K, Bell>>>,
+    tasks: TaskTracker,
+    restarts: Restarts,
+}
+
+impl<K: Clone + Eq + Hash + 'static> Workers<K> {
+    pub fn new(actor: &'static str, tasks: TaskTracker, restarts: Restarts) -> Self {
+        Self { actor, bells: Rc::default(), tasks, restarts }
+    }
+
+    /// Rings the worker for `key`, or starts `work` as that worker. It is started again if it panics.
+    pub fn wake<F: Future<Output = ()>>(&self, key: K, work: impl Fn(K, Bell) -> F + 'static) {
+        if let Some(bell) = self.bells.borrow().get(&key) {
+            return bell.0.notify_one();
+        }
+        let bell = Bell::default();
+        self.bells.borrow_mut().insert(key.clone(), bell.clone());
+        let (actor, bells, restarts) = (self.actor, self.bells.clone(), self.restarts.clone());
+        actix::spawn(self.tasks.track_future(async move {
+            loop {
+                if AssertUnwindSafe(work(key.clone(), bell.clone())).catch_unwind().await.is_err() {
+                    restarts.count(actor);
+                    sleep(PAUSE_AFTER_PANIC).await;
+                } else if tokio::task::unconstrained(bell.rung()).now_or_never().is_none() {
+                    break;
+                }
+            }
+            bells.borrow_mut().remove(&key);
+        }));
+    }
+}

@@ -1,0 +1,246 @@
+//! `SessionStore` owns one profile's transcripts.
+//!
+//! Everything it writes is first owed by the ledger, and applied in that order, a bounded batch at a time.
+//! So a crash, or storage that is locked, full or damaged, costs only time, and never holds up a delivery.
+
+use std::cell::Cell;
+use std::rc::Rc;
+use std::sync::{Arc, Mutex, PoisonError};
+use std::time::Duration;
+
+use actix::{Actor, AsyncContext, Context, Handler, Message, ResponseFuture, Supervised, WrapFuture};
+use tokio::time::sleep;
+use tokio_util::task::TaskTracker;
+
+use crate::model::pacing::{backoff, before};
+use crate::model::session::{Applied, Change, Entry, History, Session, SessionSummary};
+use crate::pipeline::Pipeline;
+use crate::ports::{SessionStorage, StoreError, StoreResult};
+use crate::profile::Profile;
+use crate::runtime::{SWEEP_INTERVAL, Workers};
+
+const BATCH: usize = 200;
+const MAX_RETRY_DELAY: Duration = Duration::from_secs(5);
+
+pub struct SessionStore {
+    store: Rc<Store>,
+    worker: Workers<()>,
+}
+
+struct Store {
+    pipeline: Arc<Pipeline>,
+    profile: Arc<Profile>,
+    storage: Arc<Mutex<Box<dyn SessionStorage>>>,
+    /// Held while owed entries are on their way from the ledger to the storage.
+    catching_up: tokio::sync::Mutex<()>,
+    is_failing: Cell<bool>,
+}
+
+impl SessionStore {
+    pub(crate) const NAME: &str = "SessionStore";
+
+    pub(crate) fn new(
+        pipeline: &Arc<Pipeline>,
+        profile: Arc<Profile>,
+        storage: Box<dyn SessionStorage>,
+    ) -> Self {
+        let store = Store {
+            pipeline: pipeline.clone(),
+            profile,
+            storage: Arc::new(Mutex::new(storage)),
+            catching_up: tokio::sync::Mutex::default(),
+            is_failing: Cell::new(false),
+        };
+        Self {
+            store: Rc::new(store),
+            worker: Workers::new(Self::NAME, TaskTracker::new(), pipeline.restarts.clone()),
+        }
+    }
+
+    /// Answers from storage that holds everything owed so far.
+    fn after_catching_up<T: Send + 'static>(
+        &self,
+        work: impl FnOnce(&mut dyn SessionStorage) -> StoreResult<T> + Send + 'static,
+    ) -> ResponseFuture<StoreResult<T>> {
+        let store = self.store.clone();
+        Box::pin(async move {
+            store.catch_up().await?;
+            store.with_storage(work).await
+        })
+    }
+}
+
+impl Store {
+    async fn with_storage<T: Send + 'static>(
+        &self,
+        work: impl FnOnce(&mut dyn SessionStorage) -> StoreResult<T> + Send + 'static,
+    ) -> StoreResult<T> {
+        let storage = self.storage.clone();
+        let call = move || work(storage.lock().unwrap_or_else(PoisonError::into_inner).as_mut());
+        tokio::task::spawn_blocking(call).await.unwrap_or_else(|_| {
+            self.pipeline.restarts.count(SessionStore::NAME);
+            Err(StoreError("the session store panicked".into()))
+        })
+    }
+
+    async fn catch_up(&self) -> StoreResult<()> {
+        let _alone = self.catching_up.lock().await;
+        let result = self.apply_owed().await;
+        let profile = &self.profile.name;
+        match (&result, self.is_failing.replace(result.is_err())) {
+            (Err(error), false) => {
+                tracing::error!(%profile, "Sessions cannot be written: {error}. Deliveries go on, and mirrors are made up later");
+            }
+            (Ok(()), true) => tracing::info!(%profile, "Sessions are written again"),
+            _ => {}
+        }
+        result
+    }
+
+    async fn apply_owed(&self) -> StoreResult<()> {
+        loop {
+            let profile = self.profile.name.clone();
+            let owed = self.pipeline.ledger.call(move |ledger| ledger.owed(&profile, BATCH)).await?;
+            let (ids, entries): (Vec<_>, Vec<_>) = owed.into_iter().unzip();
+            let apply = move |storage: &mut dyn SessionStorage| {
+                if storage.is_replacement()? {
+                    Ok(None)
+                } else {
+                    Ok(Some((storage.apply(&entries)?, entries)))
+                }
+            };
+            let Some((outcomes, entries)) = self.with_storage(apply).await? else {
+                self.reseed().await?;
+                continue;
+            };
+            for (entry, _) in
+                entries.iter().zip(&outcomes).filter(|(_, outcome)| **outcome == Applied::NoSession)
+            {
+                let place = &entry.session.place;
+                tracing::info!(
+                    "Mirror skipped: no session in {place}. Write to the bot there, or set mirror_creates_session"
+                );
+            }
+            let count = ids.len();
+            if count > 0 {
+                let done: Vec<_> = ids.into_iter().zip(outcomes).collect();
+                self.pipeline
+                    .ledger
+                    .call(move |ledger| done.iter().try_for_each(|&(id, how)| ledger.discharge(id, how)))
+                    .await?;
+            }
+            if count < BATCH {
+                return Ok(());
+            }
+        }
+    }
+
+    /// Without this, every mirror would be skipped until someone wrote in its chat again.
+    async fn reseed(&self) -> StoreResult<()> {
+        let profile = self.profile.name.clone();
+        let places = self.pipeline.ledger.call(move |ledger| ledger.talked_in(&profile)).await?;
+        let openings: Vec<_> =
+            places.into_iter().map(|(place, at)| Entry::for_everyone(place, Change::Opened, at)).collect();
+        self.with_storage(move |storage| storage.reseed(&openings)).await
+    }
+
+    async fn prune(&self) {
+        let Some(retention) = self.profile.mirror_retention else { return };
+        let oldest = before(self.pipeline.now(), retention);
+        while let Ok(true) = self.with_storage(move |storage| storage.prune_mirrors(oldest)).await {}
+    }
+}
+
+impl Actor for SessionStore {
+    type Context = Context<Self>;
+
+    fn started(&mut self, context: &mut Context<Self>) {
+        let (store, address) = (self.store.clone(), context.address());
+        let sweep = async move {
+            loop {
+                address.do_send(MirrorAppend);
+                store.prune().await;
+                sleep(SWEEP_INTERVAL).await;
+            }
+        };
+        context.spawn(sweep.into_actor(self));
+    }
+}
+
+impl Supervised for SessionStore {}
+
+/// The ledger owes this profile a mirror or another entry. It has no reply, so it cannot fail its sender.
+#[derive(Message)]
+#[rtype(result = "()")]
+pub(crate) struct MirrorAppend;
+
+impl Handler<MirrorAppend> for SessionStore {
+    type Result = ();
+
+    fn handle(&mut self, _: MirrorAppend, _: &mut Context<Self>) {
+        let store = self.store.clone();
+        self.worker.wake((), move |(), _| {
+            let store = store.clone();
+            async move {
+                let mut failures = 0u32;
+                while store.catch_up().await.is_err() {
+                    failures = failures.saturating_add(1);
+                    sleep(backoff(failures, MAX_RETRY_DELAY, fastrand::f64())).await;
+                }
+            }
+        });
+    }
+}
+
+/// Answered once everything owed so far is written.
+#[derive(Message)]
+#[rtype(result = "StoreResult<()>")]
+pub struct CatchUp;
+
+impl Handler<CatchUp> for SessionStore {
+    type Result = ResponseFuture<StoreResult<()>>;
+
+    fn handle(&mut self, _: CatchUp, _: &mut Context<Self>) -> Self::Result {
+        self.after_catching_up(|_| Ok(()))
+    }
+}
+
+#[derive(Message)]
+#[rtype(result = "StoreResult<History>")]
+pub(crate) struct ReadHistory {
+    pub session: Session,
+    pub bytes: usize,
+}
+
+impl Handler<ReadHistory> for SessionStore {
+    type Result = ResponseFuture<StoreResult<History>>;
+
+    fn handle(&mut self, ReadHistory { session, bytes }: ReadHistory, _: &mut Context<Self>) -> Self::Result {
+        self.after_catching_up(move |storage| storage.history(&session, bytes))
+    }
+}
+
+#[derive(Message)]
+#[rtype(result = "StoreResult<Option<SessionSummary>>")]
+pub(crate) struct Summarize(pub Session);
+
+impl Handler<Summarize> for SessionStore {
+    type Result = ResponseFuture<StoreResult<Option<SessionSummary>>>;
+
+    fn handle(&mut self, Summarize(session): Summarize, _: &mut Context<Self>) -> Self::Result {
+        self.after_catching_up(move |storage| storage.summary(&session))
+    }
+}
+
+/// Answered with how many of the sessions there were.
+#[derive(Message)]
+#[rtype(result = "StoreResult<usize>")]
+pub struct DeleteSessions(pub Vec<String>);
+
+impl Handler<DeleteSessions> for SessionStore {
+    type Result = ResponseFuture<StoreResult<usize>>;
+
+    fn handle(&mut self, DeleteSessions(ids): DeleteSessions, _: &mut Context<Self>) -> Self::Result {
+        self.after_catching_up(move |storage| storage.delete_sessions(&ids))
+    }
+}
