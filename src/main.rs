@@ -1,1 +1,2 @@
+mod sqlite;
 fn main() {}

@@ -127,8 +127,8 @@ impl Committer {
             Err(StoreError("the ledger panicked".into()))
         });
         match applied.and_then(|()| self.store.commit()) {
-            Ok(()) if std::mem::take(&mut self.is_failing) => tracing::info!("The ledger commits again"),
-            Ok(()) => {}
+            Ok(true) if std::mem::take(&mut self.is_failing) => tracing::info!("The ledger commits again"),
+            Ok(_) => {}
             Err(error) => {
                 self.store.rollback();
                 match batch {

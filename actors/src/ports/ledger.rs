@@ -15,8 +15,8 @@ use crate::model::session::{Applied, Entry};
 pub trait LedgerStore: Send {
     /// `now` dates everything that the transaction writes.
     fn begin(&mut self, now: Timestamp) -> StoreResult<()>;
-    /// Returns once the transaction would survive a power cut.
-    fn commit(&mut self) -> StoreResult<()>;
+    /// Returns once the transaction would survive a power cut, and says whether it wrote anything.
+    fn commit(&mut self) -> StoreResult<bool>;
     fn rollback(&mut self);
 
     /// Checks for a duplicate, then the rate limit, then the backlog's cap. A dead or dropped event with the

@@ -1,0 +1,184 @@
+//! An event's way in, and the states that it passes through.
+
+use std::time::Duration;
+
+use hermes_actors::model::event::{Class, Job, Kind, Mirror, NewEvent, Outgoing, Stage, State, Work};
+use hermes_actors::model::names::EventId;
+use hermes_actors::model::pacing::Rate;
+use hermes_actors::model::place::Place;
+use hermes_actors::ports::{Acceptance, Next, StoredEvent, Ticket};
+use rusqlite::{Connection, Result};
+
+use super::{SqliteLedger, origin, outbox, place, retention, runs};
+use crate::sqlite::{Cached, Columns};
+
+pub(super) fn accept(ledger: &mut SqliteLedger, new: &NewEvent) -> Result<Acceptance> {
+    let NewEvent { origin, event_type, payload, work, .. } = new;
+    let identity = (&origin.delivery_id, &origin.route, origin.profile.as_str(), origin.kind.word());
+    let sql =
+        "SELECT id, state FROM events WHERE delivery_id = ?1 AND route = ?2 AND profile = ?3 AND kind = ?4";
+    let earlier = ledger
+        .db
+        .first(sql, identity, |row| Ok((EventId(row.get("id")?), row.parsed("state", State::from_word)?)))?;
+    let is_webhook = origin.kind == Kind::Webhook;
+    if earlier.is_some_and(|(_, state)| !(is_webhook && matches!(state, State::Dead | State::Dropped))) {
+        return Ok(Acceptance::Duplicate);
+    }
+    if is_webhook && let Some(refusal) = admit(ledger, new)? {
+        return Ok(refusal);
+    }
+    let event = match earlier {
+        Some((event, _)) => event,
+        None => {
+            let sql = "INSERT INTO events (delivery_id, route, profile, kind, event_type, state, received_at)
+                       VALUES (?1, ?2, ?3, ?4, ?5, 'waiting', ?6)";
+            ledger
+                .db
+                .run(sql, (identity.0, identity.1, identity.2, identity.3, event_type, ledger.micros()))?;
+            EventId(ledger.db.last_insert_rowid())
+        }
+    };
+    ledger.db.run("INSERT OR REPLACE INTO payloads VALUES (?1, ?2)", (event.0, payload))?;
+    let again = if earlier.is_some() { ", posted again" } else { "" };
+    ledger.step(event, Stage::Received.word(), &format!("{event_type}, {} bytes{again}", payload.len()))?;
+    if is_webhook {
+        note_rendering(ledger, event, work)?;
+    }
+    let ticket = assign(ledger, event, work)?;
+    retention::after_storing(ledger, payload.len())?;
+    Ok(Acceptance::Accepted(ticket))
+}
+
+/// The refusal, if there is one. Otherwise the event counts against its route's rate.
+fn admit(ledger: &mut SqliteLedger, new: &NewEvent) -> Result<Option<Acceptance>> {
+    let route = (new.origin.profile.clone(), new.origin.route.clone());
+    let rate = new.rate_limit.map(|count| Rate::new(count, 60));
+    if let (Some(rate), Some(window)) = (rate, ledger.rate_windows.get_mut(&route)) {
+        window.forget_after(ledger.now);
+        let retry_after = window.delay(rate, ledger.now);
+        if retry_after > Duration::ZERO {
+            return Ok(Some(Acceptance::RateLimited { retry_after }));
+        }
+    }
+    let open = match ledger.backlog {
+        Some(open) => open,
+        None => ledger
+            .db
+            .value("SELECT (SELECT count(*) FROM runs) + (SELECT count(*) FROM outbox)", [])?
+            .unwrap_or(0),
+    };
+    ledger.backlog = Some(open);
+    if open >= ledger.limits.max_backlog {
+        return Ok(Some(Acceptance::BacklogFull));
+    }
+    if let Some(rate) = rate {
+        ledger.rate_windows.entry(route.clone()).or_default().record(ledger.now, rate.period);
+        ledger.rate_spent.push(route);
+    }
+    Ok(None)
+}
+
+fn note_rendering(ledger: &SqliteLedger, event: EventId, work: &Work) -> Result<()> {
+    let detail = match work {
+        Work::Run(Job::Agent(job)) => format!("a prompt of {} characters", job.prompt.chars().count()),
+        Work::Send(outgoing) => format!("a message of {} characters", outgoing.message.text.chars().count()),
+        _ => return Ok(()),
+    };
+    ledger.step(event, Stage::Rendered.word(), &detail)
+}
+
+/// Queues an event's next piece of work, or ends it.
+pub(super) fn assign(ledger: &mut SqliteLedger, event: EventId, work: &Work) -> Result<Ticket> {
+    let next = match work {
+        Work::Run(job) => {
+            open(ledger, event, State::Waiting, job.place())?;
+            Next::Run(runs::add(ledger, event, job)?)
+        }
+        Work::Send(outgoing) => {
+            let place = outbox::redirected(ledger, &outgoing.place)?;
+            open(ledger, event, State::Sending, &place)?;
+            outbox::add(ledger, event, outgoing, &place)?;
+            Next::Send(place.chat)
+        }
+        Work::End(state, reason) => {
+            end(ledger, event, *state, reason)?;
+            Next::Nothing
+        }
+    };
+    Ok(Ticket { event, next })
+}
+
+fn open(ledger: &SqliteLedger, event: EventId, state: State, place: &Place) -> Result<()> {
+    let sql = "UPDATE events SET state = ?2, platform = ?3, chat = ?4, thread = ?5, finished_at = NULL WHERE id = ?1";
+    ledger.db.run(sql, (event.0, state.word(), &place.chat.platform, &place.chat.id, &place.thread)).map(drop)
+}
+
+pub(super) fn end(ledger: &SqliteLedger, event: EventId, state: State, detail: &str) -> Result<()> {
+    let finished_at = (state != State::Dead).then(|| ledger.micros());
+    ledger.db.run(
+        "UPDATE events SET state = ?2, finished_at = ?3 WHERE id = ?1",
+        (event.0, state.word(), finished_at),
+    )?;
+    ledger.step(event, state.word(), detail)
+}
+
+fn state(ledger: &SqliteLedger, event: EventId) -> Result<Option<State>> {
+    ledger.db.first("SELECT state FROM events WHERE id = ?1", [event.0], |row| {
+        row.parsed("state", State::from_word)
+    })
+}
+
+pub(super) fn reopen(ledger: &mut SqliteLedger, event: EventId, work: &Work) -> Result<Option<Ticket>> {
+    if state(ledger, event)?.is_none_or(State::is_open) {
+        return Ok(None);
+    }
+    let how = if matches!(work, Work::Run(_)) { "through the model" } else { "without the model" };
+    ledger.step(event, Stage::Replayed.word(), how)?;
+    assign(ledger, event, work).map(Some)
+}
+
+pub(super) fn abandon(ledger: &mut SqliteLedger, event: EventId, reason: &str) -> Result<bool> {
+    if !state(ledger, event)?.is_some_and(|state| state.is_open() || state == State::Dead) {
+        return Ok(false);
+    }
+    let sql = "DELETE FROM outbox WHERE message IN (SELECT id FROM messages WHERE event = ?1)
+               RETURNING in_flight OR repeat IS 'possible'";
+    let unsent: Vec<bool> = ledger.db.all(sql, [event.0], |row| row.get(0))?;
+    if unsent.contains(&true) {
+        hold_in_doubt(ledger, event)?;
+    }
+    let unrun = ledger.db.run("DELETE FROM runs WHERE event = ?1", [event.0])?;
+    ledger.count_open(0, unsent.len() + unrun);
+    end(ledger, event, State::Dropped, reason).map(|()| true)
+}
+
+pub(super) fn hold_in_doubt(ledger: &SqliteLedger, event: EventId) -> Result<()> {
+    ledger.db.run("UPDATE events SET in_doubt = 1 WHERE id = ?1", [event.0]).map(drop)
+}
+
+pub(super) fn stored(db: &Connection, event: EventId) -> Result<Option<StoredEvent>> {
+    let sql = "SELECT profile, platform, chat, messages.thread, class, mirror, json
+               FROM messages JOIN events ON events.id = event WHERE event = ?1 ORDER BY messages.id DESC LIMIT 1";
+    let last_message = db.first(sql, [event.0], outgoing)?;
+    let sql = "SELECT events.*, payloads.json AS payload, jobs.json AS job
+               FROM events JOIN payloads ON payloads.event = id LEFT JOIN jobs ON jobs.event = id WHERE id = ?1";
+    db.first(sql, [event.0], |row| {
+        Ok(StoredEvent {
+            origin: origin(row)?,
+            event_type: row.get("event_type")?,
+            state: row.parsed("state", State::from_word)?,
+            payload: row.get("payload")?,
+            job: row.json("job")?,
+            last_message,
+        })
+    })
+}
+
+pub(super) fn outgoing(row: &rusqlite::Row) -> Result<Outgoing> {
+    Ok(Outgoing {
+        place: place(row)?,
+        class: row.parsed("class", Class::from_word)?,
+        mirror: row.parsed("mirror", Mirror::from_word)?,
+        message: row.json("json")?,
+    })
+}

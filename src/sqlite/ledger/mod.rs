@@ -1,0 +1,254 @@
+//! `ledger.db`.
+
+mod events;
+mod outbox;
+mod owed;
+pub mod reports;
+mod retention;
+mod runs;
+
+use std::collections::HashMap;
+use std::path::Path;
+use std::time::Duration;
+
+use hermes_actors::model::event::{Kind, Message, NewEvent, Origin, Queue, Stage, State, Work};
+use hermes_actors::model::names::{EventId, ProfileName};
+use hermes_actors::model::pacing::Window;
+use hermes_actors::model::place::{Chat, Place};
+use hermes_actors::model::session::{Applied, Entry};
+use hermes_actors::ports::{
+    Acceptance, Claim, LedgerStore, NextDelivery, OwedId, Run, Settlement, StoreError, StoreResult,
+    StoredEvent, Ticket,
+};
+use jiff::Timestamp;
+use rusqlite::{Connection, Row};
+
+use super::{Cached, Columns, DbError, Format};
+
+const FORMAT: Format = Format {
+    migrations: &[include_str!("v1.sql")],
+    version: |db| db.pragma_query_value(None, "user_version", |row| row.get(0)),
+    set_version: |db, version| db.pragma_update(None, "user_version", version),
+};
+
+#[derive(Clone, Copy, Debug)]
+pub struct LedgerLimits {
+    /// Webhook events are refused while this many events are open.
+    pub max_backlog: usize,
+    /// `None` keeps finished events until the size cap takes them.
+    pub max_age: Option<Duration>,
+    pub max_bytes: u64,
+}
+
+type RouteKey = (ProfileName, String);
+
+pub struct SqliteLedger {
+    db: Connection,
+    limits: LedgerLimits,
+    now: Timestamp,
+    changes_at_begin: u64,
+    /// Open events, counted again after a rollback.
+    backlog: Option<usize>,
+    rate_windows: HashMap<RouteKey, Window>,
+    /// What this transaction has put into `rate_windows`.
+    rate_spent: Vec<RouteKey>,
+    bytes_since_size_check: u64,
+}
+
+impl SqliteLedger {
+    /// The caller holds the home's lock, which proves that whoever claimed a run is gone.
+    pub fn open(path: &Path, limits: LedgerLimits) -> Result<Self, DbError> {
+        let db = FORMAT.open(path)?;
+        let interrupted =
+            db.all("SELECT event FROM runs WHERE claimed", [], |row| row.get(0).map(EventId))?;
+        let mut ledger = Self {
+            db,
+            limits,
+            now: Timestamp::now(),
+            changes_at_begin: 0,
+            backlog: None,
+            rate_windows: HashMap::new(),
+            rate_spent: Vec::new(),
+            bytes_since_size_check: 0,
+        };
+        if !interrupted.is_empty() {
+            ledger.db.execute_batch("BEGIN IMMEDIATE")?;
+            interrupted.into_iter().try_for_each(|event| runs::release(&mut ledger, event, true))?;
+            ledger.db.execute_batch("COMMIT")?;
+        }
+        Ok(ledger)
+    }
+
+    fn micros(&self) -> i64 {
+        self.now.as_microsecond()
+    }
+
+    fn step(&self, event: EventId, stage: &str, detail: &str) -> rusqlite::Result<()> {
+        let sql = "INSERT INTO steps
+                   SELECT id, coalesce((SELECT max(number) FROM steps WHERE event = ?1), 0) + 1, ?2, ?3, ?4
+                   FROM events WHERE id = ?1";
+        self.db.run(sql, (event.0, self.micros(), stage, detail)).map(drop)
+    }
+
+    /// Keeps the count in step with the rows of `runs` and `outbox`.
+    fn count_open(&mut self, added: usize, removed: usize) {
+        self.backlog = self.backlog.map(|open| (open + added).saturating_sub(removed));
+    }
+}
+
+/// Copies the ledger. The original goes on sending what is open now, so the copy holds that in doubt.
+pub fn back_up(source: &Path, copy: &Path) -> Result<(), DbError> {
+    FORMAT.open_to_read(source)?;
+    super::snapshot(source, copy)?;
+    Ok(FORMAT.open(copy)?.execute_batch(
+        "UPDATE events SET in_doubt = 1 WHERE finished_at IS NULL AND state != 'dead';
+         UPDATE outbox SET repeat = coalesce(repeat, 'possible');",
+    )?)
+}
+
+fn origin(row: &Row) -> rusqlite::Result<Origin> {
+    Ok(Origin {
+        kind: row.parsed("kind", Kind::from_word)?,
+        profile: row.parsed("profile", |name| name.parse().ok())?,
+        route: row.get("route")?,
+        delivery_id: row.get("delivery_id")?,
+    })
+}
+
+fn place(row: &Row) -> rusqlite::Result<Place> {
+    let profile = row.parsed("profile", |name| name.parse().ok())?;
+    let (platform, chat, thread): (String, String, Option<String>) =
+        (row.get("platform")?, row.get("chat")?, row.get("thread")?);
+    Ok(Place::new(&profile, &platform, &chat, thread.as_deref()))
+}
+
+fn ported<T>(result: rusqlite::Result<T>) -> StoreResult<T> {
+    result.map_err(|error| StoreError(format!("ledger.db: {error}")))
+}
+
+impl LedgerStore for SqliteLedger {
+    fn begin(&mut self, now: Timestamp) -> StoreResult<()> {
+        (self.now, self.changes_at_begin) = (now, self.db.total_changes());
+        self.rate_spent.clear();
+        ported(self.db.run("BEGIN IMMEDIATE", []).map(drop))
+    }
+
+    fn commit(&mut self) -> StoreResult<bool> {
+        ported(self.db.run("COMMIT", []).map(|_| self.db.total_changes() > self.changes_at_begin))
+    }
+
+    fn rollback(&mut self) {
+        self.backlog = None;
+        for route in self.rate_spent.drain(..) {
+            self.rate_windows.entry(route).and_modify(Window::forget_last);
+        }
+        // SQLite may have rolled back by itself. On a full disk, a checkpoint lets the log be reused.
+        let _ = self.db.execute_batch("ROLLBACK");
+        let _ = self.db.execute_batch("PRAGMA wal_checkpoint(PASSIVE)");
+    }
+
+    fn accept(&mut self, event: &NewEvent) -> StoreResult<Acceptance> {
+        ported(events::accept(self, event))
+    }
+
+    fn stored(&mut self, event: EventId) -> StoreResult<Option<StoredEvent>> {
+        ported(events::stored(&self.db, event))
+    }
+
+    fn reopen(&mut self, event: EventId, work: &Work) -> StoreResult<Option<Ticket>> {
+        ported(events::reopen(self, event, work))
+    }
+
+    fn abandon(&mut self, event: EventId, reason: &str) -> StoreResult<bool> {
+        ported(events::abandon(self, event, reason))
+    }
+
+    fn note(&mut self, event: EventId, stage: Stage, detail: &str) -> StoreResult<()> {
+        ported(self.step(event, stage.word(), detail))
+    }
+
+    fn queues(&mut self) -> StoreResult<Vec<Queue>> {
+        ported(self.db.all("SELECT DISTINCT queue FROM runs WHERE NOT claimed", [], |row| row.json("queue")))
+    }
+
+    fn oldest_run(&mut self, queue: &Queue) -> StoreResult<Option<EventId>> {
+        ported(runs::oldest(self, queue))
+    }
+
+    fn claim_run(&mut self, queue: &Queue) -> StoreResult<Option<Run>> {
+        ported(runs::claim(self, queue))
+    }
+
+    fn release_run(&mut self, event: EventId, crashed: bool) -> StoreResult<()> {
+        ported(runs::release(self, event, crashed))
+    }
+
+    fn finish_run(&mut self, event: EventId, next: &Work) -> StoreResult<Option<Ticket>> {
+        ported(runs::finish(self, event, next))
+    }
+
+    fn lanes(&mut self) -> StoreResult<Vec<Chat>> {
+        let sql = "SELECT DISTINCT profile, platform, chat, NULL AS thread FROM outbox";
+        ported(self.db.all(sql, [], |row| Ok(place(row)?.chat)))
+    }
+
+    fn claim_delivery(&mut self, chat: &Chat) -> StoreResult<NextDelivery> {
+        ported(outbox::claim(self, chat))
+    }
+
+    fn settle(&mut self, claim: &Claim, settlement: &Settlement) -> StoreResult<Option<State>> {
+        ported(outbox::settle(self, claim, settlement))
+    }
+
+    fn delivered(&mut self, chat: &Chat, message_id: &str) -> StoreResult<Option<(Message, String)>> {
+        ported(outbox::delivered(self, chat, message_id))
+    }
+
+    fn move_chat(&mut self, chat: &Chat, to: &str) -> StoreResult<bool> {
+        ported(outbox::move_chat(self, chat, to))
+    }
+
+    fn former_id(&mut self, chat: &Chat) -> StoreResult<Option<String>> {
+        let sql = "SELECT old FROM chat_moves WHERE profile = ?1 AND platform = ?2 AND new = ?3";
+        ported(self.db.value(sql, (chat.profile.as_str(), &chat.platform, &chat.id)))
+    }
+
+    fn owe(&mut self, entry: &Entry, event: Option<EventId>) -> StoreResult<()> {
+        ported(owed::add(self, entry, event))
+    }
+
+    fn owed(&mut self, profile: &ProfileName, limit: usize) -> StoreResult<Vec<(OwedId, Entry)>> {
+        let sql = "SELECT id, json FROM owed WHERE profile = ?1 ORDER BY id LIMIT ?2";
+        ported(
+            self.db
+                .all(sql, (profile.as_str(), limit), |row| Ok((OwedId(row.get("id")?), row.json("json")?))),
+        )
+    }
+
+    fn discharge(&mut self, owed: OwedId, outcome: Applied) -> StoreResult<()> {
+        ported(owed::discharge(self, owed, outcome))
+    }
+
+    fn talked_in(&mut self, profile: &ProfileName) -> StoreResult<Vec<(Place, Timestamp)>> {
+        let sql = "SELECT profile, platform, chat, thread, min(received_at) AS first FROM events
+                   WHERE kind = 'chat' AND profile = ?1 AND chat IS NOT NULL GROUP BY platform, chat, thread";
+        ported(
+            self.db.all(sql, [profile.as_str()], |row| {
+                Ok((place(row)?, row.time("first")?.unwrap_or_default()))
+            }),
+        )
+    }
+
+    fn set_trouble(&mut self, key: &str, present: bool) -> StoreResult<bool> {
+        let sql = if present {
+            "INSERT OR IGNORE INTO troubles VALUES (?1)"
+        } else {
+            "DELETE FROM troubles WHERE key = ?1"
+        };
+        ported(self.db.run(sql, [key]).map(|changed| changed > 0))
+    }
+
+    fn prune(&mut self) -> StoreResult<bool> {
+        ported(retention::prune(self))
+    }
+}

@@ -1,0 +1,31 @@
+//! What the ledger owes to the transcripts.
+
+use hermes_actors::model::event::Stage;
+use hermes_actors::model::names::EventId;
+use hermes_actors::model::session::{Applied, Change, Entry};
+use hermes_actors::ports::OwedId;
+use rusqlite::Result;
+
+use super::{SqliteLedger, outbox};
+use crate::sqlite::{Cached, to_json};
+
+pub(super) fn add(ledger: &SqliteLedger, entry: &Entry, event: Option<EventId>) -> Result<()> {
+    let mut entry = entry.clone();
+    // A turn that began before its group was upgraded ends in the upgraded group.
+    if !matches!(entry.change, Change::Moved { .. }) {
+        entry.session.place = outbox::redirected(ledger, &entry.session.place)?;
+    }
+    let row = (entry.session.place.chat.profile.as_str(), event.map(|event| event.0), to_json(&entry)?);
+    ledger.db.run("INSERT INTO owed (profile, event, json) VALUES (?1, ?2, ?3)", row).map(drop)
+}
+
+pub(super) fn discharge(ledger: &SqliteLedger, owed: OwedId, outcome: Applied) -> Result<()> {
+    let Some(event) = ledger.db.value("DELETE FROM owed WHERE id = ?1 RETURNING event", [owed.0])? else {
+        return Ok(());
+    };
+    let detail = match outcome {
+        Applied::Written => "written",
+        Applied::NoSession => "skipped: no session",
+    };
+    ledger.step(EventId(event), Stage::Mirror.word(), detail)
+}

@@ -1,0 +1,65 @@
+//! Jobs that wait for the agent.
+
+use hermes_actors::model::event::{Job, Queue, Stage, Work};
+use hermes_actors::model::names::EventId;
+use hermes_actors::ports::{Run, Ticket};
+use rusqlite::Result;
+
+use super::{SqliteLedger, events, origin};
+use crate::sqlite::{Cached, Columns, to_json};
+
+pub(super) fn add(ledger: &mut SqliteLedger, event: EventId, job: &Job) -> Result<Queue> {
+    let queue = job.queue();
+    ledger.db.run("INSERT OR REPLACE INTO jobs VALUES (?1, ?2)", (event.0, to_json(job)?))?;
+    let sql = "INSERT INTO runs (event, queue, queued_at) VALUES (?1, ?2, ?3)";
+    ledger.db.run(sql, (event.0, to_json(&queue)?, ledger.micros()))?;
+    ledger.count_open(1, 0);
+    Ok(queue)
+}
+
+pub(super) fn oldest(ledger: &SqliteLedger, queue: &Queue) -> Result<Option<EventId>> {
+    Ok(ledger.db.value("SELECT min(event) FROM runs WHERE queue = ?1", [to_json(queue)?])?.map(EventId))
+}
+
+pub(super) fn claim(ledger: &SqliteLedger, queue: &Queue) -> Result<Option<Run>> {
+    let sql = "SELECT events.*, queued_at, crashes, json FROM runs JOIN events ON id = event JOIN jobs USING (event)
+               WHERE queue = ?1 AND claimed = 0 ORDER BY runs.event LIMIT 1";
+    let run = ledger.db.first(sql, [to_json(queue)?], |row| {
+        Ok(Run {
+            event: EventId(row.get("id")?),
+            origin: origin(row)?,
+            job: row.json("json")?,
+            queued_at: row.time("queued_at")?.unwrap_or_default(),
+            crashes: row.get("crashes")?,
+        })
+    })?;
+    if let Some(Run { event, .. }) = run {
+        ledger.db.run("UPDATE runs SET claimed = 1 WHERE event = ?1", [event.0])?;
+        ledger.db.run("UPDATE events SET state = 'running' WHERE id = ?1", [event.0])?;
+    }
+    Ok(run)
+}
+
+pub(super) fn release(ledger: &mut SqliteLedger, event: EventId, crashed: bool) -> Result<()> {
+    if ledger
+        .db
+        .run("UPDATE runs SET claimed = 0, crashes = crashes + ?2 WHERE event = ?1", (event.0, crashed))?
+        > 0
+    {
+        ledger.db.run("UPDATE events SET state = 'waiting' WHERE id = ?1", [event.0])?;
+        ledger.step(
+            event,
+            Stage::Run.word(),
+            if crashed { "cut short by a crash" } else { "put back for a shutdown" },
+        )?;
+    }
+    Ok(())
+}
+
+pub(super) fn finish(ledger: &mut SqliteLedger, event: EventId, next: &Work) -> Result<Option<Ticket>> {
+    if ledger.db.run("DELETE FROM runs WHERE event = ?1 AND claimed", [event.0])? == 0 {
+        return Ok(None);
+    }
+    ledger.count_open(0, 1);
+    events::assign(ledger, event, next).map(Some)
+}

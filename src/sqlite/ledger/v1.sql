@@ -1,0 +1,116 @@
+-- Times are microseconds since the Unix epoch. Rows that change often are kept apart from large ones,
+-- since SQLite rewrites a whole row.
+
+CREATE TABLE events (
+    id          INTEGER PRIMARY KEY AUTOINCREMENT,
+    kind        TEXT NOT NULL,
+    profile     TEXT NOT NULL,
+    route       TEXT NOT NULL,
+    delivery_id TEXT NOT NULL,
+    event_type  TEXT NOT NULL,
+    platform    TEXT,
+    chat        TEXT,
+    thread      TEXT,
+    state       TEXT NOT NULL,
+    -- Some attempt may have reached the chat without leaving a receipt.
+    in_doubt    INTEGER NOT NULL DEFAULT 0,
+    received_at INTEGER NOT NULL,
+    -- NULL while the event is open, and for a dead letter.
+    finished_at INTEGER
+) STRICT;
+CREATE INDEX events_by_delivery_id ON events (delivery_id, route, profile, kind);
+CREATE INDEX events_by_finish ON events (finished_at);
+
+CREATE TABLE payloads (
+    event INTEGER PRIMARY KEY REFERENCES events ON DELETE CASCADE,
+    json  TEXT NOT NULL
+) STRICT;
+
+CREATE TABLE jobs (
+    event INTEGER PRIMARY KEY REFERENCES events ON DELETE CASCADE,
+    json  TEXT NOT NULL
+) STRICT;
+
+-- Jobs that are not finished.
+CREATE TABLE runs (
+    event     INTEGER PRIMARY KEY REFERENCES events,
+    queue     TEXT NOT NULL,
+    queued_at INTEGER NOT NULL,
+    claimed   INTEGER NOT NULL DEFAULT 0,
+    crashes   INTEGER NOT NULL DEFAULT 0
+) STRICT;
+CREATE INDEX runs_by_queue ON runs (queue, claimed);
+
+CREATE TABLE messages (
+    id     INTEGER PRIMARY KEY AUTOINCREMENT,
+    event  INTEGER NOT NULL REFERENCES events ON DELETE CASCADE,
+    class  TEXT NOT NULL,
+    mirror TEXT NOT NULL,
+    thread TEXT,
+    json   TEXT NOT NULL
+) STRICT;
+CREATE INDEX messages_by_event ON messages (event);
+
+-- Messages that are not wholly sent.
+CREATE TABLE outbox (
+    message       INTEGER PRIMARY KEY REFERENCES messages,
+    profile       TEXT NOT NULL,
+    platform      TEXT NOT NULL,
+    chat          TEXT NOT NULL,
+    class         TEXT NOT NULL,
+    sent_bytes    INTEGER NOT NULL DEFAULT 0,
+    in_flight     INTEGER NOT NULL DEFAULT 0,
+    repeat        TEXT,
+    crashes       INTEGER NOT NULL DEFAULT 0,
+    failures      INTEGER NOT NULL DEFAULT 0,
+    failing_since INTEGER,
+    not_before    INTEGER NOT NULL DEFAULT 0,
+    -- The platform asked for the wait, so it holds for every message to this chat.
+    holds_lane    INTEGER NOT NULL DEFAULT 0
+) STRICT;
+CREATE INDEX outbox_by_lane ON outbox (profile, platform, chat, class);
+
+-- One for each part that was sent.
+CREATE TABLE receipts (
+    id         INTEGER PRIMARY KEY AUTOINCREMENT,
+    message    INTEGER NOT NULL REFERENCES messages ON DELETE CASCADE,
+    profile    TEXT NOT NULL,
+    platform   TEXT NOT NULL,
+    chat       TEXT NOT NULL,
+    message_id TEXT NOT NULL,
+    from_byte  INTEGER NOT NULL,
+    to_byte    INTEGER NOT NULL,
+    repeat     TEXT
+) STRICT;
+CREATE INDEX receipts_by_message ON receipts (message);
+CREATE INDEX receipts_by_message_id ON receipts (profile, platform, chat, message_id);
+
+CREATE TABLE steps (
+    event  INTEGER NOT NULL REFERENCES events ON DELETE CASCADE,
+    number INTEGER NOT NULL,
+    at     INTEGER NOT NULL,
+    stage  TEXT NOT NULL,
+    detail TEXT NOT NULL,
+    PRIMARY KEY (event, number)
+) STRICT, WITHOUT ROWID;
+
+-- Changes that a profile's state.db has yet to take.
+CREATE TABLE owed (
+    id      INTEGER PRIMARY KEY AUTOINCREMENT,
+    profile TEXT NOT NULL,
+    event   INTEGER REFERENCES events ON DELETE CASCADE,
+    json    TEXT NOT NULL
+) STRICT;
+CREATE INDEX owed_by_profile ON owed (profile);
+CREATE INDEX owed_by_event ON owed (event);
+
+CREATE TABLE chat_moves (
+    profile  TEXT NOT NULL,
+    platform TEXT NOT NULL,
+    old      TEXT NOT NULL,
+    new      TEXT NOT NULL,
+    PRIMARY KEY (profile, platform, old)
+) STRICT, WITHOUT ROWID;
+
+-- What the operator has been told is failing.
+CREATE TABLE troubles (key TEXT PRIMARY KEY) STRICT, WITHOUT ROWID;

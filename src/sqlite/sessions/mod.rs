@@ -1,0 +1,149 @@
+//! A profile's `state.db`.
+
+pub mod reports;
+mod transcript;
+
+use std::io::ErrorKind;
+use std::path::{Path, PathBuf};
+
+use hermes_actors::model::session::{Applied, Entry, History, Session, SessionSummary};
+use hermes_actors::ports::{SessionStorage, StoreError, StoreResult};
+use jiff::Timestamp;
+use rusqlite::config::DbConfig;
+use rusqlite::{Connection, TransactionBehavior};
+
+use super::{Cached, DbError, Format};
+
+const FORMAT: Format = Format {
+    migrations: &[include_str!("v1.sql")],
+    version: |db| match db.table_exists(None, "gw_schema_version")? {
+        true => db.query_row("SELECT version FROM gw_schema_version", [], |row| row.get(0)),
+        false => Ok(0),
+    },
+    set_version: |db, version| db.execute("UPDATE gw_schema_version SET version = ?1", [version]).map(drop),
+};
+const PRUNE_BATCH: usize = 500;
+
+/// Opens its file on first use, and again after a failure, so that a bad file never stops a start.
+pub struct SqliteSessions {
+    path: PathBuf,
+    db: Option<Connection>,
+    /// A damaged file was set aside, and the new one does not say so yet.
+    is_replacing: bool,
+}
+
+impl SqliteSessions {
+    pub fn new(path: PathBuf) -> Self {
+        Self { path, db: None, is_replacing: false }
+    }
+
+    fn read<T>(&mut self, work: impl Fn(&Connection) -> rusqlite::Result<T>) -> StoreResult<T> {
+        self.transact(TransactionBehavior::Deferred, work)
+    }
+
+    fn write<T>(&mut self, work: impl Fn(&Connection) -> rusqlite::Result<T>) -> StoreResult<T> {
+        self.transact(TransactionBehavior::Immediate, work)
+    }
+
+    fn transact<T>(
+        &mut self,
+        how: TransactionBehavior,
+        work: impl Fn(&Connection) -> rusqlite::Result<T>,
+    ) -> StoreResult<T> {
+        let result = self.connection().and_then(|db| {
+            let transaction = db.transaction_with_behavior(how)?;
+            let output = work(&transaction)?;
+            transaction.commit()?;
+            Ok(output)
+        });
+        result.map_err(|error| {
+            let error =
+                if error.is_corruption() { self.set_aside(&error).err().unwrap_or(error) } else { error };
+            StoreError(format!("state.db: {error}"))
+        })
+    }
+
+    fn connection(&mut self) -> Result<&mut Connection, DbError> {
+        let db = match self.db.take() {
+            Some(db) => db,
+            None => FORMAT.open(&self.path)?,
+        };
+        if self.is_replacing {
+            db.run("INSERT OR IGNORE INTO gw_flags VALUES ('replacement')", [])?;
+            self.is_replacing = false;
+        }
+        Ok(self.db.insert(db))
+    }
+
+    fn set_aside(&mut self, damage: &DbError) -> Result<(), DbError> {
+        if let Some(db) = self.db.take() {
+            db.set_db_config(DbConfig::SQLITE_DBCONFIG_NO_CKPT_ON_CLOSE, true)?;
+        }
+        let kept =
+            with_suffix(&self.path, &format!(".corrupt-{}", Timestamp::now().strftime("%Y%m%dT%H%M%S%.3fZ")));
+        for part in ["-wal", "-shm", ""] {
+            match std::fs::rename(with_suffix(&self.path, part), with_suffix(&kept, part)) {
+                Err(error) if error.kind() != ErrorKind::NotFound => return Err(error.into()),
+                _ => {}
+            }
+        }
+        self.is_replacing = true;
+        tracing::error!(
+            "{} is damaged ({damage}). It is kept as {}, and sessions start afresh",
+            self.path.display(),
+            kept.display()
+        );
+        Ok(())
+    }
+}
+
+fn with_suffix(path: &Path, suffix: &str) -> PathBuf {
+    let mut name = path.as_os_str().to_owned();
+    name.push(suffix);
+    name.into()
+}
+
+/// Copies the whole file, Python Hermes's tables included.
+pub fn back_up(source: &Path, copy: &Path) -> Result<(), DbError> {
+    super::snapshot(source, copy)
+}
+
+impl SessionStorage for SqliteSessions {
+    fn is_replacement(&mut self) -> StoreResult<bool> {
+        let ask = |db: &Connection| {
+            Ok(db.value::<bool>("SELECT true FROM gw_flags WHERE name = 'replacement'", [])?.is_some())
+        };
+        self.read(ask).or_else(|error| if self.is_replacing { self.read(ask) } else { Err(error) })
+    }
+
+    fn reseed(&mut self, openings: &[Entry]) -> StoreResult<()> {
+        self.write(|db| {
+            openings.iter().try_for_each(|entry| transcript::apply(db, entry).map(drop))?;
+            db.run("DELETE FROM gw_flags WHERE name = 'replacement'", []).map(drop)
+        })
+    }
+
+    fn apply(&mut self, entries: &[Entry]) -> StoreResult<Vec<Applied>> {
+        if entries.is_empty() {
+            return Ok(Vec::new());
+        }
+        self.write(|db| entries.iter().map(|entry| transcript::apply(db, entry)).collect())
+    }
+
+    fn history(&mut self, session: &Session, bytes: usize) -> StoreResult<History> {
+        self.read(|db| transcript::history(db, session, bytes))
+    }
+
+    fn summary(&mut self, session: &Session) -> StoreResult<Option<SessionSummary>> {
+        self.read(|db| transcript::summary(db, session))
+    }
+
+    fn delete_sessions(&mut self, ids: &[String]) -> StoreResult<usize> {
+        self.write(|db| ids.iter().map(|id| transcript::delete(db, id).map(usize::from)).sum())
+    }
+
+    fn prune_mirrors(&mut self, before: Timestamp) -> StoreResult<bool> {
+        let sql = "DELETE FROM gw_turns WHERE id IN (SELECT id FROM gw_turns WHERE place IS NOT NULL AND at < ?1 LIMIT ?2)";
+        self.write(|db| Ok(db.run(sql, (before.as_microsecond(), PRUNE_BATCH))? == PRUNE_BATCH))
+    }
+}
