@@ -50,9 +50,9 @@ pub fn parse(text: &str, content_type: &str, takes_text: bool) -> Result<Payload
     if media_type.contains("json") || trimmed.starts_with('{') {
         return parse_json(trimmed);
     }
-    if trimmed.starts_with('[') {
+    if let Some(inside) = trimmed.strip_prefix('[') {
         // `[ERROR] disk full` is a sentence; `[{"a":` is JSON that was cut off.
-        let is_sentence = !trimmed[1..].trim_start().starts_with(['{', '[', '"']);
+        let is_sentence = !inside.trim_start().starts_with(['{', '[', '"']);
         return parse_json(trimmed)
             .or_else(|error| if takes_text && is_sentence { plain() } else { Err(error) });
     }

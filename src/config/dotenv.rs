@@ -1,0 +1,175 @@
+//! `.env`, read into a map and never into the process's environment.
+//!
+//! The syntax is python-dotenv's, so that one file serves both programs. Rust's dotenv crates differ: they
+//! expand a bare `$` inside a secret, refuse unquoted spaces, and quote the offending line in errors.
+
+use std::collections::HashMap;
+use std::io;
+use std::ops::Range;
+use std::path::Path;
+use std::sync::LazyLock;
+
+use regex::Regex;
+use serde_json::Value;
+
+use super::files;
+use super::problems::Problems;
+
+#[derive(Default)]
+pub struct Env(HashMap<String, Value>);
+
+impl Env {
+    /// The file wins over the process's environment.
+    pub(super) fn read(path: &Path, inherits: bool, problems: &Problems) -> Self {
+        // How to reach the network is a fact about the machine, and holds for every profile.
+        let is_inherited = |name: &str| inherits || name.to_uppercase().ends_with("_PROXY") && !name.starts_with("TELEGRAM");
+        let process = std::env::vars_os().filter_map(|(name, value)| Some((name.into_string().ok()?, value.into_string().ok()?)));
+        let mut env = Self(process.filter(|(name, _)| is_inherited(name)).map(|(name, value)| (name, value.into())).collect());
+        match files::read_text(path) {
+            Ok(text) => env.load(&text.unwrap_or_default(), |line| {
+                problems.warn(path, &format!("line {line}"), "skipped, since it is not NAME=value with its quotes closed");
+            }),
+            Err(error) => problems.error(path, "", error.to_string()),
+        }
+        env
+    }
+
+    fn load(&mut self, text: &str, mut on_bad_line: impl FnMut(usize)) {
+        for (range, assignment) in statements(text) {
+            match assignment {
+                Some((name, raw)) => {
+                    // A name that is not set stays as written, so that a secret made from it is refused later.
+                    let value = self.expand(&unquote(raw)).0;
+                    self.0.insert(name.into(), value.into());
+                }
+                None => on_bad_line(text[..range.start].matches('\n').count() + 1),
+            }
+        }
+    }
+
+    pub(super) fn value(&self, name: &str) -> Option<&Value> {
+        self.0.get(name).filter(|value| value.as_str().is_some_and(|text| !text.trim().is_empty()))
+    }
+
+    /// `None` if it is unset or blank.
+    pub fn get(&self, name: &str) -> Option<&str> {
+        self.value(name)?.as_str().map(str::trim)
+    }
+
+    /// Fills in `${NAME}`, `${env:NAME}` and `${NAME:-default}`, and names the first that is not set.
+    pub(super) fn expand(&self, text: &str) -> (String, Option<String>) {
+        let (mut expanded, mut rest, mut unset) = (String::new(), text, None);
+        while let Some((before, after)) = rest.split_once("${")
+            && let Some((inside, tail)) = after.split_once('}')
+        {
+            let reference = inside.strip_prefix("env:").unwrap_or(inside);
+            let (name, default) = reference.split_once(":-").map_or((reference, None), |(a, b)| (a, Some(b)));
+            expanded.push_str(before);
+            match self.get(name).or(default) {
+                Some(value) => expanded.push_str(value),
+                None => {
+                    unset = unset.or_else(|| is_name(name).then(|| name.into()));
+                    expanded.extend(["${", inside, "}"]);
+                }
+            }
+            rest = tail;
+        }
+        (expanded + rest, unset)
+    }
+}
+
+fn is_name(text: &str) -> bool {
+    !text.is_empty() && text.chars().all(|c| c.is_ascii_alphanumeric() || c == '_')
+}
+
+type Statement<'t> = (Range<usize>, Option<(&'t str, &'t str)>);
+
+/// Each assignment with its name and raw value, and each line that is neither that nor a comment.
+fn statements(text: &str) -> Vec<Statement<'_>> {
+    static STATEMENT: LazyLock<Option<Regex>> = LazyLock::new(|| {
+        let value = r#"'(?:\\'|[^'])*'|"(?s:\\.|[^"\\])*"|[^'" \t\r\n][^\r\n]*?|"#;
+        let assignment = format!(r"(?:export[ \t]+)?([A-Za-z0-9_.-]+)[ \t]*=[ \t]*?({value})(?:[ \t]+#[^\r\n]*|[ \t]*)");
+        Regex::new(&format!(r"(?mR)^[ \t]*(?:{assignment}|[^# \t\r\n][^\r\n]*)$")).ok()
+    });
+    let found = STATEMENT.iter().flat_map(|statement| statement.captures_iter(text));
+    found.map(|it| (it.get_match().range(), it.get(1).zip(it.get(2)).map(|(a, b)| (a.as_str(), b.as_str())))).collect()
+}
+
+fn unquote(raw: &str) -> String {
+    let Some((quote, inner)) = ['"', '\''].into_iter().find_map(|q| Some((q, raw.strip_prefix(q)?.strip_suffix(q)?))) else {
+        return raw.into();
+    };
+    let (mut text, mut rest) = (String::new(), inner.chars());
+    while let Some(c) = rest.next() {
+        match (c, if c == '\\' { rest.next() } else { None }) {
+            (_, None) => text.push(c),
+            (_, Some(escaped)) if escaped == quote || escaped == '\\' => text.push(escaped),
+            (_, Some('n')) if quote == '"' => text.push('\n'),
+            (_, Some('t')) if quote == '"' => text.push('\t'),
+            (_, Some(other)) => text.extend([c, other]),
+        }
+    }
+    text
+}
+
+/// Sets one variable and leaves the rest of the file as it is.
+pub fn set(path: &Path, name: &str, value: &str) -> io::Result<()> {
+    let _alone = files::lock_folder(path.parent().unwrap_or(Path::new(".")))?;
+    files::replace(path, &with_variable(files::read_text(path)?.unwrap_or_default(), name, value))
+}
+
+fn with_variable(mut text: String, name: &str, value: &str) -> String {
+    let is_bare = value.chars().all(|c| c.is_alphanumeric() || "-_@.:/".contains(c));
+    let line = if is_bare { format!("{name}={value}") } else { format!("{name}={}", Value::from(value)) };
+    let earlier = statements(&text).into_iter().rfind(|(_, it)| it.is_some_and(|(found, _)| found == name));
+    match earlier.map(|(range, _)| range) {
+        Some(range) => text.replace_range(range, &line),
+        None => {
+            let end = if text.contains("\r\n") { "\r\n" } else { "\n" };
+            let gap = if text.is_empty() || text.ends_with('\n') { "" } else { end };
+            text.extend([gap, &line, end]);
+        }
+    }
+    text
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn load(text: &str) -> (Env, Vec<usize>) {
+        let (mut env, mut bad_lines) = (Env::default(), Vec::new());
+        env.load(text, |line| bad_lines.push(line));
+        (env, bad_lines)
+    }
+
+    #[test]
+    fn values_mean_what_they_do_to_python_dotenv() {
+        let cases = [
+            ("A=pa$sword#1", Some("pa$sword#1")),
+            ("export A = two words # note\r", Some("two words")),
+            ("A=\"x \\\"y\\\" #z\" # note", Some("x \"y\" #z")),
+            ("A='a\\nb'", Some("a\\nb")),
+            ("A=\"first\nsecond\"", Some("first\nsecond")),
+            ("B=1\nA=${B}-${C:-2}-${D}", Some("1-2-${D}")),
+            ("A= # none yet", None),
+            ("# A=1", None),
+        ];
+        for (text, expected) in cases {
+            let (env, bad_lines) = load(&format!("{text}\n"));
+            assert_eq!((env.get("A"), bad_lines), (expected, vec![]), "{text}");
+        }
+    }
+
+    #[test]
+    fn a_bad_line_costs_only_itself() {
+        let (env, bad_lines) = load("A=\"open\nstray words\nB=2");
+        assert_eq!((env.get("B"), bad_lines), (Some("2"), vec![1, 2]));
+    }
+
+    #[test]
+    fn setting_a_variable_keeps_the_rest() {
+        assert_eq!(with_variable("# c\r\nexport A=1\r\nB=2".into(), "A", "-5"), "# c\r\nA=-5\r\nB=2");
+        assert_eq!(with_variable("B=2".into(), "A", "x y"), "B=2\nA=\"x y\"\n");
+    }
+}

@@ -1,0 +1,60 @@
+//! Reads and replaces small files that people also edit.
+
+use std::fs::{self, DirBuilder, File};
+use std::io::{self, ErrorKind, Write};
+use std::os::unix::fs::DirBuilderExt;
+use std::path::Path;
+
+use encoding_rs::UTF_8;
+
+/// `None` if there is no such file.
+pub fn read_text(path: &Path) -> io::Result<Option<String>> {
+    match fs::read(path) {
+        Err(error) if error.kind() == ErrorKind::NotFound => Ok(None),
+        read => match UTF_8.decode(&read?) {
+            (_, _, true) => Err(io::Error::new(ErrorKind::InvalidData, "not UTF-8 text; save it as UTF-8")),
+            (text, _, false) => Ok(Some(text.into())),
+        },
+    }
+}
+
+/// Readers see the old text or the new, also after a power cut. Only the owner may read the file.
+pub fn replace(path: &Path, text: &str) -> io::Result<()> {
+    // A link, such as one into a dotfiles repository, stays a link.
+    let path = fs::canonicalize(path).unwrap_or_else(|_| path.into());
+    let folder = path.parent().unwrap_or(Path::new("."));
+    let mut file = tempfile::NamedTempFile::new_in(folder)?;
+    keep_owner(file.as_file(), &path, folder);
+    file.write_all(text.as_bytes())?;
+    file.as_file().sync_all()?;
+    file.persist(&path)?;
+    File::open(folder)?.sync_all()
+}
+
+/// A file written under `sudo` must stay readable by the user that the gateway runs as.
+fn keep_owner(file: &File, replaced: &Path, folder: &Path) {
+    use std::os::unix::fs::{MetadataExt, fchown};
+    if let Ok(old) = fs::metadata(replaced).or_else(|_| fs::metadata(folder)) {
+        // Only root may give a file away, and nobody else needs to.
+        let _ = fchown(file, Some(old.uid()), Some(old.gid()));
+    }
+}
+
+pub fn create_private_folder(path: &Path) -> io::Result<()> {
+    DirBuilder::new().recursive(true).mode(0o700).create(path)
+}
+
+/// Holds off other editors of the folder's files until it is dropped.
+pub fn lock_folder(path: &Path) -> io::Result<File> {
+    let folder = File::open(path)?;
+    folder.lock()?;
+    Ok(folder)
+}
+
+/// 32 random bytes as base64url.
+pub fn fresh_secret() -> io::Result<String> {
+    use base64::Engine;
+    let mut bytes = [0; 32];
+    getrandom::fill(&mut bytes).map_err(|error| io::Error::other(error.to_string()))?;
+    Ok(base64::engine::general_purpose::URL_SAFE_NO_PAD.encode(bytes))
+}

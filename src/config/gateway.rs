@@ -1,0 +1,130 @@
+//! The settings of the gateway as a whole: its listeners, its limits and whom it tells of failures.
+
+use std::time::Duration;
+
+use hermes_actors::notices::NoticeTarget;
+
+use super::Config;
+use super::node::{Block, Node};
+use super::problems::Problems;
+use super::routes::Destinations;
+
+const DEFAULT_PORT: u16 = 8644;
+const ADMIN_PORT_OFFSET: u16 = 1000;
+const LOOPBACK_HOSTS: [&str; 5] = ["127.0.0.1", "localhost", "::1", "ip6-localhost", "ip6-loopback"];
+
+#[derive(Clone, Debug)]
+pub struct Listener {
+    pub enabled: bool,
+    /// `None` for every interface.
+    pub host: Option<String>,
+    pub port: u16,
+    pub public_url: Option<String>,
+    pub body_timeout: Duration,
+}
+
+impl Listener {
+    pub fn read(config: &Config, problems: &Problems) -> Self {
+        let block = config.platform("webhook", problems);
+        let enabled = config.variable("WEBHOOK_ENABLED", problems).or(block.get("enabled")).switch();
+        Self {
+            // A second profile's own gateway would otherwise fight the first for its port.
+            enabled: enabled.unwrap_or(config.home.profile.is_default() || block.is_set()),
+            host: block.get("host").text().map(|host| host.trim_matches(['[', ']']).into()),
+            port: config.variable("WEBHOOK_PORT", problems).or(block.get("port")).number(0..=u16::MAX).unwrap_or(DEFAULT_PORT),
+            public_url: block.get("public_url").url(),
+            body_timeout: block.get("body_timeout_seconds").seconds(0.1).unwrap_or(Duration::from_secs(10)),
+        }
+    }
+
+    pub fn is_loopback(&self) -> bool {
+        self.host.as_deref().is_some_and(|host| LOOPBACK_HOSTS.contains(&host))
+    }
+
+    /// How this machine reaches the listener.
+    pub fn local_url(&self) -> String {
+        match self.host.as_deref() {
+            None | Some("0.0.0.0" | "::") => format!("http://localhost:{}", self.port),
+            Some(host) if host.contains(':') => format!("http://[{host}]:{}", self.port),
+            Some(host) => format!("http://{host}:{}", self.port),
+        }
+    }
+
+    /// How senders reach it.
+    pub fn url(&self) -> String {
+        self.public_url.clone().unwrap_or_else(|| self.local_url())
+    }
+}
+
+#[derive(Debug)]
+pub struct AdminListener {
+    pub host: String,
+    pub port: u16,
+    /// False for the default port, which gives way if something else has it.
+    pub port_is_chosen: bool,
+}
+
+#[derive(Debug)]
+pub struct GatewaySettings {
+    pub listener: Listener,
+    pub admin: AdminListener,
+    pub max_backlog: usize,
+    pub event_retention: Option<Duration>,
+    pub max_ledger_bytes: u64,
+    pub notify_failures: Option<NoticeTarget>,
+}
+
+impl GatewaySettings {
+    pub fn read(config: &Config, destinations: &Destinations, problems: &Problems) -> Self {
+        let (listener, keys) = (Listener::read(config, problems), gateway_keys(config, problems));
+        let (admin, retention) = (config.general(problems).get("admin"), keys.get("retention"));
+        admin.expect_keys(&["host", "port"]);
+        retention.expect_keys(&["events_days", "max_ledger_mb", "mirrors_days"]);
+        let chosen_port = admin.get("port").number(0..=u16::MAX);
+        let usual_port = listener.port.checked_add(ADMIN_PORT_OFFSET).filter(|_| listener.enabled && listener.port > 0);
+        Self {
+            admin: AdminListener {
+                host: admin.get("host").text().unwrap_or_else(|| "127.0.0.1".into()),
+                port: chosen_port.or(usual_port).unwrap_or(0),
+                port_is_chosen: chosen_port.is_some(),
+            },
+            listener,
+            max_backlog: keys.get("max_backlog").number(1..=100_000_000).unwrap_or(250_000),
+            event_retention: days(&retention.get("events_days"), 30.0),
+            max_ledger_bytes: retention.get("max_ledger_mb").number(1..=1 << 30).unwrap_or(1024u64) << 20,
+            notify_failures: notice_target(&keys.get("notify_failures"), config, destinations),
+        }
+    }
+}
+
+/// Keys that people look for beside the routes, under `gateway:` or at the top, and may put in any.
+pub fn gateway_keys<'a>(config: &'a Config, problems: &'a Problems) -> Block<'a> {
+    config.platform("webhook", problems).then(config.general(problems))
+}
+
+/// 0 means for ever.
+pub fn days(node: &Node, default: f64) -> Option<Duration> {
+    let days = node.number(0.0..=36_500.0).unwrap_or(default);
+    (days > 0.0).then(|| Duration::from_secs_f64(days * 86_400.0))
+}
+
+/// Whether the default profile's gateway serves the other profiles too.
+pub fn multiplexes(config: &Config, problems: &Problems) -> bool {
+    let variable = config.variable("GATEWAY_MULTIPLEX_PROFILES", problems);
+    config.home.profile.is_default() && variable.or(config.general(problems).get("multiplex_profiles")).switch() == Some(true)
+}
+
+/// Whether a profile keeps out of the default profile's gateway.
+pub fn stands_alone(config: &Config, problems: &Problems) -> bool {
+    config.general(problems).get("standalone").switch() == Some(true)
+}
+
+/// `platform[:chat[:thread]]`.
+fn notice_target(node: &Node, config: &Config, destinations: &Destinations) -> Option<NoticeTarget> {
+    let text = node.text().filter(|text| !matches!(text.as_str(), "false" | "no" | "off"))?;
+    let mut parts = text.splitn(3, ':').map(str::trim);
+    let profile = config.home.profile.clone();
+    let platform = destinations.platform(node, parts.next()?, &profile)?;
+    let mut next = || parts.next().filter(|part| !part.is_empty()).map(String::from);
+    Some(NoticeTarget { profile, platform, chat: next(), thread: next() })
+}

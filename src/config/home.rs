@@ -1,0 +1,129 @@
+//! Where a profile keeps its files.
+
+use std::path::{Path, PathBuf};
+
+use hermes_actors::model::names::{BadProfileName, ProfileName};
+
+use super::files;
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Home {
+    /// The default profile's folder, which holds the others.
+    root: PathBuf,
+    pub profile: ProfileName,
+}
+
+#[derive(Debug, thiserror::Error)]
+pub enum HomeError {
+    #[error("there is no home folder: set HERMES_HOME")]
+    Nowhere,
+    #[error(transparent)]
+    Name(#[from] BadProfileName),
+    #[error("there is no profile '{0}'. Create it with: hermes profile create {0}")]
+    Missing(ProfileName),
+    #[error("the active profile '{0}' is gone. Choose another with: hermes -p default profile use default")]
+    ActiveIsMissing(String),
+}
+
+impl Home {
+    pub fn at(root: PathBuf) -> Self {
+        Self { root, profile: ProfileName::default() }
+    }
+
+    /// By `-p`, else by a `HERMES_HOME` inside `profiles/`, else by `hermes profile use`.
+    pub fn select(flag: Option<&str>) -> Result<Self, HomeError> {
+        let named = std::env::var_os("HERMES_HOME").filter(|path| !path.is_empty()).map(PathBuf::from);
+        let folder = match named.as_deref().unwrap_or(Path::new("~/.hermes")) {
+            path if let Ok(rest) = path.strip_prefix("~") => std::env::home_dir().ok_or(HomeError::Nowhere)?.join(rest),
+            path => std::path::absolute(path).map_err(|_| HomeError::Nowhere)?,
+        };
+        let outer = folder.parent().filter(|parent| parent.ends_with("profiles")).and_then(Path::parent);
+        let root = Self::at(outer.unwrap_or(&folder).into());
+        if let Some(name) = flag {
+            return root.find(name);
+        }
+        if let Some(name) = outer.and(folder.file_name()) {
+            return Ok(root.of(name.to_string_lossy().parse()?));
+        }
+        match files::read_text(&root.active_profile()).ok().flatten().as_deref().map(str::trim) {
+            None | Some("") => Ok(root),
+            Some(name) => root.find(name).map_err(|_| HomeError::ActiveIsMissing(name.into())),
+        }
+    }
+
+    /// Another profile under the same root, whether or not it exists.
+    pub fn of(&self, profile: ProfileName) -> Self {
+        Self { root: self.root.clone(), profile }
+    }
+
+    pub fn find(&self, name: &str) -> Result<Self, HomeError> {
+        let home = self.of(name.trim().to_lowercase().parse()?);
+        if home.profile.is_default() || home.folder().is_dir() { Ok(home) } else { Err(HomeError::Missing(home.profile)) }
+    }
+
+    pub fn default_profile(&self) -> Self {
+        self.of(ProfileName::default())
+    }
+
+    /// The profiles other than the default, by name.
+    pub fn named_profiles(&self) -> Vec<Self> {
+        let entries = std::fs::read_dir(self.root.join("profiles")).into_iter().flatten().flatten();
+        let names = entries.filter(|entry| entry.path().is_dir()).filter_map(|entry| entry.file_name().to_str()?.parse().ok());
+        let mut names: Vec<ProfileName> = names.filter(|name: &ProfileName| !name.is_default()).collect();
+        names.sort();
+        names.into_iter().map(|name| self.of(name)).collect()
+    }
+
+    pub fn is_set_up(&self) -> bool {
+        [self.config(), self.dotenv(), self.legacy_config()].iter().any(|file| file.exists())
+    }
+
+    /// What to put after `hermes` in a command that is suggested for this profile.
+    pub fn flag(&self) -> String {
+        if self.profile.is_default() { String::new() } else { format!(" -p {}", self.profile) }
+    }
+
+    pub fn folder(&self) -> PathBuf {
+        if self.profile.is_default() { self.root.clone() } else { self.root.join("profiles").join(self.profile.as_str()) }
+    }
+
+    pub fn active_profile(&self) -> PathBuf {
+        self.root.join("active_profile")
+    }
+
+    pub fn config(&self) -> PathBuf {
+        self.folder().join("config.yaml")
+    }
+
+    pub fn legacy_config(&self) -> PathBuf {
+        self.folder().join("gateway.json")
+    }
+
+    pub fn dotenv(&self) -> PathBuf {
+        self.folder().join(".env")
+    }
+
+    pub fn soul(&self) -> PathBuf {
+        self.folder().join("SOUL.md")
+    }
+
+    pub fn subscriptions(&self) -> PathBuf {
+        self.folder().join("webhook_subscriptions.json")
+    }
+
+    pub fn state_db(&self) -> PathBuf {
+        self.folder().join("state.db")
+    }
+
+    pub fn ledger_db(&self) -> PathBuf {
+        self.folder().join("ledger.db")
+    }
+
+    pub fn lock(&self) -> PathBuf {
+        self.folder().join("ledger.lock")
+    }
+
+    pub fn admin_token(&self) -> PathBuf {
+        self.folder().join("admin.token")
+    }
+}

@@ -1,0 +1,88 @@
+//! A home folder and the files in it, read into checked settings.
+//!
+//! Reading never stops at the first mistake: each one is added to `Problems`, and a default stands in.
+
+pub mod dotenv;
+pub mod files;
+pub mod gateway;
+pub mod home;
+pub mod node;
+pub mod problems;
+pub mod routes;
+pub mod subscriptions;
+mod yaml;
+
+use std::path::Path;
+
+use serde_json::Value;
+
+use self::dotenv::Env;
+use self::home::Home;
+use self::node::{Block, Node};
+use self::problems::Problems;
+
+/// One profile's settings files, parsed but not yet interpreted.
+pub struct Config {
+    pub home: Home,
+    pub env: Env,
+    yaml: Value,
+    /// `gateway.json`, from old releases of Python Hermes.
+    legacy: Value,
+}
+
+impl Config {
+    /// A file that is absent counts as empty. Only the profile that a command runs as `inherits` the
+    /// process's environment.
+    pub fn read(home: &Home, inherits: bool, problems: &Problems) -> Self {
+        Self {
+            home: home.clone(),
+            env: Env::read(&home.dotenv(), inherits, problems),
+            yaml: read_map(&home.config(), yaml::parse, problems),
+            legacy: read_map(&home.legacy_config(), parse_json, problems),
+        }
+    }
+
+    pub fn root<'a>(&'a self, problems: &'a Problems) -> Node<'a> {
+        Node::root(&self.yaml, self.home.config(), &self.env, problems)
+    }
+
+    /// Keys that may sit under `gateway:` or at the top.
+    pub fn general<'a>(&'a self, problems: &'a Problems) -> Block<'a> {
+        let root = self.root(problems);
+        let legacy = Node::root(&self.legacy, self.home.legacy_config(), &self.env, problems);
+        Block::new(root.clone(), [root.get("gateway"), root, legacy])
+    }
+
+    /// Every place in which a platform's keys may sit, the strongest first.
+    pub fn platform<'a>(&'a self, name: &str, problems: &'a Problems) -> Block<'a> {
+        let root = self.root(problems);
+        let legacy = Node::root(&self.legacy, self.home.legacy_config(), &self.env, problems);
+        let gateway = root.get("gateway");
+        let parents = [gateway.clone(), root.get("platforms"), gateway.get("platforms"), root, legacy.get("platforms")];
+        let blocks = parents.map(|parent| parent.get_in_any_case(name));
+        Block::new(blocks[1].get("extra"), blocks.into_iter().flat_map(|block| [block.get("extra"), block]))
+    }
+
+    /// The variable `name` of `.env`, read like any other setting.
+    pub fn variable<'a>(&'a self, name: &str, problems: &'a Problems) -> Node<'a> {
+        Node::variable(name, self.home.dotenv(), &self.env, problems)
+    }
+}
+
+fn parse_json(text: &str) -> Result<Value, String> {
+    if text.trim().is_empty() {
+        return Ok(Value::Null);
+    }
+    serde_json::from_str(text).map_err(|error| format!("not valid JSON: {error}"))
+}
+
+/// Null if the file is absent, blank or broken.
+fn read_map(path: &Path, parse: fn(&str) -> Result<Value, String>, problems: &Problems) -> Value {
+    let text = files::read_text(path).map_err(|error| error.to_string());
+    match text.and_then(|text| parse(&text.unwrap_or_default())) {
+        Ok(value @ (Value::Object(_) | Value::Null)) => return value,
+        Ok(_) => problems.error(path, "", "expected a map of names to settings"),
+        Err(reason) => problems.error(path, "", reason),
+    }
+    Value::Null
+}

@@ -1,0 +1,213 @@
+//! One value in a settings file, which knows where it sits and so can report what is wrong with it.
+
+use std::ops::RangeInclusive;
+use std::path::{Path, PathBuf};
+use std::rc::Rc;
+use std::time::Duration;
+
+use hermes_actors::model::secret::Secret;
+use serde_json::Value;
+
+use super::dotenv::Env;
+use super::problems::{Problems, nearest, suggestion};
+
+/// Longer than any wait that makes sense, and short enough for no sum of times to overflow.
+const MAX_SECONDS: f64 = 7.0 * 86_400.0;
+
+/// Each reading method gives `None` for a value that is absent or null, and for one that it reported.
+#[derive(Clone)]
+pub struct Node<'a> {
+    value: Option<&'a Value>,
+    file: Rc<Path>,
+    key: String,
+    env: &'a Env,
+    problems: &'a Problems,
+}
+
+impl<'a> Node<'a> {
+    pub fn root(value: &'a Value, file: PathBuf, env: &'a Env, problems: &'a Problems) -> Self {
+        Self { value: Some(value), file: file.into(), key: String::new(), env, problems }
+    }
+
+    pub(super) fn variable(name: &str, file: PathBuf, env: &'a Env, problems: &'a Problems) -> Self {
+        Self { value: env.value(name), file: file.into(), key: name.into(), env, problems }
+    }
+
+    fn child(&self, name: &str, value: Option<&'a Value>) -> Self {
+        let key = if self.key.is_empty() { name.into() } else { format!("{}.{name}", self.key) };
+        Self { value, file: self.file.clone(), key, env: self.env, problems: self.problems }
+    }
+
+    pub fn get(&self, name: &str) -> Self {
+        self.child(name, self.value.and_then(|value| value.get(name)))
+    }
+
+    pub(super) fn get_in_any_case(&self, name: &str) -> Self {
+        let mut keys = self.value.and_then(Value::as_object).into_iter().flat_map(|map| map.keys());
+        self.get(keys.find(|key| key.eq_ignore_ascii_case(name)).map_or(name, String::as_str))
+    }
+
+    /// This value if it is set, else `other`.
+    pub fn or(self, other: Self) -> Self {
+        if self.is_set() { self } else { other }
+    }
+
+    pub fn raw(&self) -> Option<&'a Value> {
+        self.value.filter(|value| !value.is_null())
+    }
+
+    pub fn is_set(&self) -> bool {
+        self.raw().is_some()
+    }
+
+    /// Whether the key is there, even with nothing after it.
+    pub fn is_written(&self) -> bool {
+        self.value.is_some()
+    }
+
+    pub fn problems(&self) -> &'a Problems {
+        self.problems
+    }
+
+    pub fn error<T>(&self, message: impl Into<String>) -> Option<T> {
+        self.problems.error(&self.file, &self.key, message);
+        None
+    }
+
+    pub fn warn(&self, message: impl Into<String>) {
+        self.problems.warn(&self.file, &self.key, message);
+    }
+
+    /// Reports a value that is set and is no map.
+    pub fn entries(&self) -> Vec<(&'a str, Self)> {
+        match self.raw() {
+            Some(Value::Object(map)) => map.iter().map(|(name, value)| (name.as_str(), self.child(name, Some(value)))).collect(),
+            Some(_) => self.error("expected a map: `name: value` lines, indented below this key").unwrap_or_default(),
+            None => Vec::new(),
+        }
+    }
+
+    /// A list's items. Anything else is a list of one.
+    pub fn items(&self) -> Vec<Self> {
+        match self.raw() {
+            Some(Value::Array(items)) => {
+                items.iter().enumerate().map(|(index, item)| self.child(&index.to_string(), Some(item))).collect()
+            }
+            Some(_) => vec![self.clone()],
+            None => Vec::new(),
+        }
+    }
+
+    /// For a map in which we know every key.
+    pub fn expect_keys(&self, known: &[&str]) {
+        for (name, node) in self.entries().iter().filter(|(name, _)| !known.contains(name)) {
+            match nearest(name, known.iter().copied()) {
+                Some(meant) => node.warn(format!("unknown key, which has no effect. Did you mean '{meant}'?")),
+                None => node.warn("unknown key, which has no effect"),
+            }
+        }
+    }
+
+    /// As written. For templates, in which `${x}` is a dollar sign before a placeholder.
+    pub fn verbatim(&self) -> Option<String> {
+        match self.raw()? {
+            Value::String(text) => Some(text.clone()),
+            Value::Object(map) if map.values().all(Value::is_null) => {
+                self.error("YAML reads a value that starts with { as a map. Put it in quotes")
+            }
+            Value::Object(_) | Value::Array(_) => self.error("expected text. If this is text, put it in quotes"),
+            scalar => Some(scalar.to_string()),
+        }
+    }
+
+    /// Trimmed, with `${NAME}` filled in. Blank counts as absent.
+    pub fn text(&self) -> Option<String> {
+        match self.env.expand(&self.verbatim()?) {
+            (_, Some(name)) => self.error(format!("${{{name}}} is not set. Add {name}=… to .env")),
+            (text, None) => Some(text.trim().to_owned()).filter(|text| !text.is_empty()),
+        }
+    }
+
+    pub fn secret(&self) -> Option<Secret> {
+        if self.raw().is_some_and(|value| value.is_boolean() || value.is_f64()) {
+            return self.error("YAML does not read this as text. Put it in quotes");
+        }
+        self.text().map(|text| Secret::new(&text))
+    }
+
+    pub fn switch(&self) -> Option<bool> {
+        match self.text()?.to_lowercase().as_str() {
+            "true" | "yes" | "on" | "1" => Some(true),
+            "false" | "no" | "off" | "0" => Some(false),
+            other => self.error(format!("expected true or false, found '{other}'")),
+        }
+    }
+
+    pub fn number<T>(&self, range: RangeInclusive<T>) -> Option<T>
+    where
+        T: std::str::FromStr + PartialOrd + std::fmt::Display,
+    {
+        let text = self.text()?;
+        let number = text.replace('_', "").trim_end_matches(".0").parse().ok().filter(|n| range.contains(n));
+        number.or_else(|| self.error(format!("expected a number from {} to {}, found '{text}'", range.start(), range.end())))
+    }
+
+    /// Fractions are allowed.
+    pub fn seconds(&self, least: f64) -> Option<Duration> {
+        self.number(least..=MAX_SECONDS).map(Duration::from_secs_f64)
+    }
+
+    /// One of `known`, in any letter case.
+    pub fn word<'k>(&self, known: &[&'k str]) -> Option<&'k str> {
+        let text = self.text()?;
+        let found = known.iter().copied().find(|word| word.eq_ignore_ascii_case(&text));
+        found.or_else(|| self.error(format!("'{text}' is not known. {}", suggestion(&text, known))))
+    }
+
+    /// A list, or one text with commas.
+    pub fn list(&self) -> Vec<String> {
+        let texts: Vec<_> = self.items().iter().filter_map(Self::text).collect();
+        let parts = texts.iter().flat_map(|text| text.split(',')).map(|part| part.trim_matches([' ', '[', ']', '"', '\'']));
+        parts.filter(|part| !part.is_empty()).map(Into::into).collect()
+    }
+
+    /// An http or https address. It is never echoed, since it may hold a password.
+    pub fn url(&self) -> Option<String> {
+        let text = self.text()?;
+        match reqwest::Url::parse(&text) {
+            Ok(url) if matches!(url.scheme(), "http" | "https") => Some(text.trim_end_matches('/').into()),
+            _ => self.error("expected an address that starts with http:// or https://"),
+        }
+    }
+}
+
+/// Several maps read as one. The first that sets a key wins.
+pub struct Block<'a> {
+    /// Where a key that is set nowhere is said to be missing.
+    usual: Node<'a>,
+    layers: Vec<Node<'a>>,
+}
+
+impl<'a> Block<'a> {
+    pub(super) fn new(usual: Node<'a>, layers: impl IntoIterator<Item = Node<'a>>) -> Self {
+        Self { usual, layers: layers.into_iter().filter(Node::is_set).collect() }
+    }
+
+    /// This block, falling back on `other`.
+    pub fn then(mut self, other: Self) -> Self {
+        self.layers.extend(other.layers);
+        self
+    }
+
+    pub fn is_set(&self) -> bool {
+        !self.layers.is_empty()
+    }
+
+    pub fn layers(&self) -> &[Node<'a>] {
+        &self.layers
+    }
+
+    pub fn get(&self, name: &str) -> Node<'a> {
+        self.layers.iter().map(|layer| layer.get(name)).find(Node::is_set).unwrap_or_else(|| self.usual.get(name))
+    }
+}
