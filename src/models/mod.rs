@@ -1,0 +1,8 @@
+//! Language models, and the settings that choose one.
+
+mod openai;
+mod providers;
+mod settings;
+
+pub use openai::{ChatCompletions, first_listed};
+pub use settings::{Endpoint, configure};

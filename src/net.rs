@@ -1,0 +1,128 @@
+//! Outgoing HTTP, as every adapter needs it.
+
+use std::cell::RefCell;
+use std::collections::HashMap;
+use std::error::Error;
+use std::time::Duration;
+
+use hermes_actors::model::text::one_line;
+use reqwest::header::RETRY_AFTER;
+use reqwest::{Client, NoProxy, Proxy, Response, Url, redirect};
+
+use crate::config::Config;
+use crate::config::node::Node;
+use crate::config::problems::Problems;
+
+const CONNECT_TIMEOUT: Duration = Duration::from_secs(8);
+/// Shorter than servers keep idle connections, so that none is closed under a request.
+const IDLE_TIMEOUT: Duration = Duration::from_secs(30);
+const MAX_REPLY_BYTES: usize = 8 << 20;
+const MAX_REASON_CHARS: usize = 300;
+
+/// How to reach one service.
+#[derive(Clone, Default, PartialEq, Eq, Hash)]
+pub struct Path {
+    /// Its address may hold a password.
+    proxy: Option<String>,
+    no_proxy: Option<String>,
+    uses_tls: bool,
+}
+
+impl Path {
+    pub fn direct(url: &str) -> Self {
+        Self { uses_tls: !url.starts_with("http://"), ..Self::default() }
+    }
+
+    /// Through `proxy` if that is set, else as the usual variables say.
+    pub fn read(url: &str, proxy: Option<Node>, config: &Config, problems: &Problems) -> Self {
+        let variable = |name: &str| config.variable(name, problems).or(config.variable(&name.to_lowercase(), problems));
+        let usual = ["HTTPS_PROXY", "HTTP_PROXY", "ALL_PROXY"].map(variable);
+        let proxy = proxy.into_iter().chain(usual).find_map(|node| match node.text()? {
+            address if Proxy::all(&address).is_ok() => Some(address),
+            _ => node.error("expected a proxy's address, such as http://host:3128 or socks5://host:1080"),
+        });
+        let uses_tls = Self::direct(url).uses_tls || proxy.as_ref().is_some_and(|proxy| proxy.starts_with("https"));
+        Self { proxy, no_proxy: variable("NO_PROXY").text(), uses_tls }
+    }
+}
+
+pub fn is_loopback(url: &str) -> bool {
+    let Ok(url) = Url::parse(url) else { return false };
+    let host = url.host_str().unwrap_or_default().trim_matches(['[', ']']);
+    host == "localhost" || host.parse::<std::net::IpAddr>().is_ok_and(|address| address.is_loopback())
+}
+
+/// One client for each path, since each holds a connection pool and the system's certificates.
+#[derive(Default)]
+pub struct Clients(RefCell<HashMap<Path, Client>>);
+
+#[derive(Debug, thiserror::Error)]
+#[error("cannot set up HTTP: {0}. If certificates are missing, install the ca-certificates package")]
+pub struct NoClient(String);
+
+impl Clients {
+    pub fn get(&self, path: &Path) -> Result<Client, NoClient> {
+        if let Some(client) = self.0.borrow().get(path) {
+            return Ok(client.clone());
+        }
+        let client = build(path).map_err(|error| NoClient(describe(error)))?;
+        self.0.borrow_mut().insert(path.clone(), client.clone());
+        Ok(client)
+    }
+}
+
+fn build(path: &Path) -> reqwest::Result<Client> {
+    // An error means that it is installed already.
+    let _ = rustls::crypto::ring::default_provider().install_default();
+    let mut client = Client::builder()
+        .user_agent(concat!("hermes/", env!("CARGO_PKG_VERSION")))
+        .redirect(redirect::Policy::none())
+        .retry(reqwest::retry::never())
+        .connect_timeout(CONNECT_TIMEOUT)
+        .pool_idle_timeout(IDLE_TIMEOUT)
+        .no_proxy();
+    if let Some(proxy) = &path.proxy {
+        client = client.proxy(Proxy::all(proxy)?.no_proxy(path.no_proxy.as_deref().and_then(NoProxy::from_string)));
+    }
+    if !path.uses_tls {
+        client = client.tls_certs_only([]);
+    }
+    client.build()
+}
+
+/// The root cause, without the URL, which may hold a token.
+pub fn describe(error: reqwest::Error) -> String {
+    if error.is_timeout() {
+        return "timed out".into();
+    }
+    let error = error.without_url();
+    let causes = std::iter::successors(Some(&error as &dyn Error), |&error| error.source());
+    one_line(&causes.last().map(ToString::to_string).unwrap_or_default(), MAX_REASON_CHARS)
+}
+
+/// A service's own words, cut to fit a log line. Mask secrets first, or the cut may leave half of one.
+pub fn quoted(words: &str) -> String {
+    one_line(words, MAX_REASON_CHARS)
+}
+
+pub async fn read_body(mut response: Response) -> Result<Vec<u8>, String> {
+    let mut body = Vec::new();
+    while let Some(chunk) = response.chunk().await.map_err(describe)? {
+        body.extend_from_slice(&chunk);
+        if body.len() > MAX_REPLY_BYTES {
+            return Err(format!("the reply is larger than {} MB", MAX_REPLY_BYTES >> 20));
+        }
+    }
+    Ok(body)
+}
+
+pub fn retry_after(response: &Response) -> Option<Duration> {
+    let text = response.headers().get(RETRY_AFTER)?.to_str().ok()?;
+    match text.trim().parse() {
+        Ok(seconds) => Duration::try_from_secs_f64(seconds).ok(),
+        Err(_) => {
+            let date = jiff::fmt::rfc2822::DateTimeParser::new().parse_timestamp(text).ok()?;
+            Some(hermes_actors::model::pacing::until(date, jiff::Timestamp::now()))
+        }
+    }
+}

@@ -1,0 +1,40 @@
+//! Chat platforms. Each is one module, and one line in `PLATFORMS`.
+
+pub mod local;
+mod log;
+mod telegram;
+
+use std::sync::Arc;
+
+use actix::Addr;
+use futures_util::future::LocalBoxFuture;
+use hermes_actors::inbox::ChatInbox;
+use hermes_actors::model::access::Access;
+use hermes_actors::model::secret::Secret;
+use hermes_actors::ports::Platform;
+
+use crate::config::Config;
+use crate::config::problems::Problems;
+use crate::net::{Clients, NoClient};
+
+/// Gives `None` if the profile does not use the platform.
+type Configure = fn(&Config, &Problems) -> Option<Setup>;
+
+pub const PLATFORMS: &[(&str, Configure)] =
+    &[(telegram::NAME, telegram::configure), (local::NAME, local::configure), (crate::config::routes::LOG, log::configure)];
+
+/// A profile's settings for one platform. Nothing has touched the network yet.
+pub struct Setup {
+    pub access: Access,
+    pub home: Option<String>,
+    /// Two profiles cannot share one.
+    pub token: Option<Secret>,
+    pub open: Box<dyn FnOnce(&Clients) -> Result<Arc<dyn Adapter>, NoClient>>,
+}
+
+pub trait Adapter: Platform {
+    /// Hands what people write to `inbox`, until the future is dropped.
+    fn listen(self: Arc<Self>, _inbox: Addr<ChatInbox>) -> LocalBoxFuture<'static, ()> {
+        Box::pin(async {})
+    }
+}

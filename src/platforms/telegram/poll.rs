@@ -1,0 +1,127 @@
+//! Long polling. Asking for the next updates confirms the last, so that happens only once they are stored.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use actix::Addr;
+use hermes_actors::inbox::{ChatInbox, ChatMoved, Receive};
+use hermes_actors::model::command::MENU;
+use hermes_actors::model::pacing::backoff;
+use serde_json::{Value, json};
+use tokio::time::{Instant, sleep, sleep_until};
+
+use super::api::Failure;
+use super::updates::{Identity, Update};
+use super::{Bot, CALL_TIMEOUT};
+
+/// Short enough to notice a dead connection soon, and for proxies that cut idle ones at a minute.
+const POLL_SECONDS: u64 = 25;
+const POLL_TIMEOUT: Duration = Duration::from_secs(POLL_SECONDS + 10);
+/// For a server that does not hold an empty poll open.
+const MIN_EMPTY_POLL: Duration = Duration::from_millis(100);
+const MAX_BACKOFF: Duration = Duration::from_secs(10);
+const MAX_STORE_BACKOFF: Duration = Duration::from_secs(2);
+/// An update that makes the inbox panic this often is skipped, or it would block all later ones.
+const MAX_PANICS: u32 = 15;
+
+pub(super) async fn run(bot: Arc<Bot>, inbox: Addr<ChatInbox>) {
+    let mut poller = Poller { bot: &bot, failures: 0, last_reason: None };
+    let me = poller.connect().await;
+    let commands = json!({"commands": MENU.map(|(command, description)| json!({"command": command, "description": description}))});
+    // The menu is a convenience, so neither its delay nor its failure matters.
+    let _ = tokio::join!(poller.receive(&me, &inbox), bot.api.call("setMyCommands", &commands, CALL_TIMEOUT));
+}
+
+struct Poller<'a> {
+    bot: &'a Bot,
+    failures: u32,
+    /// Logged once, however long it lasts.
+    last_reason: Option<String>,
+}
+
+impl Poller<'_> {
+    async fn connect(&mut self) -> Identity {
+        let me = self.insist("getMe", &json!({}), CALL_TIMEOUT).await;
+        let username = me["username"].as_str().unwrap_or_default().to_owned();
+        tracing::info!(profile = %self.bot.profile, "Telegram: connected as @{username}");
+        self.bot.is_connected.send_replace(true);
+        Identity { profile: self.bot.profile.clone(), id: me["id"].as_i64().unwrap_or_default(), username }
+    }
+
+    async fn receive(&mut self, me: &Identity, inbox: &Addr<ChatInbox>) {
+        let mut offset = None;
+        loop {
+            let mut request = json!({"timeout": POLL_SECONDS, "allowed_updates": ["message"]});
+            // Not kept past its confirmation: after a quiet week, Telegram's ids may start lower.
+            if let Some(offset) = offset.take() {
+                request["offset"] = Value::from(offset);
+            }
+            let began = Instant::now();
+            for update in self.insist("getUpdates", &request, POLL_TIMEOUT).await.as_array().into_iter().flatten() {
+                let Some(id) = update["update_id"].as_i64() else { continue };
+                if let Some(update) = me.read(id, &update["message"]) {
+                    store(inbox, update).await;
+                }
+                offset = Some(id.saturating_add(1));
+            }
+            if offset.is_none() {
+                sleep_until(began + MIN_EMPTY_POLL).await;
+            }
+        }
+    }
+
+    async fn insist(&mut self, method: &str, request: &Value, timeout: Duration) -> Value {
+        loop {
+            match self.bot.api.call(method, request, timeout).await {
+                Ok(result) => {
+                    if self.last_reason.take().is_some() {
+                        tracing::info!(profile = %self.bot.profile, "Telegram: working again");
+                    }
+                    self.failures = 0;
+                    return result;
+                }
+                Err(failure) => self.recover(failure).await,
+            }
+        }
+    }
+
+    async fn recover(&mut self, failure: Failure) {
+        let (mut advice, mut delay) = ("Trying again", Duration::ZERO);
+        match &failure {
+            Failure::Refused { code: 401 | 404, .. } => {
+                advice = "Check TELEGRAM_BOT_TOKEN in .env and restart the gateway. Alerts wait until then";
+            }
+            Failure::Refused { code: 409, reason, .. } if reason.to_lowercase().contains("webhook") => {
+                advice = "Removing the bot's webhook; its waiting messages are kept";
+                let _ = self.bot.api.call("deleteWebhook", &json!({}), CALL_TIMEOUT).await;
+            }
+            Failure::Refused { code: 409, .. } => advice = "Another program is using this bot token; stop it",
+            Failure::Unreached { retry_after: Some(asked), .. } => delay = *asked,
+            _ => {}
+        }
+        if self.last_reason.replace(failure.reason().into()).as_deref() != Some(failure.reason()) {
+            tracing::warn!(profile = %self.bot.profile, "Telegram: {}. {advice}", failure.reason());
+        }
+        self.failures = self.failures.saturating_add(1);
+        sleep(backoff(self.failures, MAX_BACKOFF, fastrand::f64()).max(delay)).await;
+    }
+}
+
+/// Waits for as long as the ledger cannot commit. Telegram keeps the update meanwhile.
+async fn store(inbox: &Addr<ChatInbox>, update: Update) {
+    let (mut failures, mut panics) = (0u32, 0);
+    while panics < MAX_PANICS {
+        let stored = match update.clone() {
+            Update::Message(message) => inbox.send(Receive(message)).await.map(|stored| stored.is_ok()),
+            Update::Upgraded { chat, to } => inbox.send(ChatMoved { chat, to }).await.map(|stored| stored.is_ok()),
+        };
+        match stored {
+            Ok(true) => return,
+            Ok(false) => {}
+            Err(_) => panics += 1,
+        }
+        failures = failures.saturating_add(1);
+        sleep(backoff(failures, MAX_STORE_BACKOFF, fastrand::f64())).await;
+    }
+    tracing::error!("Telegram: skipped a message that could not be handled. This is a bug");
+}

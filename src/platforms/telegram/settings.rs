@@ -1,0 +1,112 @@
+//! Telegram's keys and variables. A variable wins over its key.
+
+use std::sync::Arc;
+
+use hermes_actors::model::access::{Access, IdList};
+use regex::RegexBuilder;
+use tokio::sync::watch;
+
+use super::api::Api;
+use super::{Bot, NAME};
+use crate::config::Config;
+use crate::config::node::{Block, Node};
+use crate::config::problems::Problems;
+use crate::net::Path;
+use crate::platforms::Setup;
+
+const BASE_URL: &str = "https://api.telegram.org/bot";
+
+struct Keys<'a> {
+    config: &'a Config,
+    problems: &'a Problems,
+    block: Block<'a>,
+}
+
+impl<'a> Keys<'a> {
+    fn variable(&self, name: &str) -> Node<'a> {
+        self.config.variable(name, self.problems)
+    }
+
+    fn get(&self, variable: &str, key: &str) -> Node<'a> {
+        self.variable(&format!("TELEGRAM_{variable}")).or(self.block.get(key))
+    }
+
+    fn ids(&self, variable: &str, key: &str) -> Vec<String> {
+        let node = self.get(variable, key);
+        let ids = node.list();
+        for id in ids.iter().filter(|id| *id != "*" && id.parse::<i64>().is_err()) {
+            node.warn(format!("'{id}' matches nobody: Telegram's ids are numbers. Write to the bot, and its log shows yours"));
+        }
+        ids
+    }
+}
+
+pub fn configure(config: &Config, problems: &Problems) -> Option<Setup> {
+    let keys = Keys { config, problems, block: config.platform(NAME, problems) };
+    let enabled = keys.block.get("enabled");
+    if enabled.switch() == Some(false) {
+        return None;
+    }
+    let written = keys.get("BOT_TOKEN", "token");
+    let Some(token) = written.secret() else {
+        if enabled.is_set() && !written.is_set() {
+            enabled.warn("Telegram stays off until TELEGRAM_BOT_TOKEN is set in .env");
+        }
+        return None;
+    };
+    if !token.expose().chars().all(|c| c.is_ascii_alphanumeric() || ":-_".contains(c)) {
+        return written.error("this is not a bot token. @BotFather gives one that looks like 123456:ABC-DEF");
+    }
+    let base_url = match keys.block.get("base_url").url() {
+        Some(url) if url.ends_with("/bot") => url,
+        Some(server) => format!("{server}/bot"),
+        None => BASE_URL.into(),
+    };
+    let path = Path::read(&base_url, Some(keys.get("PROXY", "proxy_url")), config, problems);
+    let home = keys.block.get("home_channel");
+    let home = if home.raw().is_some_and(|value| value.is_object()) { home.get("chat_id") } else { home };
+    let profile = config.home.profile.clone();
+    let is_paced = keys.block.get("pace_sends").switch().unwrap_or(true);
+    let previews_links = keys.block.get("disable_link_previews").switch() != Some(true);
+    Some(Setup {
+        access: access(&keys),
+        home: keys.variable("TELEGRAM_HOME_CHANNEL").or(home).text(),
+        token: Some(token.clone()),
+        open: Box::new(move |clients| {
+            let api = Api { client: clients.get(&path)?, base_url, token };
+            Ok(Arc::new(Bot { profile, api, is_paced, previews_links, is_connected: watch::Sender::new(false) }))
+        }),
+    })
+}
+
+fn access(keys: &Keys) -> Access {
+    let mut users = keys.ids("ALLOWED_USERS", "allow_from");
+    users.extend(keys.variable("GATEWAY_ALLOWED_USERS").list());
+    let (mut open_groups, group_users): (Vec<_>, Vec<_>) =
+        keys.ids("GROUP_ALLOWED_USERS", "group_allow_from").into_iter().partition(|id| id.starts_with('-'));
+    open_groups.extend(keys.ids("GROUP_ALLOWED_CHATS", "group_allowed_chats"));
+    let is_on = |name| keys.variable(name).switch() == Some(true);
+    let has_no_list = users.is_empty() && group_users.is_empty() && open_groups.is_empty();
+    if is_on("TELEGRAM_ALLOW_ALL_USERS") || (has_no_list && is_on("GATEWAY_ALLOW_ALL_USERS")) {
+        users.push("*".into());
+    } else if has_no_list {
+        keys.variable("TELEGRAM_ALLOWED_USERS")
+            .warn("not set, so the bot delivers but answers nobody. Write to the bot, and its log shows your id");
+    }
+    let at_top = keys.config.root(keys.problems).get("require_mention");
+    let pattern = |node: &Node| {
+        let built = RegexBuilder::new(&node.verbatim()?).case_insensitive(true).build();
+        built.map_or_else(|error| node.error(format!("not a regular expression: {error}")), Some)
+    };
+    Access {
+        users: IdList(users),
+        group_users: IdList(group_users),
+        open_groups: IdList(open_groups),
+        only_groups: IdList(keys.ids("ALLOWED_CHATS", "allowed_chats")),
+        only_threads: IdList(keys.ids("ALLOWED_TOPICS", "allowed_topics")),
+        ignored_threads: IdList(keys.ids("IGNORED_THREADS", "ignored_threads")),
+        require_mention: keys.get("REQUIRE_MENTION", "require_mention").or(at_top).switch().unwrap_or(false),
+        mention_patterns: keys.get("MENTION_PATTERNS", "mention_patterns").items().iter().filter_map(pattern).collect(),
+        free_groups: IdList(keys.ids("FREE_RESPONSE_CHATS", "free_response_chats")),
+    }
+}
