@@ -76,6 +76,7 @@ impl Format {
             return Ok(None);
         }
         let db = Connection::open_with_flags(path, OpenFlags::SQLITE_OPEN_READ_ONLY)?;
+        db.busy_timeout(BUSY_TIMEOUT)?;
         Ok((self.known_version(&db)? > 0).then_some(db))
     }
 

@@ -4,6 +4,8 @@ use std::borrow::Cow;
 use std::fmt;
 use std::sync::Arc;
 
+use subtle::ConstantTimeEq;
+
 /// Shorter secrets, such as `test`, also occur in innocent text that must not be rewritten.
 const DISTINCTIVE_LENGTH: usize = 12;
 const MASK: &str = "[secret]";
@@ -19,6 +21,11 @@ impl Secret {
 
     pub fn expose(&self) -> &str {
         &self.0
+    }
+
+    /// Compares in a time that does not depend on where the two differ.
+    pub fn matches(&self, given: &[u8]) -> bool {
+        self.0.as_bytes().ct_eq(given).into()
     }
 
     /// For an error from the service that this secret was sent to, which may echo it.

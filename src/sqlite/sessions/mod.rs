@@ -33,8 +33,12 @@ pub struct SqliteSessions {
 }
 
 impl SqliteSessions {
-    pub fn new(path: PathBuf) -> Self {
-        Self { path, db: None, is_replacing: false }
+    /// Fails only for a file from a newer release, which waiting would not cure.
+    pub fn new(path: PathBuf) -> Result<Self, DbError> {
+        match FORMAT.open_to_read(&path) {
+            Err(newer @ DbError::Newer { .. }) => Err(newer),
+            _ => Ok(Self { path, db: None, is_replacing: false }),
+        }
     }
 
     fn read<T>(&mut self, work: impl Fn(&Connection) -> rusqlite::Result<T>) -> StoreResult<T> {

@@ -1,0 +1,61 @@
+//! The two ends of a local chat.
+
+use std::time::Duration;
+
+use actix_web::{Error, HttpResponse, web};
+use hermes_actors::inbox::Receive;
+use serde::{Deserialize, Serialize};
+use serde_json::json;
+use tokio::time::{Instant, sleep, timeout_at};
+
+use super::{Api, unavailable};
+use crate::platforms::local;
+use crate::sqlite::ledger::reports::FeedItem;
+
+pub const FEED_WAIT: Duration = Duration::from_secs(10);
+const FEED_PAGE: usize = 100;
+/// Every send to any chat wakes the feed, and a storm must not keep it busy.
+const FEED_PAUSE: Duration = Duration::from_millis(20);
+
+#[derive(Deserialize)]
+pub(super) struct Said {
+    chat: String,
+    text: String,
+}
+
+pub(super) async fn say(api: web::Data<Api>, profile: web::Path<String>, said: web::Json<Said>) -> Result<HttpResponse, Error> {
+    let Said { chat, text } = said.into_inner();
+    let message = local::incoming(local::place(&api.served(&profile)?, &chat), text);
+    let event = api.pipeline.inbox.send(Receive(message)).await.map_err(unavailable)?.map_err(unavailable)?;
+    Ok(HttpResponse::Ok().json(json!({"event": event})))
+}
+
+#[derive(Deserialize)]
+pub(super) struct FeedQuery {
+    chat: String,
+    /// With it, the answer waits for something newer. Without, it holds the latest messages.
+    after: Option<i64>,
+}
+
+#[derive(Serialize, Deserialize)]
+pub struct Feed {
+    pub items: Vec<FeedItem>,
+    /// The `after` of the next request.
+    pub cursor: i64,
+}
+
+pub(super) async fn feed(api: web::Data<Api>, profile: web::Path<String>, query: web::Query<FeedQuery>) -> Result<HttpResponse, Error> {
+    let chat = local::place(&api.served(&profile)?, &query.chat).chat;
+    let (mut settlements, reader, deadline) = (api.pipeline.settlements(), api.reader()?, Instant::now() + FEED_WAIT);
+    let mut after = query.after;
+    loop {
+        let newest = reader.last_receipt().map_err(unavailable)?;
+        let items = reader.feed(&chat, after, FEED_PAGE).map_err(unavailable)?;
+        let cursor = items.last().map_or(newest, |item| item.id);
+        if !items.is_empty() || after.is_none() || timeout_at(deadline, settlements.changed()).await.is_err() {
+            return Ok(HttpResponse::Ok().json(Feed { items, cursor }));
+        }
+        after = Some(cursor);
+        sleep(FEED_PAUSE).await;
+    }
+}

@@ -1,0 +1,83 @@
+//! The calling side of the API.
+
+use std::time::Duration;
+
+use hermes_actors::model::names::{EventId, ProfileName};
+use hermes_actors::model::secret::Secret;
+use reqwest::RequestBuilder;
+use serde::de::DeserializeOwned;
+use serde_json::{Value, json};
+
+use super::chat::{FEED_WAIT, Feed};
+use super::token;
+use crate::config::home::Home;
+use crate::net::{self, Clients, Path};
+
+const TIMEOUT: Duration = Duration::from_secs(30);
+
+pub struct Client {
+    http: reqwest::Client,
+    url: String,
+    token: Secret,
+}
+
+#[derive(Debug, thiserror::Error)]
+pub enum ApiError {
+    #[error("cannot reach the gateway: {0}")]
+    Unreachable(String),
+    #[error("{0}")]
+    Refused(String),
+}
+
+impl Client {
+    /// `home` is that of the gateway, which listens at `url`.
+    pub fn new(home: &Home, url: &str) -> Result<Self, ApiError> {
+        let no_token = |why: String| ApiError::Unreachable(format!("{}: {why}", home.admin_token().display()));
+        let token = token::read(home).map_err(|error| no_token(error.to_string()))?;
+        Ok(Self {
+            http: Clients::default().get(&Path::direct(url)).map_err(|error| ApiError::Unreachable(error.to_string()))?,
+            url: format!("{url}/api"),
+            token: token.ok_or_else(|| no_token("it is gone; restart the gateway".into()))?,
+        })
+    }
+
+    /// Returns the event that will be answered, if any will.
+    pub async fn say(&self, profile: &ProfileName, chat: &str, text: &str) -> Result<Option<String>, ApiError> {
+        let reply = self.post(&format!("profiles/{profile}/chat"), json!({"chat": chat, "text": text})).await?;
+        Ok(reply["event"].as_str().map(Into::into))
+    }
+
+    pub async fn feed(&self, profile: &ProfileName, chat: &str, after: Option<i64>) -> Result<Feed, ApiError> {
+        let request = self.http.get(format!("{}/profiles/{profile}/chat", self.url)).query(&[("chat", chat)]);
+        self.call(request.query(&[("after", after)]).timeout(TIMEOUT + FEED_WAIT)).await
+    }
+
+    /// Returns where it is being sent, or `None` if it waits for the model.
+    pub async fn replay(&self, event: EventId, rerun: bool) -> Result<Option<String>, ApiError> {
+        Ok(self.post(&format!("deliveries/{event}/replay"), json!({"rerun": rerun})).await?["target"].as_str().map(Into::into))
+    }
+
+    pub async fn drop_event(&self, event: EventId) -> Result<(), ApiError> {
+        self.post(&format!("deliveries/{event}/drop"), json!({})).await.map(drop)
+    }
+
+    pub async fn delete_sessions(&self, profile: &ProfileName, ids: &[&str]) -> Result<u64, ApiError> {
+        let reply = self.post(&format!("profiles/{profile}/sessions/delete"), json!({"ids": ids})).await?;
+        Ok(reply["deleted"].as_u64().unwrap_or(0))
+    }
+
+    async fn post(&self, path: &str, body: Value) -> Result<Value, ApiError> {
+        self.call(self.http.post(format!("{}/{path}", self.url)).json(&body).timeout(TIMEOUT)).await
+    }
+
+    async fn call<T: DeserializeOwned>(&self, request: RequestBuilder) -> Result<T, ApiError> {
+        let unreachable = |error| ApiError::Unreachable(net::describe(error));
+        let response = request.bearer_auth(self.token.expose()).send().await.map_err(unreachable)?;
+        let status = response.status();
+        if status.is_success() {
+            return response.json().await.map_err(unreachable);
+        }
+        let reply: Value = response.json().await.unwrap_or_default();
+        Err(ApiError::Refused(reply["error"].as_str().map_or_else(|| format!("the gateway answered {status}"), Into::into)))
+    }
+}

@@ -1,0 +1,53 @@
+//! Calls that change what is stored.
+
+use actix_web::http::StatusCode;
+use actix_web::{Error, HttpResponse, web};
+use hermes_actors::model::names::EventId;
+use hermes_actors::renderer::{Replay, ReplayError, Replayed};
+use hermes_actors::runner::Abandon;
+use hermes_actors::session_store::DeleteSessions;
+use serde::Deserialize;
+use serde_json::json;
+
+use super::{Api, failure, unavailable};
+
+fn event(id: &str) -> Result<EventId, Error> {
+    EventId::parse(id).ok_or_else(|| failure(StatusCode::NOT_FOUND, "an event's id looks like ev_12"))
+}
+
+#[derive(Deserialize)]
+pub(super) struct How {
+    #[serde(default)]
+    rerun: bool,
+}
+
+pub(super) async fn replay(api: web::Data<Api>, id: web::Path<String>, how: web::Json<How>) -> Result<HttpResponse, Error> {
+    // Mending a route and then replaying is the usual way to revive a dead letter.
+    (api.refresh_routes)();
+    match api.pipeline.renderer.send(Replay { event: event(&id)?, rerun: how.rerun }).await.map_err(unavailable)? {
+        Ok(Replayed::Sending(place)) => Ok(HttpResponse::Ok().json(json!({"state": "sending", "target": place.to_string()}))),
+        Ok(Replayed::Running) => Ok(HttpResponse::Ok().json(json!({"state": "waiting"}))),
+        Err(error @ ReplayError::Unknown) => Err(failure(StatusCode::NOT_FOUND, error)),
+        Err(error @ ReplayError::Storage(_)) => Err(unavailable(error)),
+        Err(error) => Err(failure(StatusCode::CONFLICT, error)),
+    }
+}
+
+pub(super) async fn drop_event(api: web::Data<Api>, id: web::Path<String>) -> Result<HttpResponse, Error> {
+    let abandon = Abandon { event: event(&id)?, reason: "given up by the operator" };
+    match api.pipeline.runner.send(abandon).await.map_err(unavailable)?.map_err(unavailable)? {
+        true => Ok(HttpResponse::Ok().json(json!({"state": "dropped"}))),
+        false => Err(failure(StatusCode::CONFLICT, "it has already ended")),
+    }
+}
+
+#[derive(Deserialize)]
+pub(super) struct Sessions {
+    ids: Vec<String>,
+}
+
+pub(super) async fn delete_sessions(api: web::Data<Api>, profile: web::Path<String>, sessions: web::Json<Sessions>) -> Result<HttpResponse, Error> {
+    let store = api.pipeline.sessions(&api.served(&profile)?).ok_or_else(|| unavailable("the profile has no session store"))?;
+    let deleted = store.send(DeleteSessions(sessions.into_inner().ids)).await.map_err(unavailable)?.map_err(unavailable)?;
+    Ok(HttpResponse::Ok().json(json!({"deleted": deleted})))
+}

@@ -1,0 +1,104 @@
+//! One gateway for each home. The kernel frees the lock when its holder dies, however that happens, and
+//! the locked file tells commands where the gateway listens.
+
+use std::fs::{File, OpenOptions, TryLockError};
+use std::io;
+use std::net::{Ipv4Addr, SocketAddr};
+use std::os::unix::fs::{FileExt, OpenOptionsExt};
+use std::thread::sleep;
+use std::time::Duration;
+
+use hermes_actors::model::names::ProfileName;
+use serde::{Deserialize, Serialize};
+
+use crate::config::gateway::Listener;
+use crate::config::home::Home;
+
+/// Commands hold the lock for an instant to see whether it is free, and a gateway needs one to fill the file.
+const TRIES: u32 = 30;
+const PAUSE: Duration = Duration::from_millis(10);
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Running {
+    pub pid: u32,
+    /// The profile that it was started as, whose folder holds the ledger.
+    pub profile: ProfileName,
+    pub served: Vec<ProfileName>,
+    /// `None` if webhooks are off.
+    pub webhook_port: Option<u16>,
+    pub webhook_host: Option<String>,
+    pub admin_url: String,
+}
+
+#[derive(Debug, thiserror::Error)]
+pub enum LockError {
+    #[error("another gateway{} is already running on {folder}. Stop it first, or use --replace", named(.holder))]
+    Held { folder: String, holder: Option<Running> },
+    #[error("cannot lock {0}: {1}")]
+    Io(String, io::Error),
+}
+
+fn named(holder: &Option<Running>) -> String {
+    holder.as_ref().map(|holder| format!(" (pid {})", holder.pid)).unwrap_or_default()
+}
+
+pub struct Lock(File);
+
+impl Lock {
+    pub fn take(home: &Home) -> Result<Self, LockError> {
+        let failed = |error| LockError::Io(home.lock().display().to_string(), error);
+        let file = OpenOptions::new().write(true).create(true).truncate(false).mode(0o600).open(home.lock()).map_err(failed)?;
+        for _ in 0..TRIES {
+            match file.try_lock() {
+                // Blanked rather than emptied, so that a full disk still has room for the new text.
+                Ok(()) => return Ok(Self(file)).inspect(|lock| lock.write("")),
+                Err(TryLockError::WouldBlock) => sleep(PAUSE),
+                Err(TryLockError::Error(error)) => return Err(failed(error)),
+            }
+        }
+        Err(LockError::Held { folder: home.folder().display().to_string(), holder: Running::on(home) })
+    }
+
+    pub fn publish(&self, running: &Running) {
+        self.write(&serde_json::to_string(running).unwrap_or_default());
+    }
+
+    fn write(&self, text: &str) {
+        let length = self.0.metadata().map_or(0, |file| file.len() as usize);
+        let padding = " ".repeat(length.saturating_sub(text.len()));
+        if let Err(error) = self.0.write_all_at([text, &padding].concat().as_bytes(), 0) {
+            tracing::warn!("Cannot write ledger.lock ({error}), so commands will not find this gateway");
+        }
+    }
+}
+
+impl Running {
+    pub(super) fn new(home: &Home, listener: &Listener, mut admin: SocketAddr, served: Vec<ProfileName>) -> Self {
+        if admin.ip().is_unspecified() {
+            admin.set_ip(Ipv4Addr::LOCALHOST.into());
+        }
+        Self {
+            pid: std::process::id(),
+            profile: home.profile.clone(),
+            served,
+            webhook_port: listener.enabled.then_some(listener.port),
+            webhook_host: listener.host.clone(),
+            admin_url: format!("http://{admin}"),
+        }
+    }
+
+    /// The gateway that serves this profile now.
+    pub fn on(home: &Home) -> Option<Self> {
+        let file = File::open(home.lock()).ok()?;
+        for _ in 0..TRIES {
+            if !matches!(file.try_lock_shared(), Err(TryLockError::WouldBlock)) {
+                break;
+            }
+            match std::fs::read(home.lock()).ok().and_then(|text| serde_json::from_slice(&text).ok()) {
+                Some(running) => return Some(running),
+                None => sleep(PAUSE),
+            }
+        }
+        None
+    }
+}

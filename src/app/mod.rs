@@ -1,0 +1,178 @@
+//! The only wiring: settings in, a running gateway out.
+
+pub mod lock;
+pub mod plan;
+pub mod profile;
+pub mod routes;
+
+use std::io::{self, ErrorKind};
+use std::net::{Ipv4Addr, Ipv6Addr, SocketAddr, TcpListener, ToSocketAddrs};
+use std::sync::Arc;
+use std::time::Duration;
+
+use actix_web::dev::ServerHandle;
+use hermes_actors::pipeline::{Parts, Pipeline};
+use hermes_actors::ports::{Clock, SessionStorage};
+use jiff::Timestamp;
+use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
+use tokio::task::JoinHandle;
+use tokio::time::timeout;
+
+use self::lock::{Lock, LockError, Running};
+use self::plan::Plan;
+use self::routes::RouteSource;
+use crate::config::gateway::{AdminListener, GatewaySettings, Listener};
+use crate::net::{Clients, NoClient};
+use crate::sqlite::DbError;
+use crate::sqlite::ledger::{LedgerLimits, SqliteLedger};
+use crate::sqlite::sessions::SqliteSessions;
+use crate::{admin, http};
+
+/// For requests that are being answered when a shutdown begins.
+const GRACE_FOR_REQUESTS: Duration = Duration::from_secs(3);
+const MAX_CONNECTIONS: u64 = 16_384;
+
+#[derive(Debug, thiserror::Error)]
+pub enum StartError {
+    #[error(transparent)]
+    Lock(#[from] LockError),
+    #[error("cannot listen on {address}: {error}. Stop what is using it, or change {key} in config.yaml")]
+    Listen { address: String, key: &'static str, error: io::Error },
+    #[error("cannot open {path}: {error}{}", if .error.is_corruption() { DAMAGED_LEDGER } else { "" })]
+    Ledger { path: String, error: DbError },
+    #[error("cannot open {path}: {error}")]
+    Sessions { path: String, error: DbError },
+    #[error("cannot set up admin.token: {0}")]
+    Token(io::Error),
+    #[error(transparent)]
+    Client(#[from] NoClient),
+    #[error(transparent)]
+    Io(#[from] io::Error),
+}
+
+const DAMAGED_LEDGER: &str = ". Restore it from a backup, or move ledger.db* aside to start with an empty one";
+
+struct SystemClock;
+
+impl Clock for SystemClock {
+    fn now(&self) -> Timestamp {
+        Timestamp::now()
+    }
+}
+
+pub struct Gateway {
+    pub pipeline: Arc<Pipeline>,
+    pub running: Running,
+    pub routes: Arc<RouteSource>,
+    public: Option<ServerHandle>,
+    listeners: Vec<JoinHandle<()>>,
+    _locks: Vec<Lock>,
+}
+
+impl Gateway {
+    /// Must be called on an actix system's thread. Nothing is sent or received unless all of it succeeds.
+    pub fn start(plan: Plan) -> Result<Self, StartError> {
+        let Plan { home, mut settings, profiles, destinations, routes } = plan;
+        let locks = profiles.iter().map(|profile| Lock::take(&profile.home)).collect::<Result<Vec<_>, _>>()?;
+        let max_connections = raise_file_limit();
+        let public = bind_public(&mut settings.listener)?;
+        let admin = bind_admin(&settings.admin)?;
+        let token = admin::token::ensure(&home).map_err(StartError::Token)?;
+        let ledger = SqliteLedger::open(&home.ledger_db(), limits(&settings))
+            .map_err(|error| StartError::Ledger { path: home.ledger_db().display().to_string(), error })?;
+
+        let (clients, mut adapters, mut parts) = (Clients::default(), Vec::new(), Vec::new());
+        for profile in profiles {
+            let path = profile.home.state_db();
+            let sessions = SqliteSessions::new(path.clone())
+                .map_err(|error| StartError::Sessions { path: path.display().to_string(), error })?;
+            parts.push((profile.open(&clients, &mut adapters)?, Box::new(sessions) as Box<dyn SessionStorage>));
+        }
+        let running = Running::new(&home, &settings.listener, admin.local_addr()?, destinations.served.keys().cloned().collect());
+        locks.iter().for_each(|lock| lock.publish(&running));
+        public.iter().flat_map(TcpListener::local_addr).for_each(|at| tracing::info!("Listening for webhooks on http://{at}"));
+        tracing::info!("Admin listener on {}", running.admin_url);
+
+        let notify_failures = settings.notify_failures;
+        let pipeline = Pipeline::start(Parts { ledger: Box::new(ledger), clock: Arc::new(SystemClock), profiles: parts, notify_failures });
+        let http = http::Settings { body_timeout: settings.listener.body_timeout, max_connections };
+        let routes = Arc::new(RouteSource::start(home.clone(), settings.listener, destinations, routes, pipeline.ingress.clone()));
+        let refresher = || {
+            let routes = routes.clone();
+            move || routes.refresh()
+        };
+        let public = match public.is_empty() {
+            true => None,
+            false => Some(http::serve(public, &http, pipeline.ingress.clone(), refresher())?),
+        };
+        let public = public.map(|server| (server.handle(), actix::spawn(server)).0);
+        let api = admin::Api { pipeline: pipeline.clone(), token, ledger: home.ledger_db(), refresh_routes: Box::new(refresher()) };
+        actix::spawn(admin::serve(admin, api)?);
+        let listeners = adapters.into_iter().map(|adapter| actix::spawn(adapter.listen(pipeline.inbox.clone()))).collect();
+        Ok(Self { pipeline, running, routes, public, listeners, _locks: locks })
+    }
+
+    /// Stops intake, then finishes what is in flight.
+    pub async fn stop(self) {
+        self.listeners.iter().for_each(JoinHandle::abort);
+        let requests = async {
+            if let Some(server) = &self.public {
+                let _ = timeout(GRACE_FOR_REQUESTS, server.stop(true)).await;
+            }
+        };
+        tokio::join!(requests, self.pipeline.shut_down());
+    }
+}
+
+fn limits(settings: &GatewaySettings) -> LedgerLimits {
+    LedgerLimits { max_backlog: settings.max_backlog, max_age: settings.event_retention, max_bytes: settings.max_ledger_bytes }
+}
+
+/// Returns how many connections senders may hold, which leaves descriptors for databases and chats.
+fn raise_file_limit() -> usize {
+    let Rlimit { maximum, .. } = getrlimit(Resource::Nofile);
+    let wanted = maximum.unwrap_or(u64::MAX).min(4 * MAX_CONNECTIONS);
+    // If it is refused, the lower limit is read back below.
+    let _ = setrlimit(Resource::Nofile, Rlimit { current: Some(wanted), maximum });
+    let limit = getrlimit(Resource::Nofile).current.unwrap_or(wanted);
+    (limit - limit / 4).min(MAX_CONNECTIONS) as usize
+}
+
+/// Port 0 in `listener` becomes the port that the system chose.
+fn bind_public(listener: &mut Listener) -> Result<Vec<TcpListener>, StartError> {
+    if !listener.enabled {
+        tracing::info!("Webhooks are off: platforms.webhook.enabled is not true");
+        return Ok(Vec::new());
+    }
+    let address = format!("{}:{}", listener.host.as_deref().unwrap_or("*"), listener.port);
+    let failed = |error| StartError::Listen { address: address.clone(), key: "platforms.webhook.extra.port or host", error };
+    let addresses: Vec<SocketAddr> = match &listener.host {
+        Some(host) => (host.as_str(), listener.port).to_socket_addrs().map_err(failed)?.collect(),
+        None => vec![(Ipv4Addr::UNSPECIFIED, listener.port).into(), (Ipv6Addr::UNSPECIFIED, listener.port).into()],
+    };
+    let (mut bound, mut last_error) = (Vec::new(), io::Error::from(ErrorKind::AddrNotAvailable));
+    for mut address in addresses {
+        address.set_port(listener.port);
+        match http::bind(address) {
+            Ok(socket) => {
+                listener.port = socket.local_addr()?.port();
+                bound.push(socket);
+            }
+            Err(error) if error.kind() == ErrorKind::AddrInUse && bound.is_empty() => return Err(failed(error)),
+            // Many machines have no IPv6.
+            Err(error) => last_error = error,
+        }
+    }
+    if bound.is_empty() { Err(failed(last_error)) } else { Ok(bound) }
+}
+
+fn bind_admin(AdminListener { host, port, port_is_chosen }: &AdminListener) -> Result<TcpListener, StartError> {
+    match TcpListener::bind((host.as_str(), *port)) {
+        Err(error) if error.kind() == ErrorKind::AddrInUse && !port_is_chosen => {
+            tracing::warn!("Port {port} is taken, so the admin listener uses another. Set admin.port to fix one");
+            TcpListener::bind((host.as_str(), 0))
+        }
+        bound => bound,
+    }
+    .map_err(|error| StartError::Listen { address: format!("{host}:{port}"), key: "admin.port or admin.host", error })
+}

@@ -1,0 +1,84 @@
+//! Everything that a gateway is going to do, read and checked before it does any of it.
+
+use super::lock::Running;
+use super::profile::ProfilePlan;
+use super::routes::RouteFiles;
+use crate::config::Config;
+use crate::config::gateway::{GatewaySettings, multiplexes, stands_alone};
+use crate::config::home::Home;
+use crate::config::problems::{Problems, Severity};
+use crate::config::routes::Destinations;
+use crate::platforms::PLATFORMS;
+
+pub struct Plan {
+    pub home: Home,
+    pub settings: GatewaySettings,
+    /// Its own first.
+    pub profiles: Vec<ProfilePlan>,
+    pub destinations: Destinations,
+    pub routes: RouteFiles,
+}
+
+impl Plan {
+    /// Fit to start only if `problems` holds no error afterwards.
+    pub fn read(home: &Home, problems: &Problems) -> Self {
+        let stamp = RouteFiles::stamp(home);
+        let config = Config::read(home, true, problems);
+        let mut profiles = vec![ProfilePlan::read(&config, problems)];
+        let others = if multiplexes(&config, problems) { home.named_profiles() } else { Vec::new() };
+        for other in others {
+            let other = Config::read(&other, false, problems);
+            if !stands_alone(&other, problems) {
+                let mut profile = ProfilePlan::read(&other, problems);
+                park_shared_bots(&mut profile, &profiles, problems);
+                warn_of_unread_routes(&other, problems);
+                profiles.push(profile);
+            }
+        }
+        let destinations = Destinations {
+            known: PLATFORMS.iter().map(|(name, _)| *name).collect(),
+            served: profiles.iter().map(|it| (it.home.profile.clone(), it.platforms.keys().copied().collect())).collect(),
+        };
+        let settings = GatewaySettings::read(&config, &destinations, problems);
+        let routes = RouteFiles::read(stamp, &config, &settings.listener, &destinations, problems);
+        Self { home: home.clone(), settings, profiles, destinations, routes }
+    }
+}
+
+/// Two pollers on one bot would take each other's messages.
+fn park_shared_bots(profile: &mut ProfilePlan, earlier: &[ProfilePlan], problems: &Problems) {
+    profile.platforms.retain(|name, setup| {
+        let has_same_token = |other: &&ProfilePlan| other.platforms.get(name).is_some_and(|it| it.token == setup.token);
+        let Some(owner) = earlier.iter().find(has_same_token).filter(|_| setup.token.is_some()) else { return true };
+        let message = format!("profile '{}' uses the same {name} bot, so it is off here. Give this profile its own", owner.home.profile);
+        problems.warn(&profile.home.dotenv(), "", message);
+        false
+    });
+}
+
+fn warn_of_unread_routes(config: &Config, problems: &Problems) {
+    let advice = format!("the shared gateway does not read these routes. Move them to the default profile, with profile: {}", config.home.profile);
+    let routes = config.platform("webhook", problems).get("routes");
+    if !routes.entries().is_empty() {
+        routes.warn(&advice);
+    }
+    if crate::config::subscriptions::read(&config.home, &Problems::default()).as_object().is_some_and(|it| !it.is_empty()) {
+        problems.warn(&config.home.subscriptions(), "", advice);
+    }
+}
+
+/// The home of the gateway that serves this profile, or would by the settings. It holds the profile's routes
+/// and its ledger.
+pub fn gateway_home(home: &Home) -> Home {
+    if let Some(running) = Running::on(home) {
+        return home.of(running.profile);
+    }
+    let (root, unheard) = (home.default_profile(), Problems::default());
+    let is_shared = multiplexes(&Config::read(&root, true, &unheard), &unheard)
+        && !stands_alone(&Config::read(home, false, &unheard), &unheard);
+    if is_shared { root } else { home.clone() }
+}
+
+pub fn log_warnings(problems: &Problems) {
+    problems.of(Severity::Warning).iter().for_each(|warning| tracing::warn!("{warning}"));
+}

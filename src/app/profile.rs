@@ -1,0 +1,111 @@
+//! One profile's settings, and the adapters made from them.
+
+use std::collections::BTreeMap;
+use std::io;
+use std::sync::Arc;
+use std::time::Duration;
+
+use hermes_actors::ports::{Model, ProfileFiles};
+use hermes_actors::profile::{Channel, Profile, Sharing};
+use jiff::tz::TimeZone;
+
+use crate::config::gateway::{days, gateway_keys};
+use crate::config::home::Home;
+use crate::config::problems::Problems;
+use crate::config::routes::DEFAULT_MODEL_DEADLINE;
+use crate::config::{Config, dotenv, files};
+use crate::models::{self, ChatCompletions, Endpoint};
+use crate::net::{Clients, NoClient};
+use crate::platforms::{Adapter, PLATFORMS, Setup};
+
+pub struct ProfilePlan {
+    pub home: Home,
+    pub platforms: BTreeMap<&'static str, Setup>,
+    pub model: Result<Endpoint, String>,
+    model_deadline: Duration,
+    run_slots: usize,
+    zone: TimeZone,
+    sharing: Sharing,
+    mirror_retention: Option<Duration>,
+    instructions: Option<String>,
+}
+
+impl ProfilePlan {
+    pub fn read(config: &Config, problems: &Problems) -> Self {
+        let keys = gateway_keys(config, problems);
+        let zone = config.variable("HERMES_TIMEZONE", problems).or(keys.get("timezone"));
+        let named_zone = zone.text().and_then(|name| {
+            TimeZone::get(&name).inspect_err(|_| zone.warn(format!("'{name}' is not a zone such as Europe/Berlin; the system's is used"))).ok()
+        });
+        let instructions = config.variable("HERMES_EPHEMERAL_SYSTEM_PROMPT", problems).or(keys.get("agent").get("system_prompt"));
+        Self {
+            home: config.home.clone(),
+            platforms: PLATFORMS.iter().filter_map(|(name, configure)| Some((*name, configure(config, problems)?))).collect(),
+            model: models::configure(config, problems),
+            model_deadline: keys.get("model_deadline_seconds").seconds(0.1).unwrap_or(DEFAULT_MODEL_DEADLINE),
+            run_slots: keys.get("max_concurrent_runs").number(1..=1024).unwrap_or(8),
+            zone: named_zone.unwrap_or_else(TimeZone::system),
+            sharing: Sharing {
+                per_user_in_groups: keys.get("group_sessions_per_user").switch().unwrap_or(true),
+                per_user_in_threads: keys.get("thread_sessions_per_user").switch().unwrap_or(false),
+            },
+            mirror_retention: days(&keys.get("retention").get("mirrors_days"), 90.0),
+            instructions: instructions.verbatim(),
+        }
+    }
+
+    /// Adds its adapters to `adapters`, for the caller to set listening.
+    pub(super) fn open(self, clients: &Clients, adapters: &mut Vec<Arc<dyn Adapter>>) -> Result<Profile, NoClient> {
+        let profile = self.home.profile.clone();
+        let (mut channels, mut secrets) = (BTreeMap::new(), Vec::new());
+        for (name, Setup { access, home, token, open }) in self.platforms {
+            if token.is_some() {
+                tracing::info!(%profile, "Bot: {name}, home channel {}", home.as_deref().unwrap_or("not set (send /sethome)"));
+            }
+            let adapter = open(clients)?;
+            channels.insert(name.into(), Channel::new(adapter.clone(), access, home));
+            adapters.push(adapter);
+            secrets.extend(token);
+        }
+        let model = match self.model {
+            Ok(endpoint) => {
+                tracing::info!(%profile, "Model: {} ({})", endpoint.model, endpoint.provider);
+                secrets.extend(endpoint.key.clone());
+                Ok(Arc::new(ChatCompletions { client: clients.get(&endpoint.path)?, endpoint }) as Arc<dyn Model>)
+            }
+            Err(why_none) => {
+                tracing::info!(%profile, "Model: none ({why_none})");
+                Err(why_none)
+            }
+        };
+        Ok(Profile {
+            name: profile,
+            channels,
+            model,
+            model_deadline: self.model_deadline,
+            run_slots: self.run_slots,
+            zone: self.zone,
+            sharing: self.sharing,
+            mirror_retention: self.mirror_retention,
+            secrets,
+            files: Arc::new(Files { home: self.home, instructions: self.instructions }),
+        })
+    }
+}
+
+struct Files {
+    home: Home,
+    instructions: Option<String>,
+}
+
+impl ProfileFiles for Files {
+    fn persona(&self) -> Option<String> {
+        let soul = files::read_text(&self.home.soul()).inspect_err(|error| tracing::warn!("SOUL.md is left out: {error}"));
+        let parts = soul.iter().flatten().chain(&self.instructions).map(|part| part.trim()).filter(|part| !part.is_empty());
+        Some(parts.collect::<Vec<_>>().join("\n\n")).filter(|persona| !persona.is_empty())
+    }
+
+    fn save_home_chat(&self, platform: &str, chat: &str) -> io::Result<()> {
+        dotenv::set(&self.home.dotenv(), &format!("{}_HOME_CHANNEL", platform.to_uppercase()), chat)
+    }
+}

@@ -1,0 +1,148 @@
+//! Keeps the route table in step with the files. A mistake in a file never takes a working route away.
+
+use std::collections::{HashMap, HashSet};
+use std::os::unix::fs::MetadataExt;
+use std::sync::{Arc, Mutex, PoisonError};
+
+use actix::Addr;
+use hermes_actors::ingress::{RouteTable, WebhookIngress};
+use hermes_actors::model::event::Mirror;
+use hermes_actors::model::route::Route;
+
+use crate::config::gateway::Listener;
+use crate::config::home::Home;
+use crate::config::problems::{Problem, Problems, Severity};
+use crate::config::routes::{Destinations, RouteReader, Routes};
+use crate::config::{Config, subscriptions};
+
+/// Differs whenever one of the files has changed.
+#[derive(PartialEq, Eq)]
+pub struct Stamp([Option<(u64, u64, i64, i64)>; 3]);
+
+pub struct RouteFiles {
+    stamp: Stamp,
+    pub in_config: Routes,
+    /// `None` if the file cannot be read.
+    pub subscribed: Option<Routes>,
+    /// Mistakes in the subscriptions file, which stop no start.
+    pub skipped: Vec<Problem>,
+}
+
+impl RouteFiles {
+    /// Take it before reading, so that a change in between is not missed.
+    pub fn stamp(home: &Home) -> Stamp {
+        let files = [home.subscriptions(), home.config(), home.dotenv()];
+        Stamp(files.map(|path| path.metadata().ok().map(|it| (it.ino(), it.size(), it.ctime(), it.ctime_nsec()))))
+    }
+
+    pub fn read(stamp: Stamp, config: &Config, listener: &Listener, destinations: &Destinations, problems: &Problems) -> Self {
+        let in_config = RouteReader::new(config, listener, destinations, problems).in_config();
+        let own = Problems::default();
+        let file = own.clean(|| subscriptions::read(&config.home, &own));
+        // An editor that saves in place leaves the file empty for a moment.
+        let file = file.filter(|file| !file.is_null() || !config.home.subscriptions().exists());
+        let subscribed = file.map(|file| RouteReader::new(config, listener, destinations, &own).in_subscriptions(&file));
+        for name in subscribed.iter().flat_map(Routes::keys).filter(|name| in_config.contains_key(*name)) {
+            problems.warn(&config.home.subscriptions(), name, "not used, since config.yaml has a route of this name");
+        }
+        own.of(Severity::Warning).into_iter().for_each(|warning| problems.add(warning));
+        Self { stamp, in_config, subscribed, skipped: own.of(Severity::Error) }
+    }
+
+    /// The routes that are served. `config.yaml` wins a clash of names.
+    pub fn table(&self) -> HashMap<String, Arc<Route>> {
+        let mut all = self.subscribed.clone().unwrap_or_default();
+        all.extend(self.in_config.clone());
+        all.into_iter().filter_map(|(name, route)| Some((name, route?))).collect()
+    }
+}
+
+pub struct RouteSource {
+    home: Home,
+    listener: Listener,
+    destinations: Destinations,
+    ingress: Addr<WebhookIngress>,
+    state: Mutex<State>,
+}
+
+struct State {
+    files: RouteFiles,
+    /// The lines logged for the last reading, which are not logged again while they hold.
+    said: HashSet<String>,
+}
+
+impl RouteSource {
+    pub(super) fn start(home: Home, listener: Listener, destinations: Destinations, files: RouteFiles, ingress: Addr<WebhookIngress>) -> Self {
+        let source = Self { home, listener, destinations, ingress, state: Mutex::new(State { files, said: HashSet::new() }) };
+        source.publish(&mut source.state.lock().unwrap_or_else(PoisonError::into_inner), &Problems::default());
+        source
+    }
+
+    /// Once this returns, `WebhookIngress` gets the current table before any later message.
+    pub fn refresh(&self) {
+        let stamp = RouteFiles::stamp(&self.home);
+        let mut state = self.state.lock().unwrap_or_else(PoisonError::into_inner);
+        if state.files.stamp != stamp {
+            self.read(&mut state);
+        }
+    }
+
+    pub fn reload(&self) {
+        let mut state = self.state.lock().unwrap_or_else(PoisonError::into_inner);
+        state.said.clear();
+        self.read(&mut state);
+    }
+
+    fn read(&self, state: &mut State) {
+        let (stamp, problems) = (RouteFiles::stamp(&self.home), Problems::default());
+        let config = Config::read(&self.home, true, &problems);
+        let is_whole = problems.of(Severity::Error).is_empty() && (config.root(&problems).is_set() || state.files.in_config.is_empty());
+        let mut files = RouteFiles::read(stamp, &config, &self.listener, &self.destinations, &problems);
+        if is_whole {
+            files.in_config = keeping_good(files.in_config, &state.files.in_config);
+        } else {
+            problems.error(&self.home.config(), "", "cannot be used as it is");
+            files.in_config = std::mem::take(&mut state.files.in_config);
+        }
+        let earlier = state.files.subscribed.take().unwrap_or_default();
+        files.subscribed = Some(match files.subscribed {
+            Some(routes) => keeping_good(routes, &earlier),
+            None => earlier,
+        });
+        state.files = files;
+        self.publish(state, &problems);
+    }
+
+    fn publish(&self, state: &mut State, problems: &Problems) {
+        let routes = state.files.table();
+        let earlier = std::mem::take(&mut state.said);
+        let mut is_news = |line: &String| state.said.insert(line.clone()) && !earlier.contains(line);
+        let mut lines: Vec<_> = routes.values().map(|route| self.describe(route)).collect();
+        lines.sort();
+        if lines.is_empty() && self.listener.enabled {
+            lines.push(format!("No routes yet. Add one with: hermes{} webhook subscribe NAME", self.home.flag()));
+        }
+        lines.iter().filter(|line| is_news(line)).for_each(|line| tracing::info!("{line}"));
+        let warnings = problems.of(Severity::Warning).into_iter().map(|it| it.to_string());
+        warnings.filter(&mut is_news).for_each(|line| tracing::warn!("{line}"));
+        let errors = problems.of(Severity::Error).into_iter().chain(state.files.skipped.clone()).map(|it| it.to_string());
+        errors.filter(&mut is_news).for_each(|line| tracing::error!("{line}. The last good routes stay in force"));
+        self.ingress.do_send(RouteTable { own_profile: self.home.profile.clone(), routes });
+    }
+
+    fn describe(&self, route: &Route) -> String {
+        let notes = [(route.is_direct(), ", no model"), (route.mirror != Mirror::Off, ", mirrored"), (!route.enabled, ", disabled")];
+        let notes: String = notes.iter().filter(|(holds, _)| *holds).map(|(_, note)| *note).collect();
+        format!("Route {}: {} → {}{notes}", route.name, path(&self.home, route), route.target.platform)
+    }
+}
+
+/// Where the gateway of `home` serves a route.
+pub fn path(home: &Home, route: &Route) -> String {
+    let prefix = if route.profile == home.profile { String::new() } else { format!("/p/{}", route.profile) };
+    format!("{prefix}/webhooks/{}", route.name)
+}
+
+fn keeping_good(routes: Routes, earlier: &Routes) -> Routes {
+    routes.into_iter().map(|(name, route)| (name.clone(), route.or_else(|| earlier.get(&name).cloned().flatten()))).collect()
+}

@@ -1,0 +1,91 @@
+//! What a sender is told.
+
+use std::time::Duration;
+
+use actix_web::HttpResponse;
+use actix_web::http::StatusCode;
+use actix_web::http::header::RETRY_AFTER;
+use hermes_actors::ingress::{Progress, Unavailable, Verdict};
+use hermes_actors::model::event::State;
+use hermes_actors::model::route::{Mode, Route};
+use serde_json::{Value, json};
+use tokio::time::timeout;
+
+use super::body::Unread;
+
+const RETRY_SOON: Duration = Duration::from_secs(5);
+
+/// Closes the connection. The server times only a connection's first request head, so none but a sender
+/// with the secret may keep one open.
+pub(super) fn refusal(status: StatusCode, error: &str) -> HttpResponse {
+    HttpResponse::build(status).force_close().json(json!({"error": error}))
+}
+
+fn try_later(status: StatusCode, after: Duration, error: &str) -> HttpResponse {
+    let mut response = refusal(status, error);
+    response.headers_mut().insert(RETRY_AFTER, (after.as_secs() + u64::from(after.subsec_nanos() > 0)).max(1).into());
+    response
+}
+
+pub(super) fn explain(why: Unavailable) -> &'static str {
+    match why {
+        Unavailable::Busy => "The gateway is too busy to take this event",
+        Unavailable::BacklogFull => "The gateway's backlog is full",
+        Unavailable::Storage => "The gateway cannot store events just now",
+    }
+}
+
+pub(super) fn unavailable(why: Unavailable) -> HttpResponse {
+    try_later(StatusCode::SERVICE_UNAVAILABLE, RETRY_SOON, explain(why))
+}
+
+pub(super) fn unread(why: Unread) -> HttpResponse {
+    match why {
+        Unread::TooLarge => refusal(StatusCode::PAYLOAD_TOO_LARGE, "Payload too large"),
+        Unread::TooSlow => refusal(StatusCode::REQUEST_TIMEOUT, "The body did not arrive in time"),
+        Unread::CutOff => refusal(StatusCode::BAD_REQUEST, "Bad request"),
+        Unread::NoRoom => unavailable(Unavailable::Busy),
+    }
+}
+
+/// Waits a moment for a `deliver_only` event to be sent.
+pub(super) async fn verdict(route: &Route, verdict: Verdict) -> HttpResponse {
+    let (status, body) = match verdict {
+        Verdict::BadBody(cause) => return refusal(StatusCode::BAD_REQUEST, &format!("Cannot parse body: {cause}")),
+        Verdict::RateLimited { retry_after } => return try_later(StatusCode::TOO_MANY_REQUESTS, retry_after, "Rate limit exceeded"),
+        Verdict::Unavailable(why) => return unavailable(why),
+        Verdict::Ignored { event_type } => (StatusCode::OK, json!({"status": "ignored", "event": event_type})),
+        Verdict::Duplicate { delivery_id } => (StatusCode::OK, json!({"status": "duplicate", "delivery_id": delivery_id})),
+        Verdict::Stored { event_type, delivery_id, progress, .. } => {
+            let (status, mut body) = stored(route, &event_type, progress).await;
+            body["delivery_id"] = delivery_id.into();
+            (status, body)
+        }
+    };
+    HttpResponse::build(status).json(body)
+}
+
+async fn stored(route: &Route, event_type: &str, progress: Progress) -> (StatusCode, Value) {
+    let mut accepted = json!({"status": "accepted", "route": route.name, "event": event_type});
+    let sent = |status| json!({"status": status, "route": route.name, "target": route.target.platform});
+    let mut failed = json!({"status": "error", "error": "Delivery failed"});
+    match (progress, &route.mode) {
+        (Progress::NoTarget(error), _) if error.is_in_payload() => {
+            (StatusCode::UNPROCESSABLE_ENTITY, json!({"status": "error", "error": error.to_string()}))
+        }
+        (Progress::NoTarget(error), Mode::Direct { .. }) => {
+            failed["reason"] = error.to_string().into();
+            (StatusCode::BAD_GATEWAY, failed)
+        }
+        (Progress::NoTarget(error), Mode::Agent { .. }) => {
+            accepted["warning"] = format!("kept as a dead letter: {error}").into();
+            (StatusCode::ACCEPTED, accepted)
+        }
+        (Progress::Sending(ends), Mode::Direct { wait, .. }) => match timeout(*wait, ends).await {
+            Ok(Ok(State::Delivered)) => (StatusCode::OK, sent("delivered")),
+            Ok(Ok(_)) => (StatusCode::BAD_GATEWAY, failed),
+            _ => (StatusCode::ACCEPTED, sent("queued")),
+        },
+        _ => (StatusCode::ACCEPTED, accepted),
+    }
+}

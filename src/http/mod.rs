@@ -1,0 +1,86 @@
+//! The public listener: `/health` and webhooks, and nothing else.
+
+mod answers;
+mod body;
+pub mod signature;
+mod webhook;
+
+use std::io;
+use std::net::{SocketAddr, TcpListener};
+use std::time::Duration;
+
+use actix::Addr;
+use actix_web::dev::Server;
+use actix_web::http::StatusCode;
+use actix_web::{App, HttpResponse, HttpServer, web};
+use hermes_actors::ingress::WebhookIngress;
+use serde_json::json;
+use socket2::{Domain, Socket, Type};
+
+use self::body::BodyReader;
+use self::webhook::Intake;
+
+const MAX_WORKERS: usize = 4;
+const HEAD_TIMEOUT: Duration = Duration::from_secs(5);
+/// Longer than reverse proxies keep idle connections, so that none is closed under a request.
+const KEEP_ALIVE: Duration = Duration::from_secs(95);
+/// The standard library's 128 would drop connections in a burst.
+const BACKLOG: i32 = 4096;
+
+pub struct Settings {
+    pub body_timeout: Duration,
+    pub max_connections: usize,
+}
+
+pub fn bind(address: SocketAddr) -> io::Result<TcpListener> {
+    let socket = Socket::new(Domain::for_address(address), Type::STREAM, None)?;
+    socket.set_reuse_address(true)?;
+    if address.is_ipv6() {
+        socket.set_only_v6(true)?;
+    }
+    socket.bind(&address.into())?;
+    socket.listen(BACKLOG)?;
+    Ok(socket.into())
+}
+
+/// `refresh_routes` is called before each lookup, and has a changed route table sent to `ingress` first.
+pub fn serve(
+    listeners: Vec<TcpListener>,
+    settings: &Settings,
+    ingress: Addr<WebhookIngress>,
+    refresh_routes: impl Fn() + Send + Sync + 'static,
+) -> io::Result<Server> {
+    let intake = web::Data::new(Intake::new(ingress, BodyReader::new(settings.body_timeout), Box::new(refresh_routes)));
+    let workers = std::thread::available_parallelism().map_or(1, usize::from).min(MAX_WORKERS);
+    let webhook_paths = ["/webhooks/{route}", "/webhooks/{route}/", "/p/{profile}/webhooks/{route}", "/p/{profile}/webhooks/{route}/"];
+    let mut server = HttpServer::new(move || {
+        App::new()
+            .app_data(intake.clone())
+            .service(web::resource("/health").to(health))
+            .service(web::resource(webhook_paths).post(webhook::receive).default_service(web::to(wrong_method)))
+            .default_service(web::to(not_found))
+    })
+    .workers(workers)
+    .max_connections(settings.max_connections / workers)
+    .client_request_timeout(HEAD_TIMEOUT.min(settings.body_timeout))
+    .keep_alive(KEEP_ALIVE)
+    .tcp_nodelay(true)
+    .disable_signals();
+    for listener in listeners {
+        server = server.listen(listener)?;
+    }
+    Ok(server.run())
+}
+
+async fn health() -> HttpResponse {
+    HttpResponse::Ok().force_close().json(json!({"status": "ok", "platform": "webhook"}))
+}
+
+async fn wrong_method() -> HttpResponse {
+    let body = json!({"error": "Webhooks are sent with POST"});
+    HttpResponse::MethodNotAllowed().insert_header(("Allow", "POST")).force_close().json(body)
+}
+
+async fn not_found() -> HttpResponse {
+    answers::refusal(StatusCode::NOT_FOUND, "Not found. Webhooks go to /webhooks/<route>")
+}
