@@ -35,13 +35,15 @@ impl Path {
 
     /// Through `proxy` if that is set, else as the usual variables say.
     pub fn read(url: &str, proxy: Option<Node>, config: &Config, problems: &Problems) -> Self {
-        let variable = |name: &str| config.variable(name, problems).or(config.variable(&name.to_lowercase(), problems));
+        let variable =
+            |name: &str| config.variable(name, problems).or(config.variable(&name.to_lowercase(), problems));
         let usual = ["HTTPS_PROXY", "HTTP_PROXY", "ALL_PROXY"].map(variable);
         let proxy = proxy.into_iter().chain(usual).find_map(|node| match node.text()? {
             address if Proxy::all(&address).is_ok() => Some(address),
             _ => node.error("expected a proxy's address, such as http://host:3128 or socks5://host:1080"),
         });
-        let uses_tls = Self::direct(url).uses_tls || proxy.as_ref().is_some_and(|proxy| proxy.starts_with("https"));
+        let uses_tls =
+            Self::direct(url).uses_tls || proxy.as_ref().is_some_and(|proxy| proxy.starts_with("https"));
         Self { proxy, no_proxy: variable("NO_PROXY").text(), uses_tls }
     }
 }
@@ -82,7 +84,8 @@ fn build(path: &Path) -> reqwest::Result<Client> {
         .pool_idle_timeout(IDLE_TIMEOUT)
         .no_proxy();
     if let Some(proxy) = &path.proxy {
-        client = client.proxy(Proxy::all(proxy)?.no_proxy(path.no_proxy.as_deref().and_then(NoProxy::from_string)));
+        client = client
+            .proxy(Proxy::all(proxy)?.no_proxy(path.no_proxy.as_deref().and_then(NoProxy::from_string)));
     }
     if !path.uses_tls {
         client = client.tls_certs_only([]);

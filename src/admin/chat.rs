@@ -23,7 +23,11 @@ pub(super) struct Said {
     text: String,
 }
 
-pub(super) async fn say(api: web::Data<Api>, profile: web::Path<String>, said: web::Json<Said>) -> Result<HttpResponse, Error> {
+pub(super) async fn say(
+    api: web::Data<Api>,
+    profile: web::Path<String>,
+    said: web::Json<Said>,
+) -> Result<HttpResponse, Error> {
     let Said { chat, text } = said.into_inner();
     let message = local::incoming(local::place(&api.served(&profile)?, &chat), text);
     let event = api.pipeline.inbox.send(Receive(message)).await.map_err(unavailable)?.map_err(unavailable)?;
@@ -44,15 +48,21 @@ pub struct Feed {
     pub cursor: i64,
 }
 
-pub(super) async fn feed(api: web::Data<Api>, profile: web::Path<String>, query: web::Query<FeedQuery>) -> Result<HttpResponse, Error> {
+pub(super) async fn feed(
+    api: web::Data<Api>,
+    profile: web::Path<String>,
+    query: web::Query<FeedQuery>,
+) -> Result<HttpResponse, Error> {
     let chat = local::place(&api.served(&profile)?, &query.chat).chat;
-    let (mut settlements, reader, deadline) = (api.pipeline.settlements(), api.reader()?, Instant::now() + FEED_WAIT);
+    let (mut settlements, reader, deadline) =
+        (api.pipeline.settlements(), api.reader()?, Instant::now() + FEED_WAIT);
     let mut after = query.after;
     loop {
         let newest = reader.last_receipt().map_err(unavailable)?;
         let items = reader.feed(&chat, after, FEED_PAGE).map_err(unavailable)?;
         let cursor = items.last().map_or(newest, |item| item.id);
-        if !items.is_empty() || after.is_none() || timeout_at(deadline, settlements.changed()).await.is_err() {
+        if !items.is_empty() || after.is_none() || timeout_at(deadline, settlements.changed()).await.is_err()
+        {
             return Ok(HttpResponse::Ok().json(Feed { items, cursor }));
         }
         after = Some(cursor);

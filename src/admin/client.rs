@@ -32,29 +32,45 @@ pub enum ApiError {
 impl Client {
     /// `home` is that of the gateway, which listens at `url`.
     pub fn new(home: &Home, url: &str) -> Result<Self, ApiError> {
-        let no_token = |why: String| ApiError::Unreachable(format!("{}: {why}", home.admin_token().display()));
+        let no_token =
+            |why: String| ApiError::Unreachable(format!("{}: {why}", home.admin_token().display()));
         let token = token::read(home).map_err(|error| no_token(error.to_string()))?;
         Ok(Self {
-            http: Clients::default().get(&Path::direct(url)).map_err(|error| ApiError::Unreachable(error.to_string()))?,
+            http: Clients::default()
+                .get(&Path::direct(url))
+                .map_err(|error| ApiError::Unreachable(error.to_string()))?,
             url: format!("{url}/api"),
             token: token.ok_or_else(|| no_token("it is gone; restart the gateway".into()))?,
         })
     }
 
     /// Returns the event that will be answered, if any will.
-    pub async fn say(&self, profile: &ProfileName, chat: &str, text: &str) -> Result<Option<String>, ApiError> {
-        let reply = self.post(&format!("profiles/{profile}/chat"), json!({"chat": chat, "text": text})).await?;
+    pub async fn say(
+        &self,
+        profile: &ProfileName,
+        chat: &str,
+        text: &str,
+    ) -> Result<Option<String>, ApiError> {
+        let reply =
+            self.post(&format!("profiles/{profile}/chat"), json!({"chat": chat, "text": text})).await?;
         Ok(reply["event"].as_str().map(Into::into))
     }
 
-    pub async fn feed(&self, profile: &ProfileName, chat: &str, after: Option<i64>) -> Result<Feed, ApiError> {
+    pub async fn feed(
+        &self,
+        profile: &ProfileName,
+        chat: &str,
+        after: Option<i64>,
+    ) -> Result<Feed, ApiError> {
         let request = self.http.get(format!("{}/profiles/{profile}/chat", self.url)).query(&[("chat", chat)]);
         self.call(request.query(&[("after", after)]).timeout(TIMEOUT + FEED_WAIT)).await
     }
 
     /// Returns where it is being sent, or `None` if it waits for the model.
     pub async fn replay(&self, event: EventId, rerun: bool) -> Result<Option<String>, ApiError> {
-        Ok(self.post(&format!("deliveries/{event}/replay"), json!({"rerun": rerun})).await?["target"].as_str().map(Into::into))
+        Ok(self.post(&format!("deliveries/{event}/replay"), json!({"rerun": rerun})).await?["target"]
+            .as_str()
+            .map(Into::into))
     }
 
     pub async fn drop_event(&self, event: EventId) -> Result<(), ApiError> {
@@ -78,6 +94,8 @@ impl Client {
             return response.json().await.map_err(unreachable);
         }
         let reply: Value = response.json().await.unwrap_or_default();
-        Err(ApiError::Refused(reply["error"].as_str().map_or_else(|| format!("the gateway answered {status}"), Into::into)))
+        Err(ApiError::Refused(
+            reply["error"].as_str().map_or_else(|| format!("the gateway answered {status}"), Into::into),
+        ))
     }
 }

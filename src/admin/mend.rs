@@ -21,11 +21,23 @@ pub(super) struct How {
     rerun: bool,
 }
 
-pub(super) async fn replay(api: web::Data<Api>, id: web::Path<String>, how: web::Json<How>) -> Result<HttpResponse, Error> {
+pub(super) async fn replay(
+    api: web::Data<Api>,
+    id: web::Path<String>,
+    how: web::Json<How>,
+) -> Result<HttpResponse, Error> {
     // Mending a route and then replaying is the usual way to revive a dead letter.
     (api.refresh_routes)();
-    match api.pipeline.renderer.send(Replay { event: event(&id)?, rerun: how.rerun }).await.map_err(unavailable)? {
-        Ok(Replayed::Sending(place)) => Ok(HttpResponse::Ok().json(json!({"state": "sending", "target": place.to_string()}))),
+    match api
+        .pipeline
+        .renderer
+        .send(Replay { event: event(&id)?, rerun: how.rerun })
+        .await
+        .map_err(unavailable)?
+    {
+        Ok(Replayed::Sending(place)) => {
+            Ok(HttpResponse::Ok().json(json!({"state": "sending", "target": place.to_string()})))
+        }
         Ok(Replayed::Running) => Ok(HttpResponse::Ok().json(json!({"state": "waiting"}))),
         Err(error @ ReplayError::Unknown) => Err(failure(StatusCode::NOT_FOUND, error)),
         Err(error @ ReplayError::Storage(_)) => Err(unavailable(error)),
@@ -46,8 +58,19 @@ pub(super) struct Sessions {
     ids: Vec<String>,
 }
 
-pub(super) async fn delete_sessions(api: web::Data<Api>, profile: web::Path<String>, sessions: web::Json<Sessions>) -> Result<HttpResponse, Error> {
-    let store = api.pipeline.sessions(&api.served(&profile)?).ok_or_else(|| unavailable("the profile has no session store"))?;
-    let deleted = store.send(DeleteSessions(sessions.into_inner().ids)).await.map_err(unavailable)?.map_err(unavailable)?;
+pub(super) async fn delete_sessions(
+    api: web::Data<Api>,
+    profile: web::Path<String>,
+    sessions: web::Json<Sessions>,
+) -> Result<HttpResponse, Error> {
+    let store = api
+        .pipeline
+        .sessions(&api.served(&profile)?)
+        .ok_or_else(|| unavailable("the profile has no session store"))?;
+    let deleted = store
+        .send(DeleteSessions(sessions.into_inner().ids))
+        .await
+        .map_err(unavailable)?
+        .map_err(unavailable)?;
     Ok(HttpResponse::Ok().json(json!({"deleted": deleted})))
 }

@@ -37,7 +37,9 @@ pub struct Api {
 pub fn serve(listener: TcpListener, api: Api) -> io::Result<Server> {
     let api = web::Data::new(api);
     let server = HttpServer::new(move || {
-        let bodies = web::JsonConfig::default().limit(MAX_BODY_BYTES).error_handler(|error, _| failure(StatusCode::BAD_REQUEST, error));
+        let bodies = web::JsonConfig::default()
+            .limit(MAX_BODY_BYTES)
+            .error_handler(|error, _| failure(StatusCode::BAD_REQUEST, error));
         App::new()
             .app_data(api.clone())
             .app_data(bodies)
@@ -47,16 +49,32 @@ pub fn serve(listener: TcpListener, api: Api) -> io::Result<Server> {
             .route("/api/profiles/{profile}/sessions/delete", web::post().to(mend::delete_sessions))
             .route("/api/deliveries/{event}/replay", web::post().to(mend::replay))
             .route("/api/deliveries/{event}/drop", web::post().to(mend::drop_event))
-            .default_service(web::to(async || Err::<HttpResponse, _>(failure(StatusCode::NOT_FOUND, "Not found"))))
+            .default_service(web::to(async || {
+                Err::<HttpResponse, _>(failure(StatusCode::NOT_FOUND, "Not found"))
+            }))
     });
-    Ok(server.workers(1).max_connections(MAX_CONNECTIONS).tcp_nodelay(true).disable_signals().listen(listener)?.run())
+    Ok(server
+        .workers(1)
+        .max_connections(MAX_CONNECTIONS)
+        .tcp_nodelay(true)
+        .disable_signals()
+        .listen(listener)?
+        .run())
 }
 
 /// Before routing, so that a caller without the token cannot tell which paths exist.
-async fn require_token(api: web::Data<Api>, request: ServiceRequest, next: Next<impl MessageBody>) -> Result<ServiceResponse<impl MessageBody>, Error> {
-    let given = request.headers().get("authorization").and_then(|value| value.as_bytes().strip_prefix(b"Bearer "));
+async fn require_token(
+    api: web::Data<Api>,
+    request: ServiceRequest,
+    next: Next<impl MessageBody>,
+) -> Result<ServiceResponse<impl MessageBody>, Error> {
+    let given =
+        request.headers().get("authorization").and_then(|value| value.as_bytes().strip_prefix(b"Bearer "));
     if !given.is_some_and(|given| api.token.matches(given)) {
-        return Err(failure(StatusCode::UNAUTHORIZED, "Send the text of admin.token as Authorization: Bearer"));
+        return Err(failure(
+            StatusCode::UNAUTHORIZED,
+            "Send the text of admin.token as Authorization: Bearer",
+        ));
     }
     next.call(request).await
 }
@@ -73,7 +91,9 @@ fn unavailable(reason: impl Display) -> Error {
 impl Api {
     fn served(&self, name: &str) -> Result<ProfileName, Error> {
         let served = name.parse().ok().filter(|profile| self.pipeline.profile(profile).is_some());
-        served.ok_or_else(|| failure(StatusCode::NOT_FOUND, format!("this gateway does not serve profile '{name}'")))
+        served.ok_or_else(|| {
+            failure(StatusCode::NOT_FOUND, format!("this gateway does not serve profile '{name}'"))
+        })
     }
 
     fn reader(&self) -> Result<LedgerReader, Error> {

@@ -5,6 +5,7 @@ use std::fs::{File, OpenOptions, TryLockError};
 use std::io;
 use std::net::{Ipv4Addr, SocketAddr};
 use std::os::unix::fs::{FileExt, OpenOptionsExt};
+use std::path::PathBuf;
 use std::thread::sleep;
 use std::time::Duration;
 
@@ -21,6 +22,8 @@ const PAUSE: Duration = Duration::from_millis(10);
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Running {
     pub pid: u32,
+    /// What `pid` is a number in. `None` on systems that have only one.
+    pid_namespace: Option<PathBuf>,
     /// The profile that it was started as, whose folder holds the ledger.
     pub profile: ProfileName,
     pub served: Vec<ProfileName>,
@@ -42,12 +45,22 @@ fn named(holder: &Option<Running>) -> String {
     holder.as_ref().map(|holder| format!(" (pid {})", holder.pid)).unwrap_or_default()
 }
 
+fn pid_namespace() -> Option<PathBuf> {
+    std::fs::read_link("/proc/self/ns/pid").ok()
+}
+
 pub struct Lock(File);
 
 impl Lock {
     pub fn take(home: &Home) -> Result<Self, LockError> {
         let failed = |error| LockError::Io(home.lock().display().to_string(), error);
-        let file = OpenOptions::new().write(true).create(true).truncate(false).mode(0o600).open(home.lock()).map_err(failed)?;
+        let file = OpenOptions::new()
+            .write(true)
+            .create(true)
+            .truncate(false)
+            .mode(0o600)
+            .open(home.lock())
+            .map_err(failed)?;
         for _ in 0..TRIES {
             match file.try_lock() {
                 // Blanked rather than emptied, so that a full disk still has room for the new text.
@@ -73,18 +86,28 @@ impl Lock {
 }
 
 impl Running {
-    pub(super) fn new(home: &Home, listener: &Listener, mut admin: SocketAddr, served: Vec<ProfileName>) -> Self {
+    pub(super) fn new(
+        home: &Home,
+        listener: &Listener,
+        mut admin: SocketAddr,
+        served: Vec<ProfileName>,
+    ) -> Self {
         if admin.ip().is_unspecified() {
             admin.set_ip(Ipv4Addr::LOCALHOST.into());
         }
         Self {
             pid: std::process::id(),
+            pid_namespace: pid_namespace(),
             profile: home.profile.clone(),
             served,
             webhook_port: listener.enabled.then_some(listener.port),
             webhook_host: listener.host.clone(),
             admin_url: format!("http://{admin}"),
         }
+    }
+
+    pub fn is_in_our_namespace(&self) -> bool {
+        self.pid_namespace == pid_namespace()
     }
 
     /// The gateway that serves this profile now.

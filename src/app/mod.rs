@@ -50,7 +50,8 @@ pub enum StartError {
     Io(#[from] io::Error),
 }
 
-const DAMAGED_LEDGER: &str = ". Restore it from a backup, or move ledger.db* aside to start with an empty one";
+const DAMAGED_LEDGER: &str =
+    ". Restore it from a backup, or move ledger.db* aside to start with an empty one";
 
 struct SystemClock;
 
@@ -73,7 +74,8 @@ impl Gateway {
     /// Must be called on an actix system's thread. Nothing is sent or received unless all of it succeeds.
     pub fn start(plan: Plan) -> Result<Self, StartError> {
         let Plan { home, mut settings, profiles, destinations, routes } = plan;
-        let locks = profiles.iter().map(|profile| Lock::take(&profile.home)).collect::<Result<Vec<_>, _>>()?;
+        let locks =
+            profiles.iter().map(|profile| Lock::take(&profile.home)).collect::<Result<Vec<_>, _>>()?;
         let max_connections = raise_file_limit();
         let public = bind_public(&mut settings.listener)?;
         let admin = bind_admin(&settings.admin)?;
@@ -86,17 +88,39 @@ impl Gateway {
             let path = profile.home.state_db();
             let sessions = SqliteSessions::new(path.clone())
                 .map_err(|error| StartError::Sessions { path: path.display().to_string(), error })?;
-            parts.push((profile.open(&clients, &mut adapters)?, Box::new(sessions) as Box<dyn SessionStorage>));
+            parts.push((
+                profile.open(&clients, &mut adapters)?,
+                Box::new(sessions) as Box<dyn SessionStorage>,
+            ));
         }
-        let running = Running::new(&home, &settings.listener, admin.local_addr()?, destinations.served.keys().cloned().collect());
+        let running = Running::new(
+            &home,
+            &settings.listener,
+            admin.local_addr()?,
+            destinations.served.keys().cloned().collect(),
+        );
         locks.iter().for_each(|lock| lock.publish(&running));
-        public.iter().flat_map(TcpListener::local_addr).for_each(|at| tracing::info!("Listening for webhooks on http://{at}"));
+        public
+            .iter()
+            .flat_map(TcpListener::local_addr)
+            .for_each(|at| tracing::info!("Listening for webhooks on http://{at}"));
         tracing::info!("Admin listener on {}", running.admin_url);
 
         let notify_failures = settings.notify_failures;
-        let pipeline = Pipeline::start(Parts { ledger: Box::new(ledger), clock: Arc::new(SystemClock), profiles: parts, notify_failures });
+        let pipeline = Pipeline::start(Parts {
+            ledger: Box::new(ledger),
+            clock: Arc::new(SystemClock),
+            profiles: parts,
+            notify_failures,
+        });
         let http = http::Settings { body_timeout: settings.listener.body_timeout, max_connections };
-        let routes = Arc::new(RouteSource::start(home.clone(), settings.listener, destinations, routes, pipeline.ingress.clone()));
+        let routes = Arc::new(RouteSource::start(
+            home.clone(),
+            settings.listener,
+            destinations,
+            routes,
+            pipeline.ingress.clone(),
+        ));
         let refresher = || {
             let routes = routes.clone();
             move || routes.refresh()
@@ -106,9 +130,17 @@ impl Gateway {
             false => Some(http::serve(public, &http, pipeline.ingress.clone(), refresher())?),
         };
         let public = public.map(|server| (server.handle(), actix::spawn(server)).0);
-        let api = admin::Api { pipeline: pipeline.clone(), token, ledger: home.ledger_db(), refresh_routes: Box::new(refresher()) };
+        let api = admin::Api {
+            pipeline: pipeline.clone(),
+            token,
+            ledger: home.ledger_db(),
+            refresh_routes: Box::new(refresher()),
+        };
         actix::spawn(admin::serve(admin, api)?);
-        let listeners = adapters.into_iter().map(|adapter| actix::spawn(adapter.listen(pipeline.inbox.clone()))).collect();
+        let listeners = adapters
+            .into_iter()
+            .map(|adapter| actix::spawn(adapter.listen(pipeline.inbox.clone())))
+            .collect();
         Ok(Self { pipeline, running, routes, public, listeners, _locks: locks })
     }
 
@@ -125,7 +157,11 @@ impl Gateway {
 }
 
 fn limits(settings: &GatewaySettings) -> LedgerLimits {
-    LedgerLimits { max_backlog: settings.max_backlog, max_age: settings.event_retention, max_bytes: settings.max_ledger_bytes }
+    LedgerLimits {
+        max_backlog: settings.max_backlog,
+        max_age: settings.event_retention,
+        max_bytes: settings.max_ledger_bytes,
+    }
 }
 
 /// Returns how many connections senders may hold, which leaves descriptors for databases and chats.
@@ -145,10 +181,16 @@ fn bind_public(listener: &mut Listener) -> Result<Vec<TcpListener>, StartError> 
         return Ok(Vec::new());
     }
     let address = format!("{}:{}", listener.host.as_deref().unwrap_or("*"), listener.port);
-    let failed = |error| StartError::Listen { address: address.clone(), key: "platforms.webhook.extra.port or host", error };
+    let failed = |error| StartError::Listen {
+        address: address.clone(),
+        key: "platforms.webhook.extra.port or host",
+        error,
+    };
     let addresses: Vec<SocketAddr> = match &listener.host {
         Some(host) => (host.as_str(), listener.port).to_socket_addrs().map_err(failed)?.collect(),
-        None => vec![(Ipv4Addr::UNSPECIFIED, listener.port).into(), (Ipv6Addr::UNSPECIFIED, listener.port).into()],
+        None => {
+            vec![(Ipv4Addr::UNSPECIFIED, listener.port).into(), (Ipv6Addr::UNSPECIFIED, listener.port).into()]
+        }
     };
     let (mut bound, mut last_error) = (Vec::new(), io::Error::from(ErrorKind::AddrNotAvailable));
     for mut address in addresses {
@@ -158,7 +200,9 @@ fn bind_public(listener: &mut Listener) -> Result<Vec<TcpListener>, StartError> 
                 listener.port = socket.local_addr()?.port();
                 bound.push(socket);
             }
-            Err(error) if error.kind() == ErrorKind::AddrInUse && bound.is_empty() => return Err(failed(error)),
+            Err(error) if error.kind() == ErrorKind::AddrInUse && bound.is_empty() => {
+                return Err(failed(error));
+            }
             // Many machines have no IPv6.
             Err(error) => last_error = error,
         }
@@ -166,13 +210,21 @@ fn bind_public(listener: &mut Listener) -> Result<Vec<TcpListener>, StartError> 
     if bound.is_empty() { Err(failed(last_error)) } else { Ok(bound) }
 }
 
-fn bind_admin(AdminListener { host, port, port_is_chosen }: &AdminListener) -> Result<TcpListener, StartError> {
+fn bind_admin(
+    AdminListener { host, port, port_is_chosen }: &AdminListener,
+) -> Result<TcpListener, StartError> {
     match TcpListener::bind((host.as_str(), *port)) {
         Err(error) if error.kind() == ErrorKind::AddrInUse && !port_is_chosen => {
-            tracing::warn!("Port {port} is taken, so the admin listener uses another. Set admin.port to fix one");
+            tracing::warn!(
+                "Port {port} is taken, so the admin listener uses another. Set admin.port to fix one"
+            );
             TcpListener::bind((host.as_str(), 0))
         }
         bound => bound,
     }
-    .map_err(|error| StartError::Listen { address: format!("{host}:{port}"), key: "admin.port or admin.host", error })
+    .map_err(|error| StartError::Listen {
+        address: format!("{host}:{port}"),
+        key: "admin.port or admin.host",
+        error,
+    })
 }

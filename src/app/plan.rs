@@ -37,7 +37,10 @@ impl Plan {
         }
         let destinations = Destinations {
             known: PLATFORMS.iter().map(|(name, _)| *name).collect(),
-            served: profiles.iter().map(|it| (it.home.profile.clone(), it.platforms.keys().copied().collect())).collect(),
+            served: profiles
+                .iter()
+                .map(|it| (it.home.profile.clone(), it.platforms.keys().copied().collect()))
+                .collect(),
         };
         let settings = GatewaySettings::read(&config, &destinations, problems);
         let routes = RouteFiles::read(stamp, &config, &settings.listener, &destinations, problems);
@@ -48,21 +51,33 @@ impl Plan {
 /// Two pollers on one bot would take each other's messages.
 fn park_shared_bots(profile: &mut ProfilePlan, earlier: &[ProfilePlan], problems: &Problems) {
     profile.platforms.retain(|name, setup| {
-        let has_same_token = |other: &&ProfilePlan| other.platforms.get(name).is_some_and(|it| it.token == setup.token);
-        let Some(owner) = earlier.iter().find(has_same_token).filter(|_| setup.token.is_some()) else { return true };
-        let message = format!("profile '{}' uses the same {name} bot, so it is off here. Give this profile its own", owner.home.profile);
+        let has_same_token =
+            |other: &&ProfilePlan| other.platforms.get(name).is_some_and(|it| it.token == setup.token);
+        let Some(owner) = earlier.iter().find(has_same_token).filter(|_| setup.token.is_some()) else {
+            return true;
+        };
+        let message = format!(
+            "profile '{}' uses the same {name} bot, so it is off here. Give this profile its own",
+            owner.home.profile
+        );
         problems.warn(&profile.home.dotenv(), "", message);
         false
     });
 }
 
 fn warn_of_unread_routes(config: &Config, problems: &Problems) {
-    let advice = format!("the shared gateway does not read these routes. Move them to the default profile, with profile: {}", config.home.profile);
+    let advice = format!(
+        "the shared gateway does not read these routes. Move them to the default profile, with profile: {}",
+        config.home.profile
+    );
     let routes = config.platform("webhook", problems).get("routes");
     if !routes.entries().is_empty() {
         routes.warn(&advice);
     }
-    if crate::config::subscriptions::read(&config.home, &Problems::default()).as_object().is_some_and(|it| !it.is_empty()) {
+    if crate::config::subscriptions::read(&config.home, &Problems::default())
+        .as_object()
+        .is_some_and(|it| !it.is_empty())
+    {
         problems.warn(&config.home.subscriptions(), "", advice);
     }
 }

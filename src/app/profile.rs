@@ -35,12 +35,21 @@ impl ProfilePlan {
         let keys = gateway_keys(config, problems);
         let zone = config.variable("HERMES_TIMEZONE", problems).or(keys.get("timezone"));
         let named_zone = zone.text().and_then(|name| {
-            TimeZone::get(&name).inspect_err(|_| zone.warn(format!("'{name}' is not a zone such as Europe/Berlin; the system's is used"))).ok()
+            TimeZone::get(&name)
+                .inspect_err(|_| {
+                    zone.warn(format!("'{name}' is not a zone such as Europe/Berlin; the system's is used"))
+                })
+                .ok()
         });
-        let instructions = config.variable("HERMES_EPHEMERAL_SYSTEM_PROMPT", problems).or(keys.get("agent").get("system_prompt"));
+        let instructions = config
+            .variable("HERMES_EPHEMERAL_SYSTEM_PROMPT", problems)
+            .or(keys.get("agent").get("system_prompt"));
         Self {
             home: config.home.clone(),
-            platforms: PLATFORMS.iter().filter_map(|(name, configure)| Some((*name, configure(config, problems)?))).collect(),
+            platforms: PLATFORMS
+                .iter()
+                .filter_map(|(name, configure)| Some((*name, configure(config, problems)?)))
+                .collect(),
             model: models::configure(config, problems),
             model_deadline: keys.get("model_deadline_seconds").seconds(0.1).unwrap_or(DEFAULT_MODEL_DEADLINE),
             run_slots: keys.get("max_concurrent_runs").number(1..=1024).unwrap_or(8),
@@ -55,7 +64,11 @@ impl ProfilePlan {
     }
 
     /// Adds its adapters to `adapters`, for the caller to set listening.
-    pub(super) fn open(self, clients: &Clients, adapters: &mut Vec<Arc<dyn Adapter>>) -> Result<Profile, NoClient> {
+    pub(super) fn open(
+        self,
+        clients: &Clients,
+        adapters: &mut Vec<Arc<dyn Adapter>>,
+    ) -> Result<Profile, NoClient> {
         let profile = self.home.profile.clone();
         let (mut channels, mut secrets) = (BTreeMap::new(), Vec::new());
         for (name, Setup { access, home, token, open }) in self.platforms {
@@ -71,7 +84,8 @@ impl ProfilePlan {
             Ok(endpoint) => {
                 tracing::info!(%profile, "Model: {} ({})", endpoint.model, endpoint.provider);
                 secrets.extend(endpoint.key.clone());
-                Ok(Arc::new(ChatCompletions { client: clients.get(&endpoint.path)?, endpoint }) as Arc<dyn Model>)
+                Ok(Arc::new(ChatCompletions { client: clients.get(&endpoint.path)?, endpoint })
+                    as Arc<dyn Model>)
             }
             Err(why_none) => {
                 tracing::info!(%profile, "Model: none ({why_none})");
@@ -100,8 +114,14 @@ struct Files {
 
 impl ProfileFiles for Files {
     fn persona(&self) -> Option<String> {
-        let soul = files::read_text(&self.home.soul()).inspect_err(|error| tracing::warn!("SOUL.md is left out: {error}"));
-        let parts = soul.iter().flatten().chain(&self.instructions).map(|part| part.trim()).filter(|part| !part.is_empty());
+        let soul = files::read_text(&self.home.soul())
+            .inspect_err(|error| tracing::warn!("SOUL.md is left out: {error}"));
+        let parts = soul
+            .iter()
+            .flatten()
+            .chain(&self.instructions)
+            .map(|part| part.trim())
+            .filter(|part| !part.is_empty());
         Some(parts.collect::<Vec<_>>().join("\n\n")).filter(|persona| !persona.is_empty())
     }
 

@@ -32,18 +32,33 @@ impl RouteFiles {
     /// Take it before reading, so that a change in between is not missed.
     pub fn stamp(home: &Home) -> Stamp {
         let files = [home.subscriptions(), home.config(), home.dotenv()];
-        Stamp(files.map(|path| path.metadata().ok().map(|it| (it.ino(), it.size(), it.ctime(), it.ctime_nsec()))))
+        Stamp(
+            files.map(|path| {
+                path.metadata().ok().map(|it| (it.ino(), it.size(), it.ctime(), it.ctime_nsec()))
+            }),
+        )
     }
 
-    pub fn read(stamp: Stamp, config: &Config, listener: &Listener, destinations: &Destinations, problems: &Problems) -> Self {
+    pub fn read(
+        stamp: Stamp,
+        config: &Config,
+        listener: &Listener,
+        destinations: &Destinations,
+        problems: &Problems,
+    ) -> Self {
         let in_config = RouteReader::new(config, listener, destinations, problems).in_config();
         let own = Problems::default();
         let file = own.clean(|| subscriptions::read(&config.home, &own));
         // An editor that saves in place leaves the file empty for a moment.
         let file = file.filter(|file| !file.is_null() || !config.home.subscriptions().exists());
-        let subscribed = file.map(|file| RouteReader::new(config, listener, destinations, &own).in_subscriptions(&file));
+        let subscribed =
+            file.map(|file| RouteReader::new(config, listener, destinations, &own).in_subscriptions(&file));
         for name in subscribed.iter().flat_map(Routes::keys).filter(|name| in_config.contains_key(*name)) {
-            problems.warn(&config.home.subscriptions(), name, "not used, since config.yaml has a route of this name");
+            problems.warn(
+                &config.home.subscriptions(),
+                name,
+                "not used, since config.yaml has a route of this name",
+            );
         }
         own.of(Severity::Warning).into_iter().for_each(|warning| problems.add(warning));
         Self { stamp, in_config, subscribed, skipped: own.of(Severity::Error) }
@@ -72,9 +87,22 @@ struct State {
 }
 
 impl RouteSource {
-    pub(super) fn start(home: Home, listener: Listener, destinations: Destinations, files: RouteFiles, ingress: Addr<WebhookIngress>) -> Self {
-        let source = Self { home, listener, destinations, ingress, state: Mutex::new(State { files, said: HashSet::new() }) };
-        source.publish(&mut source.state.lock().unwrap_or_else(PoisonError::into_inner), &Problems::default());
+    pub(super) fn start(
+        home: Home,
+        listener: Listener,
+        destinations: Destinations,
+        files: RouteFiles,
+        ingress: Addr<WebhookIngress>,
+    ) -> Self {
+        let source = Self {
+            home,
+            listener,
+            destinations,
+            ingress,
+            state: Mutex::new(State { files, said: HashSet::new() }),
+        };
+        source
+            .publish(&mut source.state.lock().unwrap_or_else(PoisonError::into_inner), &Problems::default());
         source
     }
 
@@ -96,7 +124,8 @@ impl RouteSource {
     fn read(&self, state: &mut State) {
         let (stamp, problems) = (RouteFiles::stamp(&self.home), Problems::default());
         let config = Config::read(&self.home, true, &problems);
-        let is_whole = problems.of(Severity::Error).is_empty() && (config.root(&problems).is_set() || state.files.in_config.is_empty());
+        let is_whole = problems.of(Severity::Error).is_empty()
+            && (config.root(&problems).is_set() || state.files.in_config.is_empty());
         let mut files = RouteFiles::read(stamp, &config, &self.listener, &self.destinations, &problems);
         if is_whole {
             files.in_config = keeping_good(files.in_config, &state.files.in_config);
@@ -120,18 +149,31 @@ impl RouteSource {
         let mut lines: Vec<_> = routes.values().map(|route| self.describe(route)).collect();
         lines.sort();
         if lines.is_empty() && self.listener.enabled {
-            lines.push(format!("No routes yet. Add one with: hermes{} webhook subscribe NAME", self.home.flag()));
+            lines.push(format!(
+                "No routes yet. Add one with: hermes{} webhook subscribe NAME",
+                self.home.flag()
+            ));
         }
         lines.iter().filter(|line| is_news(line)).for_each(|line| tracing::info!("{line}"));
         let warnings = problems.of(Severity::Warning).into_iter().map(|it| it.to_string());
         warnings.filter(&mut is_news).for_each(|line| tracing::warn!("{line}"));
-        let errors = problems.of(Severity::Error).into_iter().chain(state.files.skipped.clone()).map(|it| it.to_string());
-        errors.filter(&mut is_news).for_each(|line| tracing::error!("{line}. The last good routes stay in force"));
+        let errors = problems
+            .of(Severity::Error)
+            .into_iter()
+            .chain(state.files.skipped.clone())
+            .map(|it| it.to_string());
+        errors
+            .filter(&mut is_news)
+            .for_each(|line| tracing::error!("{line}. The last good routes stay in force"));
         self.ingress.do_send(RouteTable { own_profile: self.home.profile.clone(), routes });
     }
 
     fn describe(&self, route: &Route) -> String {
-        let notes = [(route.is_direct(), ", no model"), (route.mirror != Mirror::Off, ", mirrored"), (!route.enabled, ", disabled")];
+        let notes = [
+            (route.is_direct(), ", no model"),
+            (route.mirror != Mirror::Off, ", mirrored"),
+            (!route.enabled, ", disabled"),
+        ];
         let notes: String = notes.iter().filter(|(holds, _)| *holds).map(|(_, note)| *note).collect();
         format!("Route {}: {} → {}{notes}", route.name, path(&self.home, route), route.target.platform)
     }
@@ -144,5 +186,8 @@ pub fn path(home: &Home, route: &Route) -> String {
 }
 
 fn keeping_good(routes: Routes, earlier: &Routes) -> Routes {
-    routes.into_iter().map(|(name, route)| (name.clone(), route.or_else(|| earlier.get(&name).cloned().flatten()))).collect()
+    routes
+        .into_iter()
+        .map(|(name, route)| (name.clone(), route.or_else(|| earlier.get(&name).cloned().flatten())))
+        .collect()
 }

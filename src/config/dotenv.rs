@@ -22,12 +22,23 @@ impl Env {
     /// The file wins over the process's environment.
     pub(super) fn read(path: &Path, inherits: bool, problems: &Problems) -> Self {
         // How to reach the network is a fact about the machine, and holds for every profile.
-        let is_inherited = |name: &str| inherits || name.to_uppercase().ends_with("_PROXY") && !name.starts_with("TELEGRAM");
-        let process = std::env::vars_os().filter_map(|(name, value)| Some((name.into_string().ok()?, value.into_string().ok()?)));
-        let mut env = Self(process.filter(|(name, _)| is_inherited(name)).map(|(name, value)| (name, value.into())).collect());
+        let is_inherited =
+            |name: &str| inherits || name.to_uppercase().ends_with("_PROXY") && !name.starts_with("TELEGRAM");
+        let process = std::env::vars_os()
+            .filter_map(|(name, value)| Some((name.into_string().ok()?, value.into_string().ok()?)));
+        let mut env = Self(
+            process
+                .filter(|(name, _)| is_inherited(name))
+                .map(|(name, value)| (name, value.into()))
+                .collect(),
+        );
         match files::read_text(path) {
             Ok(text) => env.load(&text.unwrap_or_default(), |line| {
-                problems.warn(path, &format!("line {line}"), "skipped, since it is not NAME=value with its quotes closed");
+                problems.warn(
+                    path,
+                    &format!("line {line}"),
+                    "skipped, since it is not NAME=value with its quotes closed",
+                );
             }),
             Err(error) => problems.error(path, "", error.to_string()),
         }
@@ -88,15 +99,20 @@ type Statement<'t> = (Range<usize>, Option<(&'t str, &'t str)>);
 fn statements(text: &str) -> Vec<Statement<'_>> {
     static STATEMENT: LazyLock<Option<Regex>> = LazyLock::new(|| {
         let value = r#"'(?:\\'|[^'])*'|"(?s:\\.|[^"\\])*"|[^'" \t\r\n][^\r\n]*?|"#;
-        let assignment = format!(r"(?:export[ \t]+)?([A-Za-z0-9_.-]+)[ \t]*=[ \t]*?({value})(?:[ \t]+#[^\r\n]*|[ \t]*)");
+        let assignment =
+            format!(r"(?:export[ \t]+)?([A-Za-z0-9_.-]+)[ \t]*=[ \t]*?({value})(?:[ \t]+#[^\r\n]*|[ \t]*)");
         Regex::new(&format!(r"(?mR)^[ \t]*(?:{assignment}|[^# \t\r\n][^\r\n]*)$")).ok()
     });
     let found = STATEMENT.iter().flat_map(|statement| statement.captures_iter(text));
-    found.map(|it| (it.get_match().range(), it.get(1).zip(it.get(2)).map(|(a, b)| (a.as_str(), b.as_str())))).collect()
+    found
+        .map(|it| (it.get_match().range(), it.get(1).zip(it.get(2)).map(|(a, b)| (a.as_str(), b.as_str()))))
+        .collect()
 }
 
 fn unquote(raw: &str) -> String {
-    let Some((quote, inner)) = ['"', '\''].into_iter().find_map(|q| Some((q, raw.strip_prefix(q)?.strip_suffix(q)?))) else {
+    let Some((quote, inner)) =
+        ['"', '\''].into_iter().find_map(|q| Some((q, raw.strip_prefix(q)?.strip_suffix(q)?)))
+    else {
         return raw.into();
     };
     let (mut text, mut rest) = (String::new(), inner.chars());

@@ -2,7 +2,7 @@
 
 use std::fs::{self, DirBuilder, File};
 use std::io::{self, ErrorKind, Write};
-use std::os::unix::fs::DirBuilderExt;
+use std::os::unix::fs::{DirBuilderExt, OpenOptionsExt};
 use std::path::Path;
 
 use encoding_rs::UTF_8;
@@ -38,6 +38,11 @@ fn keep_owner(file: &File, replaced: &Path, folder: &Path) {
         // Only root may give a file away, and nobody else needs to.
         let _ = fchown(file, Some(old.uid()), Some(old.gid()));
     }
+}
+
+/// In place, so the path may also be a pipe or a device.
+pub fn write_private(path: &Path, text: &str) -> io::Result<()> {
+    File::options().write(true).create(true).truncate(true).mode(0o600).open(path)?.write_all(text.as_bytes())
 }
 
 pub fn create_private_folder(path: &Path) -> io::Result<()> {

@@ -31,7 +31,11 @@ impl Listener {
             // A second profile's own gateway would otherwise fight the first for its port.
             enabled: enabled.unwrap_or(config.home.profile.is_default() || block.is_set()),
             host: block.get("host").text().map(|host| host.trim_matches(['[', ']']).into()),
-            port: config.variable("WEBHOOK_PORT", problems).or(block.get("port")).number(0..=u16::MAX).unwrap_or(DEFAULT_PORT),
+            port: config
+                .variable("WEBHOOK_PORT", problems)
+                .or(block.get("port"))
+                .number(0..=u16::MAX)
+                .unwrap_or(DEFAULT_PORT),
             public_url: block.get("public_url").url(),
             body_timeout: block.get("body_timeout_seconds").seconds(0.1).unwrap_or(Duration::from_secs(10)),
         }
@@ -81,7 +85,8 @@ impl GatewaySettings {
         admin.expect_keys(&["host", "port"]);
         retention.expect_keys(&["events_days", "max_ledger_mb", "mirrors_days"]);
         let chosen_port = admin.get("port").number(0..=u16::MAX);
-        let usual_port = listener.port.checked_add(ADMIN_PORT_OFFSET).filter(|_| listener.enabled && listener.port > 0);
+        let usual_port =
+            listener.port.checked_add(ADMIN_PORT_OFFSET).filter(|_| listener.enabled && listener.port > 0);
         Self {
             admin: AdminListener {
                 host: admin.get("host").text().unwrap_or_else(|| "127.0.0.1".into()),
@@ -111,7 +116,8 @@ pub fn days(node: &Node, default: f64) -> Option<Duration> {
 /// Whether the default profile's gateway serves the other profiles too.
 pub fn multiplexes(config: &Config, problems: &Problems) -> bool {
     let variable = config.variable("GATEWAY_MULTIPLEX_PROFILES", problems);
-    config.home.profile.is_default() && variable.or(config.general(problems).get("multiplex_profiles")).switch() == Some(true)
+    config.home.profile.is_default()
+        && variable.or(config.general(problems).get("multiplex_profiles")).switch() == Some(true)
 }
 
 /// Whether a profile keeps out of the default profile's gateway.

@@ -34,7 +34,9 @@ impl Home {
     pub fn select(flag: Option<&str>) -> Result<Self, HomeError> {
         let named = std::env::var_os("HERMES_HOME").filter(|path| !path.is_empty()).map(PathBuf::from);
         let folder = match named.as_deref().unwrap_or(Path::new("~/.hermes")) {
-            path if let Ok(rest) = path.strip_prefix("~") => std::env::home_dir().ok_or(HomeError::Nowhere)?.join(rest),
+            path if let Ok(rest) = path.strip_prefix("~") => {
+                std::env::home_dir().ok_or(HomeError::Nowhere)?.join(rest)
+            }
             path => std::path::absolute(path).map_err(|_| HomeError::Nowhere)?,
         };
         let outer = folder.parent().filter(|parent| parent.ends_with("profiles")).and_then(Path::parent);
@@ -58,7 +60,11 @@ impl Home {
 
     pub fn find(&self, name: &str) -> Result<Self, HomeError> {
         let home = self.of(name.trim().to_lowercase().parse()?);
-        if home.profile.is_default() || home.folder().is_dir() { Ok(home) } else { Err(HomeError::Missing(home.profile)) }
+        if home.profile.is_default() || home.folder().is_dir() {
+            Ok(home)
+        } else {
+            Err(HomeError::Missing(home.profile))
+        }
     }
 
     pub fn default_profile(&self) -> Self {
@@ -68,10 +74,17 @@ impl Home {
     /// The profiles other than the default, by name.
     pub fn named_profiles(&self) -> Vec<Self> {
         let entries = std::fs::read_dir(self.root.join("profiles")).into_iter().flatten().flatten();
-        let names = entries.filter(|entry| entry.path().is_dir()).filter_map(|entry| entry.file_name().to_str()?.parse().ok());
+        let names = entries
+            .filter(|entry| entry.path().is_dir())
+            .filter_map(|entry| entry.file_name().to_str()?.parse().ok());
         let mut names: Vec<ProfileName> = names.filter(|name: &ProfileName| !name.is_default()).collect();
         names.sort();
         names.into_iter().map(|name| self.of(name)).collect()
+    }
+
+    /// The default profile first.
+    pub fn all_profiles(&self) -> Vec<Self> {
+        [vec![self.default_profile()], self.named_profiles()].concat()
     }
 
     pub fn is_set_up(&self) -> bool {
@@ -84,7 +97,11 @@ impl Home {
     }
 
     pub fn folder(&self) -> PathBuf {
-        if self.profile.is_default() { self.root.clone() } else { self.root.join("profiles").join(self.profile.as_str()) }
+        if self.profile.is_default() {
+            self.root.clone()
+        } else {
+            self.root.join("profiles").join(self.profile.as_str())
+        }
     }
 
     pub fn active_profile(&self) -> PathBuf {

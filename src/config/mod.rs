@@ -58,7 +58,8 @@ impl Config {
         let root = self.root(problems);
         let legacy = Node::root(&self.legacy, self.home.legacy_config(), &self.env, problems);
         let gateway = root.get("gateway");
-        let parents = [gateway.clone(), root.get("platforms"), gateway.get("platforms"), root, legacy.get("platforms")];
+        let parents =
+            [gateway.clone(), root.get("platforms"), gateway.get("platforms"), root, legacy.get("platforms")];
         let blocks = parents.map(|parent| parent.get_in_any_case(name));
         Block::new(blocks[1].get("extra"), blocks.into_iter().flat_map(|block| [block.get("extra"), block]))
     }

@@ -81,8 +81,12 @@ impl<'a> Node<'a> {
     /// Reports a value that is set and is no map.
     pub fn entries(&self) -> Vec<(&'a str, Self)> {
         match self.raw() {
-            Some(Value::Object(map)) => map.iter().map(|(name, value)| (name.as_str(), self.child(name, Some(value)))).collect(),
-            Some(_) => self.error("expected a map: `name: value` lines, indented below this key").unwrap_or_default(),
+            Some(Value::Object(map)) => {
+                map.iter().map(|(name, value)| (name.as_str(), self.child(name, Some(value)))).collect()
+            }
+            Some(_) => {
+                self.error("expected a map: `name: value` lines, indented below this key").unwrap_or_default()
+            }
             None => Vec::new(),
         }
     }
@@ -90,9 +94,11 @@ impl<'a> Node<'a> {
     /// A list's items. Anything else is a list of one.
     pub fn items(&self) -> Vec<Self> {
         match self.raw() {
-            Some(Value::Array(items)) => {
-                items.iter().enumerate().map(|(index, item)| self.child(&index.to_string(), Some(item))).collect()
-            }
+            Some(Value::Array(items)) => items
+                .iter()
+                .enumerate()
+                .map(|(index, item)| self.child(&index.to_string(), Some(item)))
+                .collect(),
             Some(_) => vec![self.clone()],
             None => Vec::new(),
         }
@@ -102,7 +108,9 @@ impl<'a> Node<'a> {
     pub fn expect_keys(&self, known: &[&str]) {
         for (name, node) in self.entries().iter().filter(|(name, _)| !known.contains(name)) {
             match nearest(name, known.iter().copied()) {
-                Some(meant) => node.warn(format!("unknown key, which has no effect. Did you mean '{meant}'?")),
+                Some(meant) => {
+                    node.warn(format!("unknown key, which has no effect. Did you mean '{meant}'?"))
+                }
                 None => node.warn("unknown key, which has no effect"),
             }
         }
@@ -115,7 +123,9 @@ impl<'a> Node<'a> {
             Value::Object(map) if map.values().all(Value::is_null) => {
                 self.error("YAML reads a value that starts with { as a map. Put it in quotes")
             }
-            Value::Object(_) | Value::Array(_) => self.error("expected text. If this is text, put it in quotes"),
+            Value::Object(_) | Value::Array(_) => {
+                self.error("expected text. If this is text, put it in quotes")
+            }
             scalar => Some(scalar.to_string()),
         }
     }
@@ -149,7 +159,9 @@ impl<'a> Node<'a> {
     {
         let text = self.text()?;
         let number = text.replace('_', "").trim_end_matches(".0").parse().ok().filter(|n| range.contains(n));
-        number.or_else(|| self.error(format!("expected a number from {} to {}, found '{text}'", range.start(), range.end())))
+        number.or_else(|| {
+            self.error(format!("expected a number from {} to {}, found '{text}'", range.start(), range.end()))
+        })
     }
 
     /// Fractions are allowed.
@@ -167,7 +179,10 @@ impl<'a> Node<'a> {
     /// A list, or one text with commas.
     pub fn list(&self) -> Vec<String> {
         let texts: Vec<_> = self.items().iter().filter_map(Self::text).collect();
-        let parts = texts.iter().flat_map(|text| text.split(',')).map(|part| part.trim_matches([' ', '[', ']', '"', '\'']));
+        let parts = texts
+            .iter()
+            .flat_map(|text| text.split(','))
+            .map(|part| part.trim_matches([' ', '[', ']', '"', '\'']));
         parts.filter(|part| !part.is_empty()).map(Into::into).collect()
     }
 
@@ -208,6 +223,10 @@ impl<'a> Block<'a> {
     }
 
     pub fn get(&self, name: &str) -> Node<'a> {
-        self.layers.iter().map(|layer| layer.get(name)).find(Node::is_set).unwrap_or_else(|| self.usual.get(name))
+        self.layers
+            .iter()
+            .map(|layer| layer.get(name))
+            .find(Node::is_set)
+            .unwrap_or_else(|| self.usual.get(name))
     }
 }

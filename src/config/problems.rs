@@ -36,11 +36,21 @@ impl Problems {
     }
 
     pub fn error(&self, file: &Path, key: &str, message: impl Into<String>) {
-        self.add(Problem { severity: Severity::Error, file: file.into(), key: key.into(), message: message.into() });
+        self.add(Problem {
+            severity: Severity::Error,
+            file: file.into(),
+            key: key.into(),
+            message: message.into(),
+        });
     }
 
     pub fn warn(&self, file: &Path, key: &str, message: impl Into<String>) {
-        self.add(Problem { severity: Severity::Warning, file: file.into(), key: key.into(), message: message.into() });
+        self.add(Problem {
+            severity: Severity::Warning,
+            file: file.into(),
+            key: key.into(),
+            message: message.into(),
+        });
     }
 
     /// The output of `read`, unless it found an error.

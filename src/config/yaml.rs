@@ -10,7 +10,8 @@ pub(super) fn parse(text: &str) -> Result<Value, String> {
 }
 
 fn explain(error: &serde_yaml::Error, text: &str) -> String {
-    let line = error.location().and_then(|at| text.lines().nth(at.line().saturating_sub(1))).unwrap_or_default();
+    let line =
+        error.location().and_then(|at| text.lines().nth(at.line().saturating_sub(1))).unwrap_or_default();
     let value = line.split_once(": ").map_or("", |(_, value)| value.trim());
     let hint = if line.trim_start_matches(' ').starts_with('\t') {
         ". Indent with spaces, not tabs"
@@ -42,7 +43,9 @@ fn to_json(yaml: Yaml) -> Result<Value, String> {
             }
             // The library's own merge misses a parent that itself has a `<<`.
             for parent in inherited {
-                let Value::Object(parent) = parent else { return Err("`<<` needs a map or a list of maps".into()) };
+                let Value::Object(parent) = parent else {
+                    return Err("`<<` needs a map or a list of maps".into());
+                };
                 for (key, value) in parent {
                     map.entry(key).or_insert(value);
                 }

@@ -23,7 +23,9 @@ pub(super) fn refusal(status: StatusCode, error: &str) -> HttpResponse {
 
 fn try_later(status: StatusCode, after: Duration, error: &str) -> HttpResponse {
     let mut response = refusal(status, error);
-    response.headers_mut().insert(RETRY_AFTER, (after.as_secs() + u64::from(after.subsec_nanos() > 0)).max(1).into());
+    response
+        .headers_mut()
+        .insert(RETRY_AFTER, (after.as_secs() + u64::from(after.subsec_nanos() > 0)).max(1).into());
     response
 }
 
@@ -51,11 +53,19 @@ pub(super) fn unread(why: Unread) -> HttpResponse {
 /// Waits a moment for a `deliver_only` event to be sent.
 pub(super) async fn verdict(route: &Route, verdict: Verdict) -> HttpResponse {
     let (status, body) = match verdict {
-        Verdict::BadBody(cause) => return refusal(StatusCode::BAD_REQUEST, &format!("Cannot parse body: {cause}")),
-        Verdict::RateLimited { retry_after } => return try_later(StatusCode::TOO_MANY_REQUESTS, retry_after, "Rate limit exceeded"),
+        Verdict::BadBody(cause) => {
+            return refusal(StatusCode::BAD_REQUEST, &format!("Cannot parse body: {cause}"));
+        }
+        Verdict::RateLimited { retry_after } => {
+            return try_later(StatusCode::TOO_MANY_REQUESTS, retry_after, "Rate limit exceeded");
+        }
         Verdict::Unavailable(why) => return unavailable(why),
-        Verdict::Ignored { event_type } => (StatusCode::OK, json!({"status": "ignored", "event": event_type})),
-        Verdict::Duplicate { delivery_id } => (StatusCode::OK, json!({"status": "duplicate", "delivery_id": delivery_id})),
+        Verdict::Ignored { event_type } => {
+            (StatusCode::OK, json!({"status": "ignored", "event": event_type}))
+        }
+        Verdict::Duplicate { delivery_id } => {
+            (StatusCode::OK, json!({"status": "duplicate", "delivery_id": delivery_id}))
+        }
         Verdict::Stored { event_type, delivery_id, progress, .. } => {
             let (status, mut body) = stored(route, &event_type, progress).await;
             body["delivery_id"] = delivery_id.into();

@@ -37,7 +37,12 @@ impl BodyReader {
         Self { time_limit, budget: Semaphore::new(MAX_BODY_BYTES) }
     }
 
-    pub async fn read(&self, payload: &mut Payload, declared: Option<usize>, limit: usize) -> Result<Body<'_>, Unread> {
+    pub async fn read(
+        &self,
+        payload: &mut Payload,
+        declared: Option<usize>,
+        limit: usize,
+    ) -> Result<Body<'_>, Unread> {
         let (mut body, mut if_late) = (Body { bytes: Vec::new(), share: None }, Unread::TooSlow);
         let read = async {
             while let Some(chunk) = payload.next().await {

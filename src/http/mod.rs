@@ -50,14 +50,25 @@ pub fn serve(
     ingress: Addr<WebhookIngress>,
     refresh_routes: impl Fn() + Send + Sync + 'static,
 ) -> io::Result<Server> {
-    let intake = web::Data::new(Intake::new(ingress, BodyReader::new(settings.body_timeout), Box::new(refresh_routes)));
+    let intake = web::Data::new(Intake::new(
+        ingress,
+        BodyReader::new(settings.body_timeout),
+        Box::new(refresh_routes),
+    ));
     let workers = std::thread::available_parallelism().map_or(1, usize::from).min(MAX_WORKERS);
-    let webhook_paths = ["/webhooks/{route}", "/webhooks/{route}/", "/p/{profile}/webhooks/{route}", "/p/{profile}/webhooks/{route}/"];
+    let webhook_paths = [
+        "/webhooks/{route}",
+        "/webhooks/{route}/",
+        "/p/{profile}/webhooks/{route}",
+        "/p/{profile}/webhooks/{route}/",
+    ];
     let mut server = HttpServer::new(move || {
         App::new()
             .app_data(intake.clone())
             .service(web::resource("/health").to(health))
-            .service(web::resource(webhook_paths).post(webhook::receive).default_service(web::to(wrong_method)))
+            .service(
+                web::resource(webhook_paths).post(webhook::receive).default_service(web::to(wrong_method)),
+            )
             .default_service(web::to(not_found))
     })
     .workers(workers)

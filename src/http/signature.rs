@@ -49,10 +49,12 @@ pub enum Unverified {
 pub fn verify(auth: &Auth, headers: &HeaderMap, body: &[u8], now: Timestamp) -> Result<(), Unverified> {
     let Auth::Signed(secret) = auth else { return Ok(()) };
     let header = |name: &str| headers.get(name).map(|value| value.as_bytes().trim_ascii());
-    let (scheme, value) = SCHEMES.iter().find_map(|scheme| Some((scheme, header(scheme.header)?))).ok_or(Unverified::Absent)?;
+    let (scheme, value) =
+        SCHEMES.iter().find_map(|scheme| Some((scheme, header(scheme.header)?))).ok_or(Unverified::Absent)?;
     let wrong = || Unverified::Wrong(scheme.header);
     let (prefix, given) = value.split_at_checked(scheme.prefix.len()).ok_or_else(wrong)?;
-    let matches_mac = |parts: &[&[u8]]| hex::decode(given).is_ok_and(|given| given.ct_eq(&mac(secret, parts)).into());
+    let matches_mac =
+        |parts: &[&[u8]]| hex::decode(given).is_ok_and(|given| given.ct_eq(&mac(secret, parts)).into());
     let is_right = match scheme.proof {
         Proof::Secret => secret.matches(given),
         Proof::BodyMac => matches_mac(&[body]),

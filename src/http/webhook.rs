@@ -6,7 +6,9 @@ use std::sync::{Arc, Mutex, PoisonError};
 use actix::Addr;
 use actix_web::http::StatusCode;
 use actix_web::{HttpRequest, HttpResponse, web};
-use hermes_actors::ingress::{FindRoute, NoRoute, Submit, Unavailable, Verdict, VerifiedEvent, WebhookIngress};
+use hermes_actors::ingress::{
+    FindRoute, NoRoute, Submit, Unavailable, Verdict, VerifiedEvent, WebhookIngress,
+};
 use hermes_actors::model::pacing::{Rate, Window};
 use hermes_actors::model::route::Route;
 use hermes_actors::model::text::one_line;
@@ -18,7 +20,8 @@ use super::body::{BodyReader, Unread};
 use super::{answers, signature};
 
 const EVENT_HEADERS: [&str; 2] = ["x-github-event", "x-gitlab-event"];
-const ID_HEADERS: [&str; 5] = ["x-github-delivery", "svix-id", "webhook-id", "idempotency-key", "x-request-id"];
+const ID_HEADERS: [&str; 5] =
+    ["x-github-delivery", "svix-id", "webhook-id", "idempotency-key", "x-request-id"];
 const MAX_ID_BYTES: usize = 200;
 const MAX_LOGGED_NAME_CHARS: usize = 100;
 /// Strangers must not be able to fill the disk through the log.
@@ -31,19 +34,34 @@ pub(super) struct Intake {
     logged_refusals: Mutex<Window>,
 }
 
-pub(super) async fn receive(request: HttpRequest, mut payload: web::Payload, intake: web::Data<Intake>) -> HttpResponse {
+pub(super) async fn receive(
+    request: HttpRequest,
+    mut payload: web::Payload,
+    intake: web::Data<Intake>,
+) -> HttpResponse {
     intake.receive(&request, &mut payload).await.unwrap_or_else(|refusal| refusal)
 }
 
 impl Intake {
-    pub fn new(ingress: Addr<WebhookIngress>, bodies: BodyReader, refresh_routes: Box<dyn Fn() + Send + Sync>) -> Self {
+    pub fn new(
+        ingress: Addr<WebhookIngress>,
+        bodies: BodyReader,
+        refresh_routes: Box<dyn Fn() + Send + Sync>,
+    ) -> Self {
         Self { ingress, bodies, refresh_routes, logged_refusals: Mutex::default() }
     }
 
-    async fn receive(&self, request: &HttpRequest, payload: &mut web::Payload) -> Result<HttpResponse, HttpResponse> {
+    async fn receive(
+        &self,
+        request: &HttpRequest,
+        payload: &mut web::Payload,
+    ) -> Result<HttpResponse, HttpResponse> {
         let route = self.route(request).await?;
-        let header = |name: &str| Some(String::from_utf8_lossy(request.headers().get(name)?.as_bytes()).trim().to_owned());
-        let first_of = |names: &[&str]| names.iter().filter_map(|name| header(name)).find(|value| !value.is_empty());
+        let header = |name: &str| {
+            Some(String::from_utf8_lossy(request.headers().get(name)?.as_bytes()).trim().to_owned())
+        };
+        let first_of =
+            |names: &[&str]| names.iter().filter_map(|name| header(name)).find(|value| !value.is_empty());
 
         let declared = header("content-length").and_then(|length| length.parse().ok());
         let read = match declared {
@@ -51,12 +69,15 @@ impl Intake {
             _ => self.bodies.read(payload, declared, route.max_body_bytes).await,
         };
         let body = read.map_err(|why| {
-            self.log_refusal(request, match why {
-                Unread::TooLarge => format!("the body is over max_body_bytes ({})", route.max_body_bytes),
-                Unread::TooSlow => "the body did not arrive within body_timeout_seconds".into(),
-                Unread::CutOff => "the sender hung up in mid-body".into(),
-                Unread::NoRoom => "too many large bodies at once".into(),
-            });
+            self.log_refusal(
+                request,
+                match why {
+                    Unread::TooLarge => format!("the body is over max_body_bytes ({})", route.max_body_bytes),
+                    Unread::TooSlow => "the body did not arrive within body_timeout_seconds".into(),
+                    Unread::CutOff => "the sender hung up in mid-body".into(),
+                    Unread::NoRoom => "too many large bodies at once".into(),
+                },
+            );
             answers::unread(why)
         })?;
         signature::verify(&route.auth, request.headers(), &body.bytes, Timestamp::now()).map_err(|why| {
@@ -87,16 +108,21 @@ impl Intake {
     async fn route(&self, request: &HttpRequest) -> Result<Arc<Route>, HttpResponse> {
         (self.refresh_routes)();
         let name = request.match_info().query("route");
-        let find = FindRoute { profile: request.match_info().get("profile").map(Into::into), route: name.into() };
+        let find =
+            FindRoute { profile: request.match_info().get("profile").map(Into::into), route: name.into() };
         let (status, error, why) = match self.ingress.send(find).await {
             Ok(Ok(route)) if route.enabled => return Ok(route),
             Ok(Ok(_)) => (StatusCode::FORBIDDEN, format!("Route disabled: {name}"), "the route is disabled"),
-            Ok(Err(NoRoute::Unknown)) => {
-                (StatusCode::NOT_FOUND, format!("Unknown route: {name}"), "no such route in that profile; see hermes webhook list")
-            }
-            Ok(Err(NoRoute::UnknownProfile)) => {
-                (StatusCode::NOT_FOUND, "Unknown or unconfigured profile".into(), "this gateway serves no such profile")
-            }
+            Ok(Err(NoRoute::Unknown)) => (
+                StatusCode::NOT_FOUND,
+                format!("Unknown route: {name}"),
+                "no such route in that profile; see hermes webhook list",
+            ),
+            Ok(Err(NoRoute::UnknownProfile)) => (
+                StatusCode::NOT_FOUND,
+                "Unknown or unconfigured profile".into(),
+                "this gateway serves no such profile",
+            ),
             Err(_) => return Err(answers::unavailable(Unavailable::Busy)),
         };
         self.log_refusal(request, why);
@@ -104,11 +130,16 @@ impl Intake {
     }
 
     fn log_refusal(&self, request: &HttpRequest, why: impl Display) {
-        let (now, mut logged) = (Timestamp::now(), self.logged_refusals.lock().unwrap_or_else(PoisonError::into_inner));
+        let (now, mut logged) =
+            (Timestamp::now(), self.logged_refusals.lock().unwrap_or_else(PoisonError::into_inner));
         logged.forget_after(now);
         if logged.delay(LOGGED_REFUSALS, now).is_zero() {
             logged.record(now, LOGGED_REFUSALS.period);
-            let more = if logged.delay(LOGGED_REFUSALS, now).is_zero() { "" } else { " (further refusals may go unlogged)" };
+            let more = if logged.delay(LOGGED_REFUSALS, now).is_zero() {
+                ""
+            } else {
+                " (further refusals may go unlogged)"
+            };
             tracing::warn!("Refused {}: {why}{more}", one_line(request.path(), MAX_LOGGED_NAME_CHARS));
         }
     }

@@ -13,11 +13,19 @@ use crate::net;
 
 const LIST_TIMEOUT: Duration = Duration::from_secs(10);
 const OVERFLOW_SIGNS: &[&str] = &[
-    "context_length_exceeded", "exceed_context_size", "context length", "context size", "context window",
-    "prompt is too long", "too many tokens", "maximum number of tokens", "request too large",
+    "context_length_exceeded",
+    "exceed_context_size",
+    "context length",
+    "context size",
+    "context window",
+    "prompt is too long",
+    "too many tokens",
+    "maximum number of tokens",
+    "request too large",
 ];
 /// These come as 429, like a rate limit, but waiting does not cure them.
-const NO_CREDIT_SIGNS: &[&str] = &["insufficient_quota", "credit_balance_exhausted", "spend_limit_exceeded", "usage_limit_exceeded"];
+const NO_CREDIT_SIGNS: &[&str] =
+    &["insufficient_quota", "credit_balance_exhausted", "spend_limit_exceeded", "usage_limit_exceeded"];
 const REASONING_TAGS: &[&str] = &["think", "thinking", "reasoning", "thought", "REASONING_SCRATCHPAD"];
 
 pub struct ChatCompletions {
@@ -34,17 +42,22 @@ impl Model for ChatCompletions {
         self.endpoint.context_tokens
     }
 
-    fn complete<'a>(&'a self, messages: &'a [ModelMessage]) -> LocalBoxFuture<'a, Result<String, ModelError>> {
+    fn complete<'a>(
+        &'a self,
+        messages: &'a [ModelMessage],
+    ) -> LocalBoxFuture<'a, Result<String, ModelError>> {
         let role = |role| match role {
             Role::System => "system",
             Role::User => "user",
             Role::Assistant => "assistant",
         };
-        let messages: Vec<_> = messages.iter().map(|it| json!({"role": role(it.role), "content": it.text})).collect();
+        let messages: Vec<_> =
+            messages.iter().map(|it| json!({"role": role(it.role), "content": it.text})).collect();
         let mut body = json!({"model": self.endpoint.model, "messages": messages});
         if let Some(limit) = self.endpoint.max_tokens {
             // OpenAI's reasoning models refuse the old name, and Ollama ignores the new one.
-            let is_openai = self.endpoint.provider == "openai-api" || self.endpoint.base_url.contains("//api.openai.com");
+            let is_openai =
+                self.endpoint.provider == "openai-api" || self.endpoint.base_url.contains("//api.openai.com");
             body[if is_openai { "max_completion_tokens" } else { "max_tokens" }] = limit.into();
         }
         let request = self.client.post(format!("{}/chat/completions", self.endpoint.base_url)).json(&body);
@@ -53,17 +66,18 @@ impl Model for ChatCompletions {
 }
 
 /// The name of the first model that the server offers.
-pub async fn first_listed(endpoint: &Endpoint, client: &Client) -> Result<String, String> {
+pub async fn first_listed(endpoint: &Endpoint, client: &Client) -> Result<String, ModelError> {
     let request = client.get(format!("{}/models", endpoint.base_url)).timeout(LIST_TIMEOUT);
-    let list = call(endpoint, request).await.map_err(|error| error.reason)?;
-    list["data"][0]["id"].as_str().map(Into::into).ok_or_else(|| "it lists no model".into())
+    let list = call(endpoint, request).await?;
+    list["data"][0]["id"].as_str().map(Into::into).ok_or_else(|| ModelError::lasting("it lists no model"))
 }
 
 async fn call(endpoint: &Endpoint, mut request: RequestBuilder) -> Result<Value, ModelError> {
     if let Some(key) = &endpoint.key {
         request = request.bearer_auth(key.expose());
     }
-    let unreached = |reason| ModelError::passing(format!("cannot reach {}: {reason}", host(&endpoint.base_url)));
+    let unreached =
+        |reason| ModelError::passing(format!("cannot reach {}: {reason}", host(&endpoint.base_url)));
     let response = request.send().await.map_err(|error| unreached(net::describe(error)))?;
     let (status, retry_after) = (response.status(), net::retry_after(&response));
     let body = net::read_body(response).await.map_err(unreached)?;
@@ -71,7 +85,9 @@ async fn call(endpoint: &Endpoint, mut request: RequestBuilder) -> Result<Value,
         // Gemini wraps its errors in a list.
         Ok(Value::Array(list)) => list.into_iter().next().unwrap_or_default(),
         Ok(reply) => reply,
-        Err(_) if status.is_success() => return Err(ModelError::passing("the reply is not JSON. Is model.base_url right?")),
+        Err(_) if status.is_success() => {
+            return Err(ModelError::passing("the reply is not JSON. Is model.base_url right?"));
+        }
         Err(_) => Value::Null,
     };
     // OpenRouter reports a failure in mid-answer under 200.
@@ -82,10 +98,16 @@ async fn call(endpoint: &Endpoint, mut request: RequestBuilder) -> Result<Value,
         _ => status.as_u16().into(),
     };
     let error = error.unwrap_or(&reply);
-    let words = [&error["message"], &error["detail"], error].into_iter().find_map(Value::as_str).or(status.canonical_reason());
+    let words = [&error["message"], &error["detail"], error]
+        .into_iter()
+        .find_map(Value::as_str)
+        .or(status.canonical_reason());
     let words = words.unwrap_or_default();
     let words = endpoint.key.as_ref().map_or_else(|| words.into(), |key| key.mask_in(words));
-    Err(ModelError { kind: kind(code, error, retry_after), reason: format!("HTTP {code}: {}", net::quoted(&words)) })
+    Err(ModelError {
+        kind: kind(code, error, retry_after),
+        reason: format!("HTTP {code}: {}", net::quoted(&words)),
+    })
 }
 
 /// Without a user name or password.
@@ -108,14 +130,22 @@ fn kind(code: u64, error: &Value, retry_after: Option<Duration>) -> ModelErrorKi
 fn answer(choice: &Value) -> Result<String, ModelError> {
     let message = &choice["message"];
     let content: String = match &message["content"] {
-        Value::Array(parts) => parts.iter().filter(|part| part["type"] == "text").filter_map(|part| part["text"].as_str()).collect(),
+        Value::Array(parts) => parts
+            .iter()
+            .filter(|part| part["type"] == "text")
+            .filter_map(|part| part["text"].as_str())
+            .collect(),
         other => other.as_str().unwrap_or_default().into(),
     };
     match (without_reasoning(&content), choice["finish_reason"].as_str().unwrap_or_default()) {
         (_, "error") => Err(ModelError::passing("it failed in mid-answer")),
-        ("", _) if let Some(refusal) = message["refusal"].as_str() => Err(ModelError::lasting(format!("it refused: {}", net::quoted(refusal)))),
+        ("", _) if let Some(refusal) = message["refusal"].as_str() => {
+            Err(ModelError::lasting(format!("it refused: {}", net::quoted(refusal))))
+        }
         ("", "content_filter") => Err(ModelError::lasting("its content filter blocked the answer")),
-        ("", "length") => Err(ModelError::lasting("it used up its tokens before answering; raise model.max_tokens")),
+        ("", "length") => {
+            Err(ModelError::lasting("it used up its tokens before answering; raise model.max_tokens"))
+        }
         ("", _) => Err(ModelError::passing("its answer was empty")),
         (text, "length") => Ok(format!("{text} […]")),
         (text, _) => Ok(text.into()),
@@ -131,8 +161,9 @@ fn without_reasoning(content: &str) -> &str {
             let (open, close) = (format!("<{tag}>"), format!("</{tag}>"));
             // An answer may itself speak of these tags, in code or after words of its own.
             match lower.find(&close) {
-                Some(end) if lower.starts_with(&open) || !lower[..end].ends_with('`') => Some(end + close.len())
-                    .filter(|_| !lower[..end].contains(&format!("`{open}"))),
+                Some(end) if lower.starts_with(&open) || !lower[..end].ends_with('`') => {
+                    Some(end + close.len()).filter(|_| !lower[..end].contains(&format!("`{open}")))
+                }
                 _ => lower.starts_with(&open).then_some(text.len()),
             }
         });

@@ -20,7 +20,12 @@ const fn provider(
 
 /// `auto` takes the first whose own key is set.
 pub(super) const PROVIDERS: &[Provider] = &[
-    provider(&["openrouter"], &["OPENROUTER_API_KEY", "OPENAI_API_KEY"], "https://openrouter.ai/api/v1", "OPENROUTER_BASE_URL"),
+    provider(
+        &["openrouter"],
+        &["OPENROUTER_API_KEY", "OPENAI_API_KEY"],
+        "https://openrouter.ai/api/v1",
+        "OPENROUTER_BASE_URL",
+    ),
     provider(&["openai-api", "openai"], &["OPENAI_API_KEY"], "https://api.openai.com/v1", "OPENAI_BASE_URL"),
     provider(
         &["gemini", "google"],
@@ -30,9 +35,24 @@ pub(super) const PROVIDERS: &[Provider] = &[
     ),
     provider(&["deepseek"], &["DEEPSEEK_API_KEY"], "https://api.deepseek.com/v1", "DEEPSEEK_BASE_URL"),
     provider(&["xai", "grok"], &["XAI_API_KEY"], "https://api.x.ai/v1", "XAI_BASE_URL"),
-    provider(&["zai", "glm"], &["GLM_API_KEY", "ZAI_API_KEY", "Z_AI_API_KEY"], "https://api.z.ai/api/paas/v4", "GLM_BASE_URL"),
-    provider(&["kimi-coding", "kimi", "moonshot"], &["KIMI_API_KEY", "KIMI_CODING_API_KEY"], "https://api.moonshot.ai/v1", "KIMI_BASE_URL"),
-    provider(&["alibaba"], &["DASHSCOPE_API_KEY"], "https://dashscope-intl.aliyuncs.com/compatible-mode/v1", "DASHSCOPE_BASE_URL"),
+    provider(
+        &["zai", "glm"],
+        &["GLM_API_KEY", "ZAI_API_KEY", "Z_AI_API_KEY"],
+        "https://api.z.ai/api/paas/v4",
+        "GLM_BASE_URL",
+    ),
+    provider(
+        &["kimi-coding", "kimi", "moonshot"],
+        &["KIMI_API_KEY", "KIMI_CODING_API_KEY"],
+        "https://api.moonshot.ai/v1",
+        "KIMI_BASE_URL",
+    ),
+    provider(
+        &["alibaba"],
+        &["DASHSCOPE_API_KEY"],
+        "https://dashscope-intl.aliyuncs.com/compatible-mode/v1",
+        "DASHSCOPE_BASE_URL",
+    ),
     provider(&["nvidia"], &["NVIDIA_API_KEY"], "https://integrate.api.nvidia.com/v1", "NVIDIA_BASE_URL"),
     provider(&["ollama-cloud"], &["OLLAMA_API_KEY"], "https://ollama.com/v1", "OLLAMA_BASE_URL"),
     provider(&["huggingface", "hf"], &["HF_TOKEN"], "https://router.huggingface.co/v1", "HF_BASE_URL"),
@@ -44,7 +64,8 @@ pub(super) const PROVIDERS: &[Provider] = &[
 ];
 
 /// Providers of Python Hermes that speak something else, or need a login.
-pub(super) const OTHER_PROVIDERS: &[&str] = &["anthropic", "claude", "minimax", "nous", "openai-codex", "bedrock", "copilot"];
+pub(super) const OTHER_PROVIDERS: &[&str] =
+    &["anthropic", "claude", "minimax", "nous", "openai-codex", "bedrock", "copilot"];
 
 pub(super) fn named(name: &str) -> Option<&'static Provider> {
     PROVIDERS.iter().find(|provider| provider.names.contains(&name))

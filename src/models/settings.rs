@@ -28,7 +28,8 @@ pub struct Endpoint {
 pub fn configure(config: &Config, problems: &Problems) -> Result<Endpoint, String> {
     let node = config.root(problems).get("model");
     let is_map = node.raw().is_none_or(|value| value.is_object());
-    let name = if is_map { node.get("default").or(node.get("model")).or(node.get("name")) } else { node.clone() };
+    let name =
+        if is_map { node.get("default").or(node.get("model")).or(node.get("name")) } else { node.clone() };
     let unusable = |at: &Node, reason: String| {
         if node.is_set() {
             at.warn(format!("{reason}. Until then, alerts go out as they came and questions get no answer"));
@@ -36,7 +37,8 @@ pub fn configure(config: &Config, problems: &Problems) -> Result<Endpoint, Strin
         reason
     };
     let written_url = node.get("base_url").url();
-    let provider = provider(&node, written_url.is_some(), config, problems).map_err(|why| unusable(&node.get("provider"), why))?;
+    let provider = provider(&node, written_url.is_some(), config, problems)
+        .map_err(|why| unusable(&node.get("provider"), why))?;
     let mode = node.get("api_mode");
     if let Some(other) = mode.text().filter(|mode| mode != "chat_completions") {
         return Err(unusable(&mode, format!("api_mode {other} is not supported: use chat_completions")));
@@ -50,28 +52,46 @@ pub fn configure(config: &Config, problems: &Problems) -> Result<Endpoint, Strin
         let names = provider.keys.iter().map(ToString::to_string).chain(vendor_variable(&base_url));
         names.into_iter().find_map(|name| config.variable(&name, problems).secret())
     });
-    if let (None, Some(variable), true) = (&key, provider.keys.first(), base_url.starts_with("https") && base_url == provider.base_url) {
+    if let (None, Some(variable), true) =
+        (&key, provider.keys.first(), base_url.starts_with("https") && base_url == provider.base_url)
+    {
         return Err(unusable(&node, format!("{} needs a key: add {variable} to .env", provider.names[0])));
     }
     if key.as_ref().is_some_and(|key| !key.expose().chars().all(|c| c.is_ascii_graphic() || c == ' ')) {
-        return Err(unusable(&node, "the model's key holds a line break or another stray character: paste it again".into()));
+        return Err(unusable(
+            &node,
+            "the model's key holds a line break or another stray character: paste it again".into(),
+        ));
     }
     Ok(Endpoint {
         provider: provider.names[0],
         model: name.text().unwrap_or_default(),
-        path: if net::is_loopback(&base_url) { Path::direct(&base_url) } else { Path::read(&base_url, None, config, problems) },
+        path: if net::is_loopback(&base_url) {
+            Path::direct(&base_url)
+        } else {
+            Path::read(&base_url, None, config, problems)
+        },
         base_url,
         key,
-        context_tokens: node.get("context_length").number(256..=100_000_000).unwrap_or(DEFAULT_CONTEXT_TOKENS),
+        context_tokens: node
+            .get("context_length")
+            .number(256..=100_000_000)
+            .unwrap_or(DEFAULT_CONTEXT_TOKENS),
         max_tokens: node.get("max_tokens").number(1..=100_000_000),
     })
 }
 
-fn provider(node: &Node, has_url: bool, config: &Config, problems: &Problems) -> Result<&'static Provider, String> {
+fn provider(
+    node: &Node,
+    has_url: bool,
+    config: &Config,
+    problems: &Problems,
+) -> Result<&'static Provider, String> {
     let written = node.get("provider").or(config.variable("HERMES_INFERENCE_PROVIDER", problems)).text();
     let name = written.unwrap_or_default().to_lowercase();
     if matches!(name.as_str(), "" | "auto") {
-        return automatic(node, has_url, config).ok_or_else(|| "no model is set up: add model.provider and model.default to config.yaml".into());
+        return automatic(node, has_url, config)
+            .ok_or_else(|| "no model is set up: add model.provider and model.default to config.yaml".into());
     }
     named(&name).ok_or_else(|| {
         let known: Vec<_> = PROVIDERS.iter().map(|provider| provider.names[0]).collect();
@@ -90,7 +110,8 @@ fn automatic(node: &Node, has_url: bool, config: &Config) -> Option<&'static Pro
         return PROVIDERS.iter().find(|provider| provider.base_url == url).or(named("custom"));
     }
     let has_own_key = |provider: &&Provider| {
-        let own = provider.keys.iter().filter(|key| provider.names[0] != "openrouter" || **key != "OPENAI_API_KEY");
+        let own =
+            provider.keys.iter().filter(|key| provider.names[0] != "openrouter" || **key != "OPENAI_API_KEY");
         own.into_iter().any(|key| config.env.get(key).is_some())
     };
     PROVIDERS.iter().find(has_own_key).or(config.env.get("CUSTOM_BASE_URL").and(named("custom")))
@@ -111,8 +132,10 @@ fn vendor_variable(base_url: &str) -> Option<String> {
     let url = Url::parse(base_url).ok()?;
     let host = url.domain()?;
     let variable = format!("{}_API_KEY", host.rsplit('.').nth(1)?.to_uppercase().replace('-', "_"));
-    let mut owners = PROVIDERS.iter().filter(|provider| provider.keys.contains(&variable.as_str())).peekable();
-    (owners.peek().is_none() || owners.any(|owner| owner.base_url.split('/').nth(2) == Some(host))).then_some(variable)
+    let mut owners =
+        PROVIDERS.iter().filter(|provider| provider.keys.contains(&variable.as_str())).peekable();
+    (owners.peek().is_none() || owners.any(|owner| owner.base_url.split('/').nth(2) == Some(host)))
+        .then_some(variable)
 }
 
 #[cfg(test)]
@@ -121,13 +144,25 @@ mod tests {
 
     #[test]
     fn a_key_is_derived_only_for_its_own_vendor() {
-        let urls = ["https://api.groq.com/openai/v1", "https://api.openai.com/v1", "https://openai.example/v1", "http://127.0.0.1/v1"];
-        assert_eq!(urls.map(vendor_variable), [Some("GROQ_API_KEY".into()), Some("OPENAI_API_KEY".into()), None, None]);
+        let urls = [
+            "https://api.groq.com/openai/v1",
+            "https://api.openai.com/v1",
+            "https://openai.example/v1",
+            "http://127.0.0.1/v1",
+        ];
+        assert_eq!(
+            urls.map(vendor_variable),
+            [Some("GROQ_API_KEY".into()), Some("OPENAI_API_KEY".into()), None, None]
+        );
     }
 
     #[test]
     fn pasted_addresses_reach_the_same_endpoint() {
-        for url in ["http://localhost:11434", "http://localhost:11434/v1", "http://localhost:11434/v1/chat/completions"] {
+        for url in [
+            "http://localhost:11434",
+            "http://localhost:11434/v1",
+            "http://localhost:11434/v1/chat/completions",
+        ] {
             assert_eq!(normalized(url), "http://localhost:11434/v1");
         }
     }

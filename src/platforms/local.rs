@@ -22,7 +22,12 @@ struct Local;
 /// Whoever holds the admin token is let in.
 pub(super) fn configure(config: &Config, problems: &Problems) -> Option<Setup> {
     let home = config.variable("LOCAL_HOME_CHANNEL", problems).text().unwrap_or_else(|| MAIN_CHAT.into());
-    Some(Setup { access: Access::everyone(), home: Some(home), token: None, open: Box::new(|_| Ok(Arc::new(Local))) })
+    Some(Setup {
+        access: Access::everyone(),
+        home: Some(home),
+        token: None,
+        open: Box::new(|_| Ok(Arc::new(Local))),
+    })
 }
 
 pub fn place(profile: &ProfileName, chat: &str) -> Place {

@@ -19,7 +19,12 @@ const LOGGED_CHARS: usize = 2000;
 struct Log;
 
 pub(super) fn configure(_: &Config, _: &Problems) -> Option<Setup> {
-    Some(Setup { access: Access::default(), home: Some("gateway".into()), token: None, open: Box::new(|_| Ok(Arc::new(Log))) })
+    Some(Setup {
+        access: Access::default(),
+        home: Some("gateway".into()),
+        token: None,
+        open: Box::new(|_| Ok(Arc::new(Log))),
+    })
 }
 
 impl Platform for Log {

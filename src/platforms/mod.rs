@@ -20,8 +20,11 @@ use crate::net::{Clients, NoClient};
 /// Gives `None` if the profile does not use the platform.
 type Configure = fn(&Config, &Problems) -> Option<Setup>;
 
-pub const PLATFORMS: &[(&str, Configure)] =
-    &[(telegram::NAME, telegram::configure), (local::NAME, local::configure), (crate::config::routes::LOG, log::configure)];
+pub const PLATFORMS: &[(&str, Configure)] = &[
+    (telegram::NAME, telegram::configure),
+    (local::NAME, local::configure),
+    (crate::config::routes::LOG, log::configure),
+];
 
 /// A profile's settings for one platform. Nothing has touched the network yet.
 pub struct Setup {

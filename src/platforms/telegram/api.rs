@@ -29,7 +29,9 @@ pub(super) enum Failure {
 impl Failure {
     pub fn reason(&self) -> &str {
         match self {
-            Self::Unreached { reason, .. } | Self::Unconfirmed(reason) | Self::Refused { reason, .. } => reason,
+            Self::Unreached { reason, .. } | Self::Unconfirmed(reason) | Self::Refused { reason, .. } => {
+                reason
+            }
         }
     }
 }
@@ -47,20 +49,27 @@ impl Api {
         };
         let (status, retry_after) = (response.status(), net::retry_after(&response));
         let body = net::read_body(response).await;
-        let mut reply: Value = body.ok().and_then(|body| serde_json::from_slice(&body).ok()).unwrap_or_default();
+        let mut reply: Value =
+            body.ok().and_then(|body| serde_json::from_slice(&body).ok()).unwrap_or_default();
         let code = match (reply["ok"].as_bool(), status.is_success()) {
             (Some(true), true) => return Ok(reply["result"].take()),
             (None, true) => return Err(Failure::Unconfirmed("Telegram's reply could not be read".into())),
-            _ => reply["error_code"].as_u64().and_then(|code| code.try_into().ok()).unwrap_or(status.as_u16()),
+            _ => {
+                reply["error_code"].as_u64().and_then(|code| code.try_into().ok()).unwrap_or(status.as_u16())
+            }
         };
         // With no description the answer is a proxy's, and says nothing about the message.
         let Some(description) = reply["description"].as_str() else {
-            return Err(Failure::Unreached { reason: format!("HTTP {status} on the way to Telegram"), retry_after });
+            return Err(Failure::Unreached {
+                reason: format!("HTTP {status} on the way to Telegram"),
+                retry_after,
+            });
         };
         let (reason, parameters) = (format!("{code} {}", self.masked(description)), &reply["parameters"]);
         Err(match code {
             408 | 429 | 500.. => {
-                let asked = parameters["retry_after"].as_f64().and_then(|s| Duration::try_from_secs_f64(s).ok());
+                let asked =
+                    parameters["retry_after"].as_f64().and_then(|s| Duration::try_from_secs_f64(s).ok());
                 Failure::Unreached { reason, retry_after: asked.or(retry_after) }
             }
             _ => Failure::Refused { code, reason, moved_to: parameters["migrate_to_chat_id"].as_i64() },

@@ -23,7 +23,9 @@ fn tags(style: &Style) -> (String, &'static str) {
         Style::Code => ("<code>".into(), "</code>"),
         Style::Quote => ("<blockquote>".into(), "</blockquote>"),
         Style::CodeBlock { language } if language.is_empty() => ("<pre>".into(), "</pre>"),
-        Style::CodeBlock { language } => (format!("<pre><code class=\"language-{}\">", attribute(language)), "</code></pre>"),
+        Style::CodeBlock { language } => {
+            (format!("<pre><code class=\"language-{}\">", attribute(language)), "</code></pre>")
+        }
         Style::Link { url } => (format!("<a href=\"{}\">", attribute(url)), "</a>"),
     }
 }

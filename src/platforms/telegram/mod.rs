@@ -113,7 +113,11 @@ fn outcome(result: Result<Value, Failure>, place: &Place) -> SendOutcome {
         Err(Failure::Refused { moved_to: Some(to), .. }) => SendOutcome::Moved { to: to.to_string() },
         Err(Failure::Refused { code, reason, .. }) => {
             let words = reason.to_lowercase();
-            if code == 400 && ["entit", "text is too long", "must be non-empty", "url"].iter().any(|sign| words.contains(sign)) {
+            if code == 400
+                && ["entit", "text is too long", "must be non-empty", "url"]
+                    .iter()
+                    .any(|sign| words.contains(sign))
+            {
                 SendOutcome::MarkupRefused { reason }
             } else {
                 SendOutcome::Refused { reason }

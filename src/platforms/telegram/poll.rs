@@ -57,7 +57,9 @@ impl Poller<'_> {
                 request["offset"] = Value::from(offset);
             }
             let began = Instant::now();
-            for update in self.insist("getUpdates", &request, POLL_TIMEOUT).await.as_array().into_iter().flatten() {
+            for update in
+                self.insist("getUpdates", &request, POLL_TIMEOUT).await.as_array().into_iter().flatten()
+            {
                 let Some(id) = update["update_id"].as_i64() else { continue };
                 if let Some(update) = me.read(id, &update["message"]) {
                     store(inbox, update).await;
@@ -113,7 +115,9 @@ async fn store(inbox: &Addr<ChatInbox>, update: Update) {
     while panics < MAX_PANICS {
         let stored = match update.clone() {
             Update::Message(message) => inbox.send(Receive(message)).await.map(|stored| stored.is_ok()),
-            Update::Upgraded { chat, to } => inbox.send(ChatMoved { chat, to }).await.map(|stored| stored.is_ok()),
+            Update::Upgraded { chat, to } => {
+                inbox.send(ChatMoved { chat, to }).await.map(|stored| stored.is_ok())
+            }
         };
         match stored {
             Ok(true) => return,

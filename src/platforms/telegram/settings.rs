@@ -35,7 +35,9 @@ impl<'a> Keys<'a> {
         let node = self.get(variable, key);
         let ids = node.list();
         for id in ids.iter().filter(|id| *id != "*" && id.parse::<i64>().is_err()) {
-            node.warn(format!("'{id}' matches nobody: Telegram's ids are numbers. Write to the bot, and its log shows yours"));
+            node.warn(format!(
+                "'{id}' matches nobody: Telegram's ids are numbers. Write to the bot, and its log shows yours"
+            ));
         }
         ids
     }
@@ -74,7 +76,13 @@ pub fn configure(config: &Config, problems: &Problems) -> Option<Setup> {
         token: Some(token.clone()),
         open: Box::new(move |clients| {
             let api = Api { client: clients.get(&path)?, base_url, token };
-            Ok(Arc::new(Bot { profile, api, is_paced, previews_links, is_connected: watch::Sender::new(false) }))
+            Ok(Arc::new(Bot {
+                profile,
+                api,
+                is_paced,
+                previews_links,
+                is_connected: watch::Sender::new(false),
+            }))
         }),
     })
 }
@@ -90,8 +98,9 @@ fn access(keys: &Keys) -> Access {
     if is_on("TELEGRAM_ALLOW_ALL_USERS") || (has_no_list && is_on("GATEWAY_ALLOW_ALL_USERS")) {
         users.push("*".into());
     } else if has_no_list {
-        keys.variable("TELEGRAM_ALLOWED_USERS")
-            .warn("not set, so the bot delivers but answers nobody. Write to the bot, and its log shows your id");
+        keys.variable("TELEGRAM_ALLOWED_USERS").warn(
+            "not set, so the bot delivers but answers nobody. Write to the bot, and its log shows your id",
+        );
     }
     let at_top = keys.config.root(keys.problems).get("require_mention");
     let pattern = |node: &Node| {
@@ -106,7 +115,12 @@ fn access(keys: &Keys) -> Access {
         only_threads: IdList(keys.ids("ALLOWED_TOPICS", "allowed_topics")),
         ignored_threads: IdList(keys.ids("IGNORED_THREADS", "ignored_threads")),
         require_mention: keys.get("REQUIRE_MENTION", "require_mention").or(at_top).switch().unwrap_or(false),
-        mention_patterns: keys.get("MENTION_PATTERNS", "mention_patterns").items().iter().filter_map(pattern).collect(),
+        mention_patterns: keys
+            .get("MENTION_PATTERNS", "mention_patterns")
+            .items()
+            .iter()
+            .filter_map(pattern)
+            .collect(),
         free_groups: IdList(keys.ids("FREE_RESPONSE_CHATS", "free_response_chats")),
     }
 }

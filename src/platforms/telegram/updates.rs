@@ -9,8 +9,24 @@ use super::NAME;
 
 /// What a person can send besides text. A message with none of these and no text is a service message.
 const ATTACHMENTS: &[&str] = &[
-    "photo", "video", "animation", "voice", "video_note", "audio", "document", "sticker", "story", "contact",
-    "location", "venue", "poll", "dice", "game", "checklist", "paid_media", "rich_message",
+    "photo",
+    "video",
+    "animation",
+    "voice",
+    "video_note",
+    "audio",
+    "document",
+    "sticker",
+    "story",
+    "contact",
+    "location",
+    "venue",
+    "poll",
+    "dice",
+    "game",
+    "checklist",
+    "paid_media",
+    "rich_message",
 ];
 
 pub(super) struct Identity {
@@ -37,7 +53,8 @@ impl Identity {
     /// `None` for what needs no action.
     pub fn read(&self, update_id: i64, message: &Value) -> Option<Update> {
         let chat = id(&message["chat"]["id"])?;
-        let upgraded = |from: &str, to| Update::Upgraded { chat: Place::new(&self.profile, NAME, from, None).chat, to };
+        let upgraded =
+            |from: &str, to| Update::Upgraded { chat: Place::new(&self.profile, NAME, from, None).chat, to };
         if let Some(to) = id(&message["migrate_to_chat_id"]) {
             return Some(upgraded(&chat, to));
         }
@@ -68,7 +85,11 @@ impl Identity {
             place: Place::new(&self.profile, NAME, &chat, topic.as_deref()),
             in_group: message["chat"]["type"] != "private",
             sender_id: id(&sender["id"])?,
-            sender_name: ["first_name", "title", "username"].iter().find_map(|key| sender[key].as_str()).unwrap_or_default().into(),
+            sender_name: ["first_name", "title", "username"]
+                .iter()
+                .find_map(|key| sender[key].as_str())
+                .unwrap_or_default()
+                .into(),
             text: text.map(|text| match attachment {
                 Some(kind) => format!("{text}\n[The attached {kind} cannot be read.]"),
                 None => text,
@@ -110,7 +131,8 @@ mod tests {
 
     fn read(fields: Value) -> Option<Incoming> {
         let me = Identity { profile: ProfileName::default(), id: 1, username: "Ops_Bot".into() };
-        let mut message = json!({"message_id": 50, "chat": {"id": -100, "type": "supergroup"}, "from": {"id": 7}});
+        let mut message =
+            json!({"message_id": 50, "chat": {"id": -100, "type": "supergroup"}, "from": {"id": 7}});
         message.as_object_mut().unwrap().extend(fields.as_object().unwrap().clone());
         match me.read(9, &message)? {
             Update::Message(message) => Some(message),
@@ -129,7 +151,11 @@ mod tests {
         ];
         for (text, expected) in cases {
             let read = read(json!({"text": text}));
-            assert_eq!(read.as_ref().map(|it| (it.text.as_deref().unwrap(), it.addresses_bot)), expected, "{text}");
+            assert_eq!(
+                read.as_ref().map(|it| (it.text.as_deref().unwrap(), it.addresses_bot)),
+                expected,
+                "{text}"
+            );
         }
     }
 
@@ -141,7 +167,11 @@ mod tests {
         };
         let (in_topic, in_plain_group) = (replying(true), replying(false));
         assert!(in_topic.place.thread.is_some() && in_topic.reply_to.is_none() && !in_topic.addresses_bot);
-        assert!(in_plain_group.place.thread.is_none() && in_plain_group.reply_to.is_some() && in_plain_group.addresses_bot);
+        assert!(
+            in_plain_group.place.thread.is_none()
+                && in_plain_group.reply_to.is_some()
+                && in_plain_group.addresses_bot
+        );
     }
 
     #[test]

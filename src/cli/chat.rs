@@ -1,0 +1,139 @@
+//! `hermes chat`: a conversation on a terminal, or questions from a pipe with only their answers printed.
+
+use std::io::{self, IsTerminal};
+
+use anyhow::{Context, Result, bail};
+use clap::Args;
+use hermes_actors::model::event::State;
+use tokio::sync::mpsc;
+
+use super::{connect, output};
+use crate::admin::client::Client;
+use crate::app::plan::gateway_home;
+use crate::config::home::Home;
+use crate::platforms::local::MAIN_CHAT;
+use crate::sqlite::ledger::reports::{FeedItem, LedgerReader};
+
+const SHOWN_ON_ENTERING: usize = 5;
+const PROMPT: &str = "> ";
+
+#[derive(Args)]
+pub struct Options {
+    /// Which local chat. Routes reach it with deliver_extra.chat_id
+    #[arg(long, default_value = MAIN_CHAT, value_name = "NAME")]
+    chat: String,
+    /// Ask this, print the answer and exit
+    #[arg(short, long, value_name = "TEXT")]
+    query: Option<String>,
+    /// First print the last 100 messages that were delivered here
+    #[arg(long)]
+    history: bool,
+}
+
+pub async fn run(home: &Home, options: Options) -> Result<()> {
+    let (mut chat, earlier) = LocalChat::enter(home, &options.chat).await?;
+    let is_conversation = io::stdin().is_terminal() && options.query.is_none();
+    if is_conversation {
+        say!(
+            "Chat local:{} of profile {}. /help lists commands, and Ctrl-D leaves.\n",
+            options.chat,
+            home.profile
+        );
+        let skipped = if options.history { 0 } else { earlier.len().saturating_sub(SHOWN_ON_ENTERING) };
+        earlier.iter().skip(skipped).for_each(print_item);
+        return chat.converse().await;
+    }
+    if options.history {
+        earlier.iter().for_each(|item| say!("{}\n", item.text));
+    }
+    let questions = match options.query {
+        Some(query) => vec![query],
+        None => {
+            io::read_to_string(io::stdin()).context("cannot read stdin")?.lines().map(Into::into).collect()
+        }
+    };
+    for question in questions.iter().filter(|question| !question.trim().is_empty()) {
+        chat.ask(question).await?.inspect(|answer| say!("{answer}"));
+    }
+    Ok(())
+}
+
+pub struct LocalChat<'a> {
+    home: &'a Home,
+    name: &'a str,
+    gateway: Client,
+    cursor: i64,
+}
+
+impl<'a> LocalChat<'a> {
+    /// Also returns the latest messages.
+    pub async fn enter(home: &'a Home, name: &'a str) -> Result<(Self, Vec<FeedItem>)> {
+        let gateway = connect(home)?;
+        let feed = gateway.feed(&home.profile, name, None).await?;
+        Ok((Self { home, name, gateway, cursor: feed.cursor }, feed.items))
+    }
+
+    /// What has arrived since the last call. Empty after some seconds in which nothing did.
+    pub async fn news(&mut self) -> Result<Vec<FeedItem>> {
+        let feed = self.gateway.feed(&self.home.profile, self.name, Some(self.cursor)).await?;
+        self.cursor = feed.cursor;
+        Ok(feed.items)
+    }
+
+    /// `None` for a message that gets no answer.
+    pub async fn ask(&mut self, text: &str) -> Result<Option<String>> {
+        let Some(event) = self.gateway.say(&self.home.profile, self.name, text).await? else {
+            return Ok(None);
+        };
+        loop {
+            if let Some(answer) = self.news().await?.into_iter().find(|item| item.event == event) {
+                return Ok(Some(answer.text));
+            }
+            let ledger =
+                LedgerReader::open(&gateway_home(self.home).ledger_db())?.context("ledger.db is gone")?;
+            if let Some(ended) =
+                ledger.find(&event)?.pop().filter(|it| !it.state.is_open() && it.state != State::Delivered)
+            {
+                bail!("there will be no answer ({})", ended.last_step);
+            }
+        }
+    }
+
+    /// Until the person leaves.
+    pub async fn converse(mut self) -> Result<()> {
+        let mut typed = typed_lines();
+        output::write_result(PROMPT);
+        loop {
+            tokio::select! {
+                line = typed.recv() => match line.as_deref().map(str::trim) {
+                    None | Some("/quit" | "/exit") => break,
+                    Some("") => output::write_result(PROMPT),
+                    Some(text) => if self.gateway.say(&self.home.profile, self.name, text).await?.is_none() {
+                        output::write_result(PROMPT);
+                    },
+                },
+                news = self.news() => if let items @ [_, ..] = news?.as_slice() {
+                    say!();
+                    items.iter().for_each(print_item);
+                    output::write_result(PROMPT);
+                },
+                _ = tokio::signal::ctrl_c() => break,
+            }
+        }
+        say!();
+        Ok(())
+    }
+}
+
+pub fn print_item(item: &FeedItem) {
+    say!("{}:\n{}\n", item.route.as_deref().unwrap_or("hermes"), output::indented(&item.text));
+}
+
+/// On a thread of its own, since a read from a terminal cannot be cancelled.
+fn typed_lines() -> mpsc::Receiver<String> {
+    let (sender, receiver) = mpsc::channel(1);
+    std::thread::spawn(move || {
+        io::stdin().lines().map_while(Result::ok).try_for_each(|line| sender.blocking_send(line))
+    });
+    receiver
+}

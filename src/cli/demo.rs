@@ -1,0 +1,158 @@
+//! `hermes demo`: the main job on a real gateway, in a home that is thrown away.
+
+use std::io::{self, IsTerminal};
+
+use anyhow::{Context, Result, bail, ensure};
+use clap::Args;
+use hermes_actors::model::event::Question;
+use hermes_actors::model::history::Role;
+use hermes_actors::model::session::Session;
+use hermes_actors::ports::ModelErrorKind;
+use hermes_actors::runner::Preview;
+use serde_json::json;
+
+use super::chat::{LocalChat, print_item};
+use super::{output, webhook};
+use crate::app::Gateway;
+use crate::app::plan::Plan;
+use crate::config::files;
+use crate::config::home::Home;
+use crate::config::problems::Problems;
+use crate::models::{self, Endpoint};
+use crate::net::Clients;
+use crate::platforms::local::{self, MAIN_CHAT};
+
+const ROUTE: &str = "ci-alerts";
+const QUESTION: &str = "Which build failed, and why?";
+/// Their lists start with models that cannot chat, or that cost a lot.
+const MODEST_MODELS: [(&str, &str); 4] = [
+    ("openrouter", "openrouter/auto"),
+    ("openai-api", "gpt-4o-mini"),
+    ("gemini", "gemini-flash-latest"),
+    ("deepseek", "deepseek-chat"),
+];
+
+#[derive(Args)]
+pub struct Options {
+    /// An OpenAI-compatible server, such as http://localhost:11434/v1. If it needs a key, set MODEL_API_KEY.
+    /// Without this flag, a provider's key in the environment is used, such as OPENROUTER_API_KEY
+    #[arg(long, value_name = "URL")]
+    model_url: Option<String>,
+    /// The model's name, if not the first that the server lists
+    #[arg(long, value_name = "NAME")]
+    model: Option<String>,
+}
+
+pub async fn run(options: Options) -> Result<()> {
+    let folder =
+        tempfile::Builder::new().prefix("hermes-demo-").tempdir().context("cannot make a scratch folder")?;
+    let home = Home::at(folder.path().into());
+    let mut plan = plan(&home, &options)?;
+    let mut model = None;
+    if let Some(Ok(endpoint)) = plan.profiles.first_mut().map(|profile| &mut profile.model) {
+        name_model(endpoint).await?;
+        model = Some(endpoint.model.clone());
+    }
+    let gateway = Gateway::start(plan)?;
+    let told = tokio::select! {
+        told = tell(&home, &gateway, model) => told,
+        _ = tokio::signal::ctrl_c() => return Ok(()),
+    };
+    gateway.stop().await;
+    told
+}
+
+fn plan(home: &Home, options: &Options) -> Result<Plan> {
+    ensure!(
+        options.model_url.as_ref().is_none_or(|url| url.starts_with("http")),
+        "--model-url must start with http:// or https://"
+    );
+    let route = json!({
+        "secret": files::fresh_secret()?,
+        "prompt": "Build {build} failed on {branch}: {reason}",
+        "deliver": local::NAME,
+        "deliver_only": true,
+        "mirror_to_session": true,
+    });
+    let config = json!({
+        "model": {"base_url": options.model_url, "default": options.model, "api_key": "${MODEL_API_KEY:-}"},
+        "platforms": {"telegram": {"enabled": false}, "webhook": {"host": "127.0.0.1", "routes": {ROUTE: route}}},
+    });
+    files::replace(&home.config(), &config.to_string())?;
+    // These win over whatever the shell has set for a real gateway.
+    files::replace(
+        &home.dotenv(),
+        &format!("WEBHOOK_ENABLED=true\nWEBHOOK_PORT=0\nLOCAL_HOME_CHANNEL={MAIN_CHAT}\n"),
+    )?;
+    let problems = Problems::default();
+    let plan = Plan::read(home, &problems);
+    problems.into_result()?;
+    Ok(plan)
+}
+
+async fn name_model(endpoint: &mut Endpoint) -> Result<()> {
+    if !endpoint.model.is_empty() {
+        return Ok(());
+    }
+    endpoint.model = match MODEST_MODELS.iter().find(|(provider, _)| *provider == endpoint.provider) {
+        Some((_, model)) => (*model).into(),
+        None => match models::first_listed(endpoint, &Clients::default().get(&endpoint.path)?).await {
+            Ok(model) => model,
+            // A server with one model may keep no list, and takes any name.
+            Err(error) if error.kind == ModelErrorKind::Lasting => "default".into(),
+            Err(error) => bail!("the model's server does not answer: {}", error.reason),
+        },
+    };
+    Ok(())
+}
+
+async fn tell(home: &Home, gateway: &Gateway, model: Option<String>) -> Result<()> {
+    let served = webhook::Served::read(home)?;
+    let route = served.route(ROUTE)?;
+    say!("1. A gateway is running in a scratch home, {}.", home.folder().display());
+    say!("   Its route '{ROUTE}' delivers to the built-in chat, with mirror_to_session: true.\n");
+    let (mut chat, _) = LocalChat::enter(home, MAIN_CHAT).await?;
+    // A mirror needs a session to go into.
+    chat.ask("/new").await?;
+
+    let event = json!({"build": fastrand::u32(1000..10_000), "branch": "main", "reason": "the linker ran out of memory"});
+    say!("2. A CI service posts a signed event.\n\nPOST {}\n  {event}", served.local_url(&route));
+    let (status, answer) = webhook::post(&served, &route, "build", event.to_string().into()).await?;
+    say!("{status}\n  {answer}\n");
+    ensure!(status.is_success(), "the gateway refused the event");
+
+    say!("3. It arrives in the chat.\n");
+    chat.news().await?.iter().for_each(print_item);
+
+    say!("4. Someone asks about it.\n\nyou:\n  {QUESTION}\n");
+    match model {
+        Some(model) => {
+            say!("hermes ({model}):\n{}\n", output::indented(&chat.ask(QUESTION).await?.unwrap_or_default()))
+        }
+        None => show_turns(home, gateway).await?,
+    }
+    say!("To set up a gateway of your own: hermes init");
+    if io::stdin().is_terminal() {
+        say!("Ask more, or press Ctrl-D to end the demo.\n");
+        chat.converse().await?;
+    }
+    Ok(())
+}
+
+async fn show_turns(home: &Home, gateway: &Gateway) -> Result<()> {
+    say!("No model is set up, so there is no answer. These are the turns that a model would be given:\n");
+    let session = Session { place: local::place(&home.profile, MAIN_CHAT), member: None };
+    let question = Question { session, speaker: None, text: QUESTION.into(), quote: None };
+    for turn in gateway.pipeline.runner.send(Preview(question)).await?? {
+        let role = match turn.role {
+            Role::System => "system",
+            Role::User => "user",
+            Role::Assistant => "assistant",
+        };
+        say!("{role}:\n{}\n", output::indented(&turn.text));
+    }
+    say!(
+        "For a real answer, add --model-url URL, or set a key such as OPENROUTER_API_KEY or OPENAI_API_KEY."
+    );
+    Ok(())
+}

@@ -1,0 +1,136 @@
+//! `hermes gateway`.
+
+use std::time::Duration;
+
+use anyhow::{Context, Result, bail};
+use clap::{ArgAction, Args, Subcommand};
+use hermes_actors::pipeline::SHUTDOWN_GRACE;
+use rustix::process::{Pid, Signal, kill_process};
+use tokio::signal::unix::{SignalKind, signal};
+use tokio::time::{Instant, sleep};
+use tracing::Level;
+use tracing_subscriber::filter::Targets;
+use tracing_subscriber::prelude::*;
+
+use super::{Exit, require_set_up};
+use crate::app::Gateway;
+use crate::app::lock::Running;
+use crate::app::plan::{Plan, gateway_home, log_warnings};
+use crate::config::home::Home;
+use crate::config::problems::Problems;
+
+/// `EX_CONFIG`, which tells a supervisor that starting again will not help.
+const SERVED_BY_ANOTHER: u8 = 78;
+
+#[derive(Args)]
+#[command(args_conflicts_with_subcommands = true)]
+pub struct Options {
+    #[command(subcommand)]
+    command: Option<Command>,
+    #[command(flatten)]
+    run: Run,
+}
+
+#[derive(Subcommand)]
+enum Command {
+    /// Run in the foreground until SIGTERM or Ctrl-C. SIGHUP reloads the routes
+    Run(Run),
+}
+
+#[derive(Args)]
+struct Run {
+    /// Log what the libraries do too
+    #[arg(short, long, action = ArgAction::Count)]
+    verbose: u8,
+    /// Log only warnings and errors
+    #[arg(short, long)]
+    quiet: bool,
+    /// Stop the gateway that is running on this home first
+    #[arg(long)]
+    replace: bool,
+    /// Run a profile by itself although the default profile's gateway is set to serve it
+    #[arg(long)]
+    force: bool,
+    /// Service files written by Python Hermes pass it. We never restart ourselves, so it changes nothing.
+    #[arg(long = "external-supervisor", hide = true)]
+    _external_supervisor: bool,
+}
+
+pub async fn run(home: &Home, options: Options) -> Result<()> {
+    let Command::Run(options) = options.command.unwrap_or(Command::Run(options.run));
+    require_set_up(home)?;
+    if gateway_home(home) != *home && !options.force {
+        let message = format!(
+            "profile '{}' is served by the default profile's gateway. Run: hermes -p default gateway run. \
+             To give it a gateway of its own, set gateway.standalone: true in its config.yaml",
+            home.profile
+        );
+        bail!(Exit { status: SERVED_BY_ANOTHER, message });
+    }
+    start_logging(&options);
+    let problems = Problems::default();
+    let plan = Plan::read(home, &problems);
+    log_warnings(&problems);
+    problems.into_result()?;
+    if options.replace {
+        stop_other(home).await?;
+    }
+    serve(plan).await
+}
+
+async fn serve(plan: Plan) -> Result<()> {
+    let mut terminate = signal(SignalKind::terminate())?;
+    let mut interrupt = signal(SignalKind::interrupt())?;
+    let mut hangup = signal(SignalKind::hangup())?;
+    // With a handler, a file size limit fails the write and not the process.
+    let _file_too_large = signal(SignalKind::from_raw(Signal::XFSZ.as_raw()))?;
+
+    tracing::info!("hermes {} on {}", env!("CARGO_PKG_VERSION"), plan.home.folder().display());
+    let gateway = Gateway::start(plan)?;
+    loop {
+        tokio::select! {
+            _ = terminate.recv() => break,
+            _ = interrupt.recv() => break,
+            _ = hangup.recv() => gateway.routes.reload(),
+        }
+    }
+    tracing::info!("Stopping: work in flight has {} seconds to finish", SHUTDOWN_GRACE.as_secs());
+    tokio::select! {
+        () = gateway.stop() => tracing::info!("Stopped"),
+        _ = interrupt.recv() => tracing::warn!("Stopped at once. The next start goes on with what was in flight"),
+    }
+    Ok(())
+}
+
+async fn stop_other(home: &Home) -> Result<()> {
+    let Some(other) = Running::on(home) else { return Ok(()) };
+    let pid =
+        i32::try_from(other.pid).ok().and_then(Pid::from_raw).context("ledger.lock names no process")?;
+    // In another container the number would name some other process.
+    anyhow::ensure!(
+        other.is_in_our_namespace(),
+        "the running gateway is in another container. Stop it there"
+    );
+    tracing::info!("Stopping the running gateway (pid {})", other.pid);
+    kill_process(pid, Signal::TERM)
+        .with_context(|| format!("cannot stop the running gateway (pid {})", other.pid))?;
+    let deadline = Instant::now() + 2 * SHUTDOWN_GRACE;
+    while Running::on(home).is_some() && Instant::now() < deadline {
+        sleep(Duration::from_millis(50)).await;
+    }
+    Ok(())
+}
+
+fn start_logging(options: &Run) {
+    let ours = if options.quiet { Level::WARN } else { Level::INFO };
+    // No lower: the HTTP libraries then log URLs, and those hold bot tokens.
+    let theirs = if options.verbose > 0 { Level::INFO } else { Level::WARN };
+    let filter = Targets::new().with_default(theirs).with_target("hermes", ours);
+    // Strangers can make the HTTP server complain as often as they like.
+    let filter = if options.verbose > 0 { filter } else { filter.with_target("actix_http", None::<Level>) };
+    let lines = tracing_subscriber::fmt::layer()
+        .with_writer(std::io::stderr)
+        .with_target(false)
+        .log_internal_errors(false);
+    tracing_subscriber::registry().with(lines).with(filter).init();
+}

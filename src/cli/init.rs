@@ -1,0 +1,45 @@
+//! `hermes init`.
+
+use std::fs::OpenOptions;
+use std::io::Write;
+use std::os::unix::fs::OpenOptionsExt;
+
+use anyhow::{Context, Result, ensure};
+
+use crate::config::files;
+use crate::config::home::Home;
+
+const CONFIG: &str = include_str!("../../config/starter/config.yaml");
+const PROFILE_CONFIG: &str = include_str!("../../config/starter/profile.yaml");
+const DOTENV: &str = include_str!("../../config/starter/env");
+const SOUL: &str = include_str!("../../config/starter/SOUL.md");
+
+pub fn run(home: &Home) -> Result<()> {
+    ensure!(!home.config().exists(), "{} exists already, and nothing was changed", home.config().display());
+    write_starter(home)?;
+    let hermes = format!("hermes{}", home.flag());
+    say!("\nNext:");
+    say!("  1. For Telegram, put a bot token in .env. For answers, name a model in config.yaml.");
+    say!("  2. {hermes} gateway run");
+    say!("  3. {hermes} webhook subscribe alerts --deliver local --deliver-only --mirror-to-session");
+    say!("  4. {hermes} chat");
+    Ok(())
+}
+
+/// Writes those starter files that the home lacks.
+pub fn write_starter(home: &Home) -> Result<()> {
+    files::create_private_folder(&home.folder())
+        .with_context(|| format!("cannot create {}", home.folder().display()))?;
+    let config = if home.profile.is_default() { CONFIG } else { PROFILE_CONFIG };
+    for (path, text) in [(home.config(), config), (home.dotenv(), DOTENV), (home.soul(), SOUL)] {
+        if path.symlink_metadata().is_ok() {
+            say!("Kept  {}", path.display());
+            continue;
+        }
+        let file = OpenOptions::new().write(true).create_new(true).mode(0o600).open(&path);
+        file.and_then(|mut file| file.write_all(text.as_bytes()))
+            .with_context(|| format!("cannot write {}", path.display()))?;
+        say!("Wrote {}", path.display());
+    }
+    Ok(())
+}

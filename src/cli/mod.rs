@@ -1,0 +1,141 @@
+//! The command line. Results go to stdout; errors go to stderr, with a non-zero exit.
+
+#[macro_use]
+mod output;
+
+mod backup;
+mod chat;
+mod deliveries;
+mod demo;
+mod gateway;
+mod init;
+mod moment;
+mod profile;
+mod sessions;
+mod webhook;
+
+use std::process::ExitCode;
+
+use anyhow::{Context, Result, ensure};
+use clap::{Parser, Subcommand};
+
+use crate::admin::client::Client;
+use crate::app::lock::Running;
+use crate::app::plan::gateway_home;
+use crate::config::home::Home;
+
+/// Turns webhooks into chat messages, and replies in those chats into conversations about them.
+#[derive(Parser)]
+#[command(
+    name = "hermes",
+    version,
+    after_help = "Start with `hermes demo`. Files are in $HERMES_HOME, or ~/.hermes."
+)]
+struct Cli {
+    /// The profile to act as
+    #[arg(short, long, global = true, value_name = "NAME")]
+    profile: Option<String>,
+    #[command(subcommand)]
+    command: Command,
+}
+
+#[derive(Subcommand)]
+enum Command {
+    /// See an event arrive and ask about it, with no account and no setup
+    Demo(demo::Options),
+    /// Write a commented starter home
+    Init,
+    /// Run the gateway
+    Gateway(gateway::Options),
+    /// Add, list, remove and test routes
+    #[command(subcommand)]
+    Webhook(webhook::Command),
+    /// Talk in the built-in chat, `local`
+    Chat(chat::Options),
+    /// Look up what became of events, and replay or drop them
+    #[command(subcommand)]
+    Deliveries(deliveries::Command),
+    /// Read, export and delete conversations
+    #[command(subcommand)]
+    Sessions(sessions::Command),
+    /// Keep separate sets of bots, keys and conversations
+    #[command(subcommand)]
+    Profile(profile::Command),
+    /// Copy the databases and settings of every profile, also while the gateway runs
+    Backup(backup::Options),
+}
+
+/// An error that has an exit status of its own.
+#[derive(Debug, thiserror::Error)]
+#[error("{message}")]
+struct Exit {
+    status: u8,
+    message: String,
+}
+
+pub fn main() -> ExitCode {
+    let cli = Cli::parse();
+    match actix::System::new().block_on(run(cli)) {
+        Ok(()) => ExitCode::SUCCESS,
+        Err(error) => {
+            remark!("Error: {error:#}");
+            error.downcast_ref::<Exit>().map_or(ExitCode::FAILURE, |exit| exit.status.into())
+        }
+    }
+}
+
+async fn run(Cli { profile, command }: Cli) -> Result<()> {
+    let home = || Home::select(profile.as_deref());
+    match command {
+        Command::Demo(options) => demo::run(options).await,
+        Command::Init => init::run(&home()?),
+        Command::Gateway(options) => gateway::run(&home()?, options).await,
+        Command::Webhook(command) => webhook::run(&home()?, command).await,
+        Command::Chat(options) => chat::run(&home()?, options).await,
+        Command::Deliveries(command) => deliveries::run(&home()?, command).await,
+        Command::Sessions(command) => sessions::run(&home()?, command).await,
+        Command::Profile(command) => profile::run(&home()?, command),
+        Command::Backup(options) => backup::run(&home()?, &options),
+    }
+}
+
+fn require_set_up(home: &Home) -> Result<()> {
+    let folder = home.folder();
+    ensure!(
+        home.is_set_up(),
+        "{} has no config.yaml yet. Create one with: hermes{} init",
+        folder.display(),
+        home.flag()
+    );
+    Ok(())
+}
+
+fn require_running(home: &Home) -> Result<Running> {
+    Running::on(home).with_context(|| {
+        let gateway = gateway_home(home);
+        match Running::on(&gateway) {
+            Some(_) => {
+                format!("the gateway was started before profile '{}' was made. Restart it", home.profile)
+            }
+            None => {
+                format!("the gateway is not running. Start it with: hermes{} gateway run", gateway.flag())
+            }
+        }
+    })
+}
+
+/// The API of the gateway that serves this profile.
+fn connect(home: &Home) -> Result<Client> {
+    let running = require_running(home)?;
+    Ok(Client::new(&home.of(running.profile), &running.admin_url)?)
+}
+
+#[cfg(test)]
+mod tests {
+    use clap::CommandFactory;
+
+    #[test]
+    fn no_two_flags_clash() {
+        super::Cli::command().debug_assert();
+    }
+}

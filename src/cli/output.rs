@@ -1,0 +1,86 @@
+//! What commands print. Outside text cannot steer the terminal, and a closed pipe is no panic.
+
+use std::io::{self, ErrorKind, IsTerminal, Write};
+
+use anyhow::{Result, ensure};
+use hermes_actors::model::text::printable;
+use jiff::Timestamp;
+use jiff::tz::TimeZone;
+
+/// A line of the result.
+macro_rules! say {
+    () => { $crate::cli::output::write_result("\n") };
+    ($($format:tt)*) => { $crate::cli::output::write_result(&(format!($($format)*) + "\n")) };
+}
+
+/// A line beside the result, on stderr.
+macro_rules! remark {
+    ($($format:tt)*) => { $crate::cli::output::write_remark(&(format!($($format)*) + "\n")) };
+}
+
+pub fn write_result(text: &str) {
+    let mut stdout = io::stdout().lock();
+    match stdout.write_all(printable(text).as_bytes()).and_then(|()| stdout.flush()) {
+        Ok(()) => {}
+        // The reader, such as `head`, has seen enough.
+        Err(error) if error.kind() == ErrorKind::BrokenPipe => std::process::exit(0),
+        Err(error) => {
+            remark!("Error: cannot write the output: {error}");
+            std::process::exit(1)
+        }
+    }
+}
+
+pub fn write_remark(text: &str) {
+    // There is nowhere left to report this failure.
+    let _ = io::stderr().write_all(printable(text).as_bytes());
+}
+
+/// JSON that loses nothing on its way through `say!`: serde leaves DEL and the C1 controls unescaped.
+pub fn json(value: &impl serde::Serialize) -> Result<String> {
+    let mut text = String::new();
+    for c in serde_json::to_string(value)?.chars() {
+        if c.is_control() { text += &format!("\\u{:04x}", u32::from(c)) } else { text.push(c) }
+    }
+    Ok(text)
+}
+
+pub fn table<const N: usize>(heading: [&str; N], rows: impl Iterator<Item = [String; N]>) {
+    let rows: Vec<_> = std::iter::once(heading.map(String::from)).chain(rows).collect();
+    let widths: [usize; N] =
+        std::array::from_fn(|n| rows.iter().map(|row| row[n].chars().count()).max().unwrap_or(0));
+    for row in &rows {
+        let line: String = row.iter().zip(widths).map(|(cell, width)| format!("{cell:width$}  ")).collect();
+        say!("{}", line.trim_end());
+    }
+}
+
+pub fn indented(text: &str) -> String {
+    text.lines().map(|line| format!("  {line}").trim_end().to_owned()).collect::<Vec<_>>().join("\n")
+}
+
+/// In this machine's zone.
+pub fn time(moment: Timestamp) -> String {
+    local(moment, "%Y-%m-%d %H:%M:%S")
+}
+
+pub fn exact_time(moment: Timestamp) -> String {
+    local(moment, "%Y-%m-%d %H:%M:%S%.3f")
+}
+
+fn local(moment: Timestamp, format: &str) -> String {
+    moment.to_zoned_datetime(TimeZone::system()).strftime(format).to_string()
+}
+
+/// Asks before something that cannot be undone.
+pub fn confirm(action: &str, is_confirmed: bool) -> Result<()> {
+    if is_confirmed {
+        return Ok(());
+    }
+    ensure!(io::stdin().is_terminal(), "this would {action}. Add --yes to go ahead");
+    write_remark(&format!("This will {action}. Go ahead? [y/N] "));
+    let mut answer = String::new();
+    io::stdin().read_line(&mut answer)?;
+    ensure!(matches!(answer.trim().to_lowercase().as_str(), "y" | "yes"), "nothing was changed");
+    Ok(())
+}

@@ -1,0 +1,111 @@
+//! `hermes webhook`.
+
+mod served;
+mod subscribe;
+mod test;
+
+use anyhow::{Result, bail};
+use clap::Subcommand;
+use hermes_actors::model::event::Mirror;
+use hermes_actors::model::route::Route;
+use hermes_actors::model::text::one_line;
+
+pub use self::served::Served;
+pub use self::test::post;
+use crate::config::home::Home;
+use crate::config::subscriptions;
+
+const DESCRIPTION_CHARS: usize = 200;
+
+#[derive(Subcommand)]
+pub enum Command {
+    /// Add a route, or change what the flags name in one that exists. A running gateway serves it at once
+    #[command(visible_alias = "add")]
+    Subscribe(Box<subscribe::Options>),
+    /// List the routes, those of config.yaml too
+    #[command(visible_alias = "ls")]
+    List,
+    /// Remove a route that `subscribe` added
+    #[command(visible_alias = "rm")]
+    Remove { name: String },
+    /// Post a signed event to a route of the running gateway
+    Test(test::Options),
+}
+
+pub async fn run(home: &Home, command: Command) -> Result<()> {
+    let served = Served::read(home)?;
+    match command {
+        Command::Subscribe(options) => subscribe::run(&served, &options),
+        Command::List => {
+            list(&served);
+            Ok(())
+        }
+        Command::Remove { name } => remove(&served, &name),
+        Command::Test(options) => test::run(&served, options).await,
+    }
+}
+
+/// A name as `subscribe` stores it.
+fn normalized(name: &str) -> String {
+    name.trim().to_lowercase().replace(' ', "-")
+}
+
+fn events(route: &Route) -> String {
+    if route.events.is_empty() { "(all)".into() } else { route.events.join(", ") }
+}
+
+fn list(served: &Served) {
+    served.mistakes.iter().for_each(|mistake| remark!("Warning: {mistake}"));
+    let routes = served.routes();
+    if routes.is_empty() {
+        return say!(
+            "  No dynamic webhook subscriptions.\n  Add one with: hermes{} webhook subscribe NAME",
+            served.home.flag()
+        );
+    }
+    say!("\n  {} webhook subscription(s):\n", routes.len());
+    for route in routes {
+        say!("  ◆ {}{}", route.name, if route.enabled { "" } else { " (disabled)" });
+        if !route.description.is_empty() {
+            say!("    {}", one_line(&route.description, DESCRIPTION_CHARS));
+        }
+        say!(
+            "    URL:     {}\n    Profile: {}\n    Events:  {}",
+            served.url(&route),
+            route.profile,
+            events(&route)
+        );
+        say!(
+            "    Deliver: {}{}",
+            route.target.platform,
+            if route.is_direct() { " (direct — no agent)" } else { "" }
+        );
+        say!(
+            "    Mirror:  {}",
+            match route.mirror {
+                Mirror::Off => "off",
+                Mirror::IntoSession => "on",
+                Mirror::CreatingSession => "on, and opens a session",
+            }
+        );
+        say!(
+            "    Source:  {}\n",
+            if served.is_in_config(&route.name) { "config.yaml" } else { "webhook_subscriptions.json" }
+        );
+    }
+}
+
+fn remove(served: &Served, typed: &str) -> Result<()> {
+    let name = subscriptions::edit(&served.gateway, |routes| {
+        let name = if routes.contains_key(typed) { typed.into() } else { normalized(typed) };
+        match routes.shift_remove(&name) {
+            Some(record) => served.require_own(&name, &record).map(|()| name),
+            None if served.is_in_config(typed) => {
+                bail!("'{typed}' is a route of {}. Remove it there", served.gateway.config().display())
+            }
+            None => bail!("No subscription named '{name}'."),
+        }
+    })?;
+    say!("  Removed webhook subscription: {name}");
+    Ok(())
+}

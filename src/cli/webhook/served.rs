@@ -1,0 +1,153 @@
+//! The routes of the gateway that serves a profile, and where they are reached.
+
+use std::sync::Arc;
+
+use anyhow::{Result, bail, ensure};
+use hermes_actors::model::names::ProfileName;
+use hermes_actors::model::route::Route;
+use serde_json::{Value, json};
+
+use super::normalized;
+use crate::app::lock::Running;
+use crate::app::plan::{Plan, gateway_home};
+use crate::app::routes;
+use crate::cli::require_set_up;
+use crate::config::Config;
+use crate::config::home::Home;
+use crate::config::problems::{Problem, Problems, Severity, nearest};
+use crate::config::routes::RouteReader;
+
+pub struct Served {
+    /// The profile that the command acts as.
+    pub home: Home,
+    /// Holds the routes.
+    pub gateway: Home,
+    pub running: Option<Running>,
+    pub mistakes: Vec<Problem>,
+    config: Config,
+    plan: Plan,
+}
+
+impl Served {
+    pub fn read(home: &Home) -> Result<Self> {
+        let gateway = gateway_home(home);
+        require_set_up(&gateway)?;
+        // Without the settings, no address that we print could be trusted.
+        let unreadable = Problems::default();
+        let config = Config::read(&gateway, true, &unreadable);
+        unreadable.into_result()?;
+
+        let (problems, running) = (Problems::default(), Running::on(&gateway));
+        let mut plan = Plan::read(&gateway, &problems);
+        if let Some(running) = &running {
+            let listener = &mut plan.settings.listener;
+            listener.enabled = running.webhook_port.is_some();
+            listener.port = running.webhook_port.unwrap_or(listener.port);
+            listener.host.clone_from(&running.webhook_host);
+        }
+        let mistakes = [problems.of(Severity::Error), plan.routes.skipped.clone()].concat();
+        Ok(Self { home: home.clone(), gateway, running, mistakes, config, plan })
+    }
+
+    /// By name. The profile that runs the gateway sees all, and another sees its own.
+    pub fn routes(&self) -> Vec<Arc<Route>> {
+        let mut routes: Vec<_> = self.plan.routes.table().into_values().collect();
+        routes.retain(|route| self.home == self.gateway || route.profile == self.home.profile);
+        routes.sort_by(|a, b| a.name.cmp(&b.name));
+        routes
+    }
+
+    pub fn route(&self, typed: &str) -> Result<Arc<Route>> {
+        let routes = self.routes();
+        let named = |name: &str| routes.iter().find(|route| route.name == name);
+        if let Some(route) = named(typed).or_else(|| named(&normalized(typed))) {
+            return Ok(route.clone());
+        }
+        if let Some(mistake) = self.mistakes.iter().find(|it| it.key.split('.').any(|part| part == typed)) {
+            bail!("route '{typed}' cannot be used: {mistake}");
+        }
+        match nearest(typed, routes.iter().map(|route| route.name.as_str())) {
+            Some(meant) => bail!("No subscription named '{typed}'. Did you mean '{meant}'?"),
+            None => bail!("No subscription named '{typed}'."),
+        }
+    }
+
+    pub fn is_in_config(&self, name: &str) -> bool {
+        self.plan.routes.in_config.contains_key(name)
+    }
+
+    /// How senders reach it.
+    pub fn url(&self, route: &Route) -> String {
+        self.plan.settings.listener.url() + &routes::path(&self.gateway, route)
+    }
+
+    pub fn local_url(&self, route: &Route) -> String {
+        self.plan.settings.listener.local_url() + &routes::path(&self.gateway, route)
+    }
+
+    /// A subscription's record as the gateway would read it, with the warnings that it would log.
+    pub fn check(&self, name: &str, record: &Value) -> Result<(Arc<Route>, Vec<Problem>)> {
+        let problems = Problems::default();
+        let reader =
+            RouteReader::new(&self.config, &self.plan.settings.listener, &self.plan.destinations, &problems);
+        let route = reader.in_subscriptions(&json!({name: record})).remove(name).flatten();
+        let errors: Vec<_> = problems
+            .of(Severity::Error)
+            .into_iter()
+            .map(|it| format!("{}: {}", it.key, it.message))
+            .collect();
+        match route {
+            Some(route) => Ok((route, problems.of(Severity::Warning))),
+            None => bail!("nothing was saved. {}", errors.join("\n")),
+        }
+    }
+
+    /// The profile that a subscription's record is bound to.
+    pub fn owner(&self, record: &Value) -> ProfileName {
+        let named =
+            record["profile"].as_str().and_then(|name| name.to_lowercase().parse::<ProfileName>().ok());
+        named.filter(|name| !name.is_default()).unwrap_or_else(|| self.gateway.profile.clone())
+    }
+
+    pub fn require_own(&self, name: &str, record: &Value) -> Result<()> {
+        let owner = self.owner(record);
+        ensure!(
+            self.home == self.gateway || owner == self.home.profile,
+            "route '{name}' belongs to profile '{owner}'"
+        );
+        Ok(())
+    }
+
+    /// Fails unless a route of this profile would be served.
+    pub fn require_serving(&self, profile: &ProfileName) -> Result<()> {
+        let (listener, root) = (&self.plan.settings.listener, self.gateway.default_profile());
+        let share = format!(
+            "set gateway.multiplex_profiles: true in {} and restart the gateway",
+            root.config().display()
+        );
+        if self.gateway != root && self.running.is_none() {
+            let port_is_taken =
+                Running::on(&root).is_some_and(|other| other.webhook_port == Some(listener.port));
+            ensure!(
+                listener.enabled && !port_is_taken,
+                "no gateway would serve a route of profile '{profile}'. Either {share}, or give the profile a \
+                 platforms.webhook.extra.port of its own and run: hermes{} gateway run",
+                self.gateway.flag()
+            );
+        }
+        ensure!(
+            listener.enabled,
+            "webhooks are off. Set platforms.webhook.enabled: true in {} and restart the gateway",
+            self.gateway.config().display()
+        );
+        let is_planned = self.plan.destinations.served.contains_key(profile);
+        match &self.running {
+            Some(running) if running.served.contains(profile) => Ok(()),
+            None if is_planned => Ok(()),
+            Some(_) if is_planned => {
+                bail!("the running gateway does not serve profile '{profile}' yet. Restart it first")
+            }
+            _ => bail!("this gateway does not serve profile '{profile}'. To change that, {share}"),
+        }
+    }
+}
