@@ -75,6 +75,10 @@ impl Clients {
 
 fn build(path: &Path) -> reqwest::Result<Client> {
     // An error means that it is installed already.
+    #[allow(
+        deprecated,
+        reason = "ring lacks post-quantum key exchange, but aws-lc is far larger to build and ship"
+    )]
     let _ = rustls::crypto::ring::default_provider().install_default();
     let mut client = Client::builder()
         .user_agent(concat!("hermes/", env!("CARGO_PKG_VERSION")))

@@ -36,13 +36,13 @@ pub struct Running {
 #[derive(Debug, thiserror::Error)]
 pub enum LockError {
     #[error("another gateway{} is already running on {folder}. Stop it first, or use --replace", named(.holder))]
-    Held { folder: String, holder: Option<Running> },
+    Held { folder: String, holder: Option<u32> },
     #[error("cannot lock {0}: {1}")]
     Io(String, io::Error),
 }
 
-fn named(holder: &Option<Running>) -> String {
-    holder.as_ref().map(|holder| format!(" (pid {})", holder.pid)).unwrap_or_default()
+fn named(holder: &Option<u32>) -> String {
+    holder.map(|pid| format!(" (pid {pid})")).unwrap_or_default()
 }
 
 fn pid_namespace() -> Option<PathBuf> {
@@ -69,7 +69,10 @@ impl Lock {
                 Err(TryLockError::Error(error)) => return Err(failed(error)),
             }
         }
-        Err(LockError::Held { folder: home.folder().display().to_string(), holder: Running::on(home) })
+        Err(LockError::Held {
+            folder: home.folder().display().to_string(),
+            holder: Running::on(home).map(|it| it.pid),
+        })
     }
 
     pub fn publish(&self, running: &Running) {

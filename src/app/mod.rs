@@ -63,7 +63,6 @@ impl Clock for SystemClock {
 
 pub struct Gateway {
     pub pipeline: Arc<Pipeline>,
-    pub running: Running,
     pub routes: Arc<RouteSource>,
     public: Option<ServerHandle>,
     listeners: Vec<JoinHandle<()>>,
@@ -141,7 +140,7 @@ impl Gateway {
             .into_iter()
             .map(|adapter| actix::spawn(adapter.listen(pipeline.inbox.clone())))
             .collect();
-        Ok(Self { pipeline, running, routes, public, listeners, _locks: locks })
+        Ok(Self { pipeline, routes, public, listeners, _locks: locks })
     }
 
     /// Stops intake, then finishes what is in flight.

@@ -11,11 +11,12 @@ use crate::config::files;
 use crate::config::home::Home;
 use crate::sqlite::{ledger, sessions};
 
+type Locate = fn(&Home) -> PathBuf;
 type Copy = fn(&Path, &Path) -> Result<()>;
 
 /// The ledger goes before any `state.db`: a mirror that it still owes can be written twice with no harm,
 /// but one that it has handed over must be in the copy.
-const CONTENTS: &[(fn(&Home) -> PathBuf, Copy)] = &[
+const CONTENTS: &[(Locate, Copy)] = &[
     (Home::ledger_db, |from, to| Ok(ledger::back_up(from, to)?)),
     (Home::state_db, |from, to| Ok(sessions::back_up(from, to)?)),
     (Home::config, copy_plainly),

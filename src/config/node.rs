@@ -65,10 +65,6 @@ impl<'a> Node<'a> {
         self.value.is_some()
     }
 
-    pub fn problems(&self) -> &'a Problems {
-        self.problems
-    }
-
     pub fn error<T>(&self, message: impl Into<String>) -> Option<T> {
         self.problems.error(&self.file, &self.key, message);
         None

@@ -19,6 +19,7 @@ use crate::net::{Clients, NoClient};
 
 /// Gives `None` if the profile does not use the platform.
 type Configure = fn(&Config, &Problems) -> Option<Setup>;
+type Open = Box<dyn FnOnce(&Clients) -> Result<Arc<dyn Adapter>, NoClient>>;
 
 pub const PLATFORMS: &[(&str, Configure)] = &[
     (telegram::NAME, telegram::configure),
@@ -32,7 +33,7 @@ pub struct Setup {
     pub home: Option<String>,
     /// Two profiles cannot share one.
     pub token: Option<Secret>,
-    pub open: Box<dyn FnOnce(&Clients) -> Result<Arc<dyn Adapter>, NoClient>>,
+    pub open: Open,
 }
 
 pub trait Adapter: Platform {

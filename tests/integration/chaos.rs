@@ -1,0 +1,243 @@
+//! Posts events through kills, chat faults and model faults, and then audits what the chats saw.
+//!
+//! The seed fixes each event's shape, which attempts fail and how far the run has come at each kill. What
+//! the gateway is doing at that instant is left to the scheduler.
+
+use std::collections::{HashMap, HashSet};
+use std::hash::{DefaultHasher, Hash, Hasher};
+use std::sync::atomic::{AtomicUsize, Ordering};
+use std::sync::{Arc, Mutex};
+use std::thread;
+
+use fastrand::Rng;
+
+use crate::support::*;
+
+const CHATS: usize = 20;
+
+#[derive(Debug, Default, PartialEq)]
+struct Faults {
+    lost: usize,
+    unmarked_doubles: usize,
+    out_of_order: usize,
+    mirrors_not_written_once: usize,
+}
+
+struct Event {
+    number: usize,
+    chat: i64,
+    is_direct: bool,
+    parts: usize,
+}
+
+impl Event {
+    fn marks(&self) -> impl Iterator<Item = String> {
+        (0..self.parts).map(|part| format!("e{}p{part}x", self.number))
+    }
+
+    /// Each part fills most of one Telegram message.
+    fn payload(&self) -> Value {
+        let padding = if self.parts > 1 { "-".repeat(3000) } else { String::new() };
+        let parts: Vec<_> = self.marks().map(|mark| format!("ask-{mark} {padding}")).collect();
+        json!({"chat": self.chat, "text": parts.join("\n\n")})
+    }
+}
+
+/// `sabotage` is SQL for the ledger after each kill.
+fn run(seed: u64, count: usize, kills: usize, sabotage: &str) -> Faults {
+    let mut random = Rng::with_seed(seed);
+    let mut event = |number| {
+        let is_direct = random.bool();
+        Event {
+            number,
+            chat: 1 + (number % CHATS) as i64,
+            is_direct,
+            parts: if is_direct && random.u8(..10) == 0 { 3 } else { 1 },
+        }
+    };
+    let events: Vec<_> = (0..count).map(&mut event).collect();
+    let keys = json!({
+        "deliver_extra": {"chat_id": "{chat}"}, "mirror_to_session": true, "mirror_creates_session": true,
+        "direct_wait_seconds": 0, "rate_limit": 1_000_000,
+    });
+    let rig = Rig::configured(
+        json!({"direct": direct(keys.clone()), "agent": agent(keys)}),
+        json!({"max_concurrent_runs": 32}),
+    )
+    .started();
+    let trap = inject_faults(&rig, seed);
+
+    // Kills are spread over accepting and sending alike, and the last tenth is left for them to land in.
+    let mut moments: Vec<_> = (0..kills).map(|_| random.usize(..count * 18 / 10)).collect();
+    moments.sort();
+    let acknowledged = AtomicUsize::new(0);
+    thread::scope(|scope| {
+        for lane in 0..CHATS {
+            let (rig, events, acknowledged) = (&rig, &events, &acknowledged);
+            scope.spawn(move || {
+                for event in events.iter().skip(lane).step_by(CHATS) {
+                    post_until_acknowledged(rig, event);
+                    acknowledged.fetch_add(1, Ordering::Relaxed);
+                }
+            });
+        }
+        let is_over = || acknowledged.load(Ordering::Relaxed) == count && is_drained(&rig);
+        for (kill, moment) in moments.into_iter().enumerate() {
+            wait_until("the next kill is due", || {
+                acknowledged.load(Ordering::Relaxed) + rig.telegram.sent_count() >= moment || is_over()
+            });
+            // Every other kill comes when a message is in its chat and the gateway has not heard so.
+            let gate = Gate::default();
+            if kill % 2 == 0 {
+                *trap.lock().unwrap() = Some(gate.clone());
+                wait_until("a send is in flight", || gate.reached() > 0 || is_over());
+            }
+            rig.kill();
+            gate.open();
+            if !sabotage.is_empty() {
+                rig.database("ledger.db").execute_batch(sabotage).unwrap();
+            }
+            rig.start();
+        }
+    });
+    wait_until("the ledger is drained", || is_drained(&rig));
+    rig.stop();
+    let faults = audit(&rig, &events);
+    let marked = rig.telegram.sent("may be a duplicate").len();
+    println!(
+        "seed {seed}: {count} events, {kills} kills, {} messages, {marked} marked: {faults:?}",
+        rig.telegram.sent_count()
+    );
+    faults
+}
+
+fn post_until_acknowledged(rig: &Rig, event: &Event) {
+    let path = if event.is_direct { "/webhooks/direct" } else { "/webhooks/agent" };
+    let (id, body) = (event.number.to_string(), event.payload().to_string());
+    let post = || rig.try_send_signed(path, &[("X-GitHub-Delivery", &id)], body.as_bytes());
+    // While the gateway is down, another test's server may be given its port.
+    wait_until("a 2xx", || {
+        post().is_some_and(|answer| answer.status < 300 && answer.body["delivery_id"] == id)
+    });
+}
+
+fn is_drained(rig: &Rig) -> bool {
+    let sql =
+        "SELECT NOT EXISTS (SELECT 1 FROM runs UNION ALL SELECT 1 FROM outbox UNION ALL SELECT 1 FROM owed)";
+    rig.database("ledger.db").query_row(sql, [], |row| row.get(0)).unwrap_or(false)
+}
+
+fn marks_in(text: &str) -> impl Iterator<Item = &str> {
+    text.split(|c: char| !c.is_ascii_alphanumeric())
+        .filter(|word| word.starts_with('e') && word.ends_with('x'))
+}
+
+/// From 0 to 999 for each request, by the seed, its event and how often that has been tried.
+fn dice(seed: u64) -> impl Fn(&Value) -> u64 {
+    let tries = Mutex::new(HashMap::<String, u32>::new());
+    move |request| {
+        let (mark, mut hasher) = (marks_in(&request.to_string()).collect::<String>(), DefaultHasher::new());
+        (
+            seed,
+            &mark,
+            *tries.lock().unwrap().entry(mark.clone()).and_modify(|count| *count += 1).or_default(),
+        )
+            .hash(&mut hasher);
+        hasher.finish() % 1000
+    }
+}
+
+/// Returns a place for a gate that will hold every send once it has taken effect.
+fn inject_faults(rig: &Rig, seed: u64) -> Arc<Mutex<Option<Gate>>> {
+    let (before, after, model) = (dice(seed), dice(seed + 1), dice(seed + 2));
+    rig.telegram.fault.set(move |request| match before(request) {
+        0..10 => Some(refusal(502, "Bad Gateway", Value::Null)),
+        10..15 => Some(refusal(429, "Too Many Requests", json!({"retry_after": 1}))),
+        15..20 => Some(Reply::HangUp),
+        _ => None,
+    });
+    let trap = Arc::new(Mutex::new(None::<Gate>));
+    let set_trap = trap.clone();
+    rig.telegram.fault_after.set(move |request| {
+        let gate = set_trap.lock().unwrap().clone();
+        gate.inspect(Gate::pass);
+        (after(request) < 10).then_some(Reply::HangUp)
+    });
+    rig.model.fault.set(move |request| match model(request) {
+        0..15 => Some(Reply::model_error(503, "overloaded")),
+        15..25 => Some(Reply::HangUp),
+        25..35 => Some(Reply::model_error(402, "no credit")),
+        _ => None,
+    });
+    trap
+}
+
+fn audit(rig: &Rig, events: &[Event]) -> Faults {
+    let (mut faults, mut first_seen) = (Faults::default(), HashMap::new());
+    for (position, sent) in rig.telegram.sent("").iter().enumerate() {
+        for mark in marks_in(&sent.text) {
+            let is_repeat = *first_seen.entry((sent.chat, mark.to_owned())).or_insert(position) != position;
+            faults.unmarked_doubles += usize::from(is_repeat && !sent.text.contains("may be a duplicate"));
+        }
+    }
+    let positions = |event: &Event| {
+        event.marks().map(|mark| first_seen.get(&(event.chat, mark)).copied()).collect::<Vec<_>>()
+    };
+    faults.lost = events.iter().filter(|event| positions(event).contains(&None)).count();
+
+    // A direct event enters its lane as it is posted. A summary does when it is finished, which the ledger knows.
+    let ledger = rig.database("ledger.db");
+    let mut entered = ledger.prepare("SELECT CAST(delivery_id AS INT) FROM messages JOIN events ON events.id = event ORDER BY messages.id").unwrap();
+    let entered =
+        entered.query_map([], |row| row.get::<_, usize>(0)).unwrap().map(|number| &events[number.unwrap()]);
+    let mut early = HashSet::new();
+    for order in [events.iter().filter(|event| event.is_direct).collect::<Vec<_>>(), entered.collect()] {
+        let mut latest = HashMap::new();
+        for (event, position) in order
+            .into_iter()
+            .flat_map(|event| positions(event).into_iter().flatten().map(move |at| (event, at)))
+        {
+            early.extend(
+                latest
+                    .insert(event.chat, position)
+                    .filter(|earlier| *earlier > position)
+                    .map(|_| event.number),
+            );
+        }
+    }
+    faults.out_of_order = early.len();
+
+    let mut mirrored = HashMap::<_, usize>::new();
+    for line in rig.hermes(&["sessions", "export", "-"]).lines() {
+        let session: Value = serde_json::from_str(line).unwrap();
+        let chat: i64 = session["chat_id"].as_str().unwrap().parse().unwrap();
+        marks_in(&session["messages"].to_string())
+            .for_each(|mark| *mirrored.entry((chat, mark.to_owned())).or_default() += 1);
+    }
+    faults.mirrors_not_written_once =
+        events.iter().filter(|it| it.marks().any(|mark| mirrored.get(&(it.chat, mark)) != Some(&1))).count();
+    faults
+}
+
+#[test]
+fn a_small_run_loses_doubles_and_reorders_nothing() {
+    assert_eq!(run(1, 600, 6, ""), Faults::default());
+}
+
+#[test]
+#[ignore = "takes minutes: cargo test --test integration -- --ignored --nocapture"]
+fn ten_thousand_events_through_fifty_kills() {
+    let seed = std::env::var("CHAOS_SEED").map_or(1, |seed| seed.parse().unwrap());
+    assert_eq!(run(seed, 10_000, 50, ""), Faults::default());
+}
+
+#[test]
+fn the_audit_catches_a_ledger_that_forgets_what_was_in_flight() {
+    assert_ne!(run(2, 300, 3, "UPDATE outbox SET in_flight = 0").unmarked_doubles, 0);
+}
+
+#[test]
+fn the_audit_catches_a_ledger_that_loses_work() {
+    let faults = run(2, 300, 3, "DELETE FROM outbox; DELETE FROM runs");
+    assert!(faults.lost > 0 && faults.mirrors_not_written_once > 0, "{faults:?}");
+}

@@ -1,0 +1,140 @@
+//! `hermes deliveries`, `notify_failures`, and secrets.
+
+use crate::support::*;
+
+fn blocked() -> Reply {
+    refusal(403, "Forbidden: bot was blocked by the user", Value::Null)
+}
+
+fn column(rows: &Value, key: &str) -> Vec<String> {
+    rows.as_array().unwrap().iter().map(|row| row[key].as_str().unwrap().into()).collect()
+}
+
+#[test]
+fn a_dead_letter_tells_its_story_and_is_replayed_without_the_model() {
+    let rig = Rig::serving(json!({"r": agent(json!({"mirror_to_session": true}))}));
+    rig.telegram.fault.first([refusal(500, "Internal Server Error", Value::Null), blocked()]);
+    rig.post_as("d-1", "r", "ask-dead");
+    let ours = rig.reaches("d-1", "dead")["id"].as_str().unwrap().to_owned();
+    assert_has(
+        &rig.hermes(&["deliveries", "show", &ours]),
+        &["500 Internal Server Error", "blocked by the user", "ask-dead", "seen-dead"],
+    );
+
+    rig.hermes(&["deliveries", "replay", "d-1"]);
+    let stages = eventually("the mirror is settled", || {
+        let timeline = rig.reaches("d-1", "delivered")["timeline"].take();
+        timeline.to_string().contains("no session").then(|| column(&timeline, "stage"))
+    });
+    assert_eq!(stages, ["received", "rendered", "run", "attempt", "dead", "replayed", "delivered", "mirror"]);
+    assert_eq!((rig.telegram.texts(""), rig.model.calls()), (vec!["seen-dead".into()], 1));
+
+    rig.hermes(&["deliveries", "replay", "d-1", "--rerun"]);
+    assert_has(&rig.arrives("duplicate").text, &["seen-dead"]);
+    assert_eq!(rig.model.calls(), 2);
+}
+
+#[test]
+fn events_are_listed_by_route_state_chat_and_time_with_no_gateway() {
+    let rig = Rig::serving(
+        json!({"a": direct(json!({})), "b": direct(json!({"deliver_extra": {"chat_id": GROUP}}))}),
+    );
+    rig.telegram.fault.first([blocked()]);
+    [("1", "a"), ("2", "a"), ("3", "b")].iter().for_each(|(id, route)| drop(rig.post_as(id, route, "x")));
+    rig.kill();
+    let cases: [(&[&str], &[&str]); 6] = [
+        (&["--since", "1h"], &["3", "2", "1"]),
+        (&["--until", "1h"], &[]),
+        (&["--route", "a"], &["2", "1"]),
+        (&["--state", "dead"], &["1"]),
+        (&["--chat", "-1001234"], &["3"]),
+        (&["--chat", "telegram:777", "--limit", "1"], &["2"]),
+    ];
+    for (flags, expected) in cases {
+        assert_eq!(
+            column(&rig.hermes_json(&[&["deliveries", "list"], flags].concat()), "delivery_id"),
+            expected,
+            "{flags:?}"
+        );
+    }
+    assert_has(&rig.refused(&["deliveries", "replay", "1"]), &["not running"]);
+    assert_has(&rig.refused(&["deliveries", "show", "4"]), &["no event"]);
+}
+
+#[test]
+fn dead_letters_are_replayed_in_order_to_where_the_route_points_now() {
+    let rig = Rig::serving(json!({"r": direct(json!({"deliver_extra": {"chat_id": "typo"}}))}));
+    ["1", "2", "3"].iter().for_each(|id| assert_eq!(rig.post_as(id, "r", id).status, 502));
+    rig.hermes(&["deliveries", "drop", "2"]);
+    rig.change_settings(
+        json!({"platforms": {"webhook": {"routes": {"r": {"deliver_extra": {"chat_id": GROUP}}}}}}),
+    );
+    rig.hermes(&["deliveries", "replay", "--dead", "--since", "1h"]);
+    assert_eq!((rig.arrives("3").chat, rig.telegram.texts("")), (GROUP, vec!["1".into(), "3".into()]));
+}
+
+#[test]
+fn dropping_the_head_of_a_lane_frees_the_rest() {
+    let rig = Rig::serving(json!({"r": direct(json!({"direct_wait_seconds": 0}))}));
+    rig.telegram.fault.set(|request| {
+        (request["text"] == "bad").then(|| refusal(500, "Internal Server Error", Value::Null))
+    });
+    ["bad", "good"].iter().for_each(|id| drop(rig.post_as(id, "r", id)));
+    assert_has(&rig.refused(&["deliveries", "replay", "good"]), &["in progress"]);
+    rig.hermes(&["deliveries", "drop", "bad"]);
+    rig.reaches("good", "delivered");
+    assert_eq!(rig.telegram.texts(""), ["good"]);
+}
+
+#[test]
+fn the_operator_hears_once_of_a_failure_and_once_of_its_end() {
+    let routes = json!({"direct": direct(json!({})), "agent": agent(json!({}))});
+    let rig = Rig::configured(routes, json!({"notify_failures": format!("telegram:{GROUP}")})).started();
+    rig.telegram.fault.set(|request| (request["text"] == "dies").then(blocked));
+    rig.model.fault.first([Reply::model_error(402, "no credit"), Reply::model_error(402, "no credit")]);
+    ["dies", "dies", "lives", "lives"].iter().for_each(|text| drop(rig.post("direct", text)));
+    for id in ["1", "2", "3", "4"] {
+        rig.post_as(id, "agent", "x");
+        rig.reaches(id, "delivered");
+    }
+    rig.arrives("The model has recovered");
+    rig.stop();
+    let notices: Vec<_> =
+        rig.telegram.sent("").into_iter().filter(|sent| sent.chat == GROUP).map(|sent| sent.text).collect();
+    let starts = [
+        "⚠️ Route 'direct' is failing",
+        "✅ Route 'direct' has",
+        "⚠️ The model is failing: HTTP 402",
+        "✅ The model has",
+    ];
+    assert!(
+        notices.len() == 4 && notices.iter().zip(starts).all(|(notice, start)| notice.starts_with(start)),
+        "{notices:?}"
+    );
+}
+
+#[test]
+fn no_secret_is_written_down_even_when_others_echo_it() {
+    let rig =
+        Rig::serving(json!({"r": agent(json!({"mirror_to_session": true, "mirror_creates_session": true}))}));
+    rig.model.fault.always(Reply::model_error(401, &format!("bad key {MODEL_KEY}")));
+    rig.telegram
+        .fault
+        .first([Reply::HangUp, refusal(502, &format!("no upstream for /bot{BOT}/sendMessage"), Value::Null)]);
+    let headers =
+        [("X-GitHub-Delivery", "d-1"), ("X-Gitlab-Token", SECRET), ("Cookie", "a-credential-header")];
+    let answer = rig.post_with("r", &headers, &json!({"text": format!("leaked {SECRET} {BOT}")}));
+    let shown = rig.reaches("d-1", "delivered");
+    rig.say(&format!("is {MODEL_KEY} right?"));
+    rig.arrives("I cannot answer");
+    rig.kill();
+    let files =
+        ["ledger.db", "ledger.db-wal", "state.db", "state.db-wal"].map(|name| rig.read(name)).concat();
+    let written =
+        [answer.body.to_string(), shown.to_string(), rig.log(), rig.telegram.texts("").concat(), files]
+            .concat();
+    assert!(written.contains("leaked [secret] [secret]"));
+    for secret in [SECRET, BOT, MODEL_KEY, "a-credential-header"] {
+        assert!(!written.contains(secret), "{secret}");
+    }
+}

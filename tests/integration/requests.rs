@@ -1,0 +1,122 @@
+//! What senders are told, and that bad requests cost good ones nothing.
+
+use std::io::{Read, Write};
+use std::net::TcpStream;
+
+use crate::support::*;
+
+fn open(rig: &Rig, start: &str) -> TcpStream {
+    let mut stream = TcpStream::connect(rig.address()).unwrap();
+    stream.write_all(start.as_bytes()).unwrap();
+    stream
+}
+
+/// Returns only once the gateway has closed the connection.
+fn rest_of(mut stream: TcpStream) -> String {
+    let mut text = String::new();
+    stream.set_read_timeout(Some(std::time::Duration::from_secs(60))).unwrap();
+    stream.read_to_string(&mut text).unwrap();
+    text
+}
+
+#[test]
+fn each_refusal_names_its_cause() {
+    let rig = Rig::serving(json!({"r": direct(json!({})), "off": direct(json!({"enabled": false}))}));
+    let deep = [b'['; 10_000];
+    let cases: [(&str, &[u8], u16, &str); 6] = [
+        ("/webhooks/nope", b"{}", 404, "Unknown route: nope"),
+        ("/p/nobody/webhooks/r", b"{}", 404, "Unknown or unconfigured profile"),
+        ("/webhooks/off", b"{}", 403, "Route disabled: off"),
+        ("/webhooks/r", b"{\"text\": \"a", 400, "EOF while parsing"),
+        ("/webhooks/r", b"{\"text\": \"\xff\"}", 400, "not valid UTF-8"),
+        ("/webhooks/r", &deep, 400, "128 levels"),
+    ];
+    for (path, body, status, cause) in cases {
+        let answer = rig.try_send_signed(path, &[], body).unwrap();
+        assert_eq!(answer.status, status, "{cause}");
+        assert_has(answer.body["error"].as_str().unwrap(), &[cause]);
+    }
+    let unsigned = rig.send("/webhooks/r", &[], b"{}");
+    assert_eq!((unsigned.status, unsigned.body), (401, json!({"error": "Invalid signature"})));
+    assert_eq!(rig.hermes_json(&["deliveries", "list"]), json!([]));
+}
+
+#[test]
+fn an_oversized_body_is_refused_before_it_is_sent_or_as_it_grows() {
+    let rig = Rig::serving(json!({"r": direct(json!({"max_body_bytes": 100}))}));
+    let declared = "POST /webhooks/r HTTP/1.1\r\nContent-Length: 999999999\r\n\r\n";
+    let chunked = format!(
+        "POST /webhooks/r HTTP/1.1\r\nTransfer-Encoding: chunked\r\n\r\nc8\r\n{}\r\n",
+        "x".repeat(200)
+    );
+    for start in [declared, &chunked] {
+        assert_has(&rest_of(open(&rig, start)), &["HTTP/1.1 413", "Payload too large"]);
+    }
+}
+
+#[test]
+fn idle_and_stalled_connections_are_closed_while_good_requests_go_on() {
+    let rig = Rig::configured(
+        json!({"r": direct(json!({}))}),
+        json!({"platforms": {"webhook": {"body_timeout_seconds": 1}}}),
+    )
+    .started();
+    let idle: Vec<_> = (0..300).map(|_| open(&rig, "")).collect();
+    let stalled = open(&rig, "POST /webhooks/r HTTP/1.1\r\nContent-Length: 99\r\n\r\n{");
+    assert_eq!(rig.post("r", "fine").status, 200);
+    for stream in idle.into_iter().chain([stalled]) {
+        assert_has(&rest_of(stream), &["HTTP/1.1 408"]);
+    }
+}
+
+#[test]
+fn only_new_events_spend_the_rate_limit() {
+    let rig = Rig::serving(json!({"r": direct(json!({"rate_limit": 2, "events": ["push"]}))}));
+    let post = |id, event| {
+        rig.post_with("r", &[("X-GitHub-Delivery", id), ("X-GitHub-Event", event)], &json!({"text": "x"}))
+    };
+    rig.send("/webhooks/r", &[], b"{}");
+    let statuses = [("a", "star"), ("a", "push"), ("a", "push"), ("b", "push")]
+        .map(|(id, event)| post(id, event).body["status"].clone());
+    assert_eq!(statuses, ["ignored", "delivered", "duplicate", "delivered"]);
+    let limited = post("c", "push");
+    assert!(limited.status == 429 && limited.retry_after.is_some());
+}
+
+#[test]
+fn a_full_backlog_gives_503_until_it_drains() {
+    let rig =
+        Rig::configured(json!({"r": direct(json!({"direct_wait_seconds": 0}))}), json!({"max_backlog": 2}))
+            .started();
+    let gate = rig.telegram.fault.hold();
+    let answers = ["a", "b", "c"].map(|id| rig.post_as(id, "r", id));
+    assert_eq!(answers.each_ref().map(|answer| answer.status), [202, 202, 503]);
+    assert!(answers[2].retry_after.is_some());
+    gate.open();
+    rig.reaches("b", "delivered");
+    assert_eq!(rig.post_as("c", "r", "c").status, 202);
+}
+
+#[test]
+fn a_target_that_does_not_resolve_is_never_the_home_chat() {
+    let rig = Rig::serving(json!({"r": direct(json!({"deliver_extra": {"chat_id": "{chat}"}}))}));
+    assert_eq!(rig.post_as("d-1", "r", "for someone").status, 422);
+    assert_has(&rig.hermes(&["deliveries", "show", "d-1"]), &["dead", "{chat}"]);
+    assert_eq!(rig.post_with("r", &[], &json!({"text": "for home", "chat": null})).status, 200);
+    assert_eq!(
+        rig.telegram.sent("").iter().map(|sent| (sent.chat, &*sent.text)).collect::<Vec<_>>(),
+        [(ME, "for home")]
+    );
+}
+
+#[test]
+fn the_api_needs_its_token_and_is_not_on_the_public_port() {
+    let rig = Rig::serving(json!({}));
+    let admin = rig.read_json("ledger.lock")["admin_url"].as_str().unwrap().to_owned();
+    assert_eq!(
+        ["/api/profiles/default/chat?chat=main", "/api/nope"]
+            .map(|path| rig.get(&format!("{admin}{path}")).status),
+        [401; 2]
+    );
+    assert_eq!(rig.get(&rig.url("/api/profiles/default/chat?chat=main")).status, 404);
+}

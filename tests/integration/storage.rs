@@ -1,0 +1,143 @@
+//! Databases that are locked, full, damaged, too new, or restored.
+
+use std::fs;
+
+use crate::support::*;
+
+fn mirrored() -> Value {
+    json!({"r": direct(json!({"mirror_to_session": true}))})
+}
+
+#[test]
+fn a_locked_state_db_stops_no_delivery_and_the_mirror_is_made_up_after_a_kill() {
+    let rig = Rig::serving(mirrored());
+    rig.ask("hello");
+    let lock = rig.database("state.db");
+    lock.execute_batch("BEGIN EXCLUSIVE").unwrap();
+    assert_eq!(rig.post_as("d-1", "r", "while locked").status, 200);
+    assert_has(&rig.hermes(&["deliveries", "show", "d-1"]), &["owed"]);
+    rig.kill();
+    drop(lock);
+    rig.start();
+    assert_eq!(rig.ask("later").matches("while locked").count(), 1);
+}
+
+#[test]
+fn a_corrupt_state_db_is_kept_whole_and_mirrors_go_on() {
+    let rig = Rig::serving(mirrored());
+    rig.ask("hello");
+    rig.stop();
+    let garbage = "not a database ".repeat(500);
+    rig.write("state.db", &garbage);
+    ["state.db-wal", "state.db-shm"].iter().for_each(|name| drop(fs::remove_file(rig.path(name))));
+    rig.start();
+    assert_eq!(rig.post("r", "still here").status, 200);
+    assert_has(&rig.ask("later"), &["still here"]);
+    let names =
+        rig.path("").read_dir().unwrap().map(|entry| entry.unwrap().file_name().into_string().unwrap());
+    assert_eq!(
+        names
+            .filter(|name| name.starts_with("state.db.corrupt-"))
+            .map(|name| rig.read(&name))
+            .collect::<Vec<_>>(),
+        [garbage]
+    );
+}
+
+#[test]
+fn a_locked_ledger_gives_503_and_recovers() {
+    let rig = Rig::serving(mirrored());
+    let lock = rig.database("ledger.db");
+    lock.execute_batch("BEGIN IMMEDIATE").unwrap();
+    let refused = rig.post_as("d-1", "r", "x");
+    assert!(refused.status == 503 && refused.retry_after.is_some());
+    drop(lock);
+    assert_eq!((rig.post_as("d-1", "r", "x").status, rig.telegram.sent_count()), (200, 1));
+}
+
+#[test]
+#[cfg(target_os = "linux")]
+fn a_file_size_limit_gives_503_and_nothing_accepted_is_lost() {
+    use rustix::process::{Resource, Rlimit, getrlimit, prlimit};
+    let rig =
+        Rig::serving(json!({"r": direct(json!({"mirror_to_session": true, "direct_wait_seconds": 0}))}));
+    rig.ask("hello");
+    let usual = getrlimit(Resource::Fsize);
+    prlimit(Some(rig.pid()), Resource::Fsize, Rlimit { current: Some(1 << 20), ..usual }).unwrap();
+    let post = |n: usize| {
+        rig.post_with("r", &[], &json!({"text": format!("alert-{n:03}"), "pad": "x".repeat(100_000)})).status
+    };
+    let statuses: Vec<_> = (0..40).map(post).collect();
+    assert!(
+        statuses[0] == 202
+            && statuses[39] == 503
+            && statuses.iter().all(|status| [202, 503].contains(status)),
+        "{statuses:?}"
+    );
+
+    prlimit(Some(rig.pid()), Resource::Fsize, usual).unwrap();
+    assert_eq!(post(40), 202);
+    rig.arrives("alert-040");
+    let accepted: Vec<_> =
+        (0..=40).filter(|n| statuses.get(*n) != Some(&503)).map(|n| format!("alert-{n:03}")).collect();
+    assert_eq!(rig.telegram.texts("alert-"), accepted);
+    wait_until("every mirror is written", || {
+        rig.hermes_json(&["sessions", "list"])[0]["mirrors"] == accepted.len()
+    });
+}
+
+#[test]
+fn a_file_from_a_newer_release_is_refused_untouched() {
+    for (name, upgrade) in
+        [("ledger.db", "PRAGMA user_version = 99"), ("state.db", "UPDATE gw_schema_version SET version = 99")]
+    {
+        let rig = Rig::serving(mirrored());
+        rig.ask("hello");
+        rig.stop();
+        rig.database(name).execute_batch(upgrade).unwrap();
+        let before = fs::read(rig.path(name)).unwrap();
+        assert_has(&rig.refused(&["gateway", "run"]), &[name, "newer hermes"]);
+        assert!(fs::read(rig.path(name)).unwrap() == before, "{name} was changed");
+    }
+}
+
+#[test]
+fn the_size_cap_removes_finished_events_and_never_waiting_ones() {
+    let routes = json!({"r": direct(json!({})), "stuck": direct(json!({"deliver_extra": {"chat_id": GROUP}, "direct_wait_seconds": 0}))});
+    let rig = Rig::configured(routes, json!({"retention": {"max_ledger_mb": 1}})).started();
+    rig.telegram.fault.set(|request| {
+        (request["chat_id"] == GROUP).then(|| refusal(429, "later", json!({"retry_after": 3600})))
+    });
+    rig.post_as("oldest", "stuck", "x");
+    (0..100).for_each(|_| {
+        assert_eq!(rig.post_with("r", &[], &json!({"text": "x", "pad": "x".repeat(50_000)})).status, 200)
+    });
+    assert!(rig.hermes_json(&["deliveries", "list", "--limit", "0"]).as_array().unwrap().len() < 30);
+    assert_eq!(rig.hermes_json(&["deliveries", "show", "oldest"])["state"], "sending");
+}
+
+/// Follows the steps in docs/operating.md.
+#[test]
+fn a_backup_of_a_running_gateway_restores_history_duplicates_and_waiting_work() {
+    let routes = merged(mirrored(), json!({"slow": agent(json!({}))}));
+    let rig = Rig::configured(routes, json!({})).with_work_profile().started();
+    rig.ask("hello");
+    rig.ask_in(WORK_BOT, ME, ME, "work1", json!({}));
+    rig.post_as("d-1", "r", "before the backup");
+    let gate = rig.model.fault.hold();
+    rig.post("slow", "ask-waiting");
+    gate.wait_for(1);
+    rig.hermes(&["backup", "copy"]);
+    assert_has(&rig.refused(&["backup", "copy"]), &["holds files already"]);
+    rig.kill();
+    gate.open();
+
+    fs::rename(rig.path("../copy"), rig.path("").with_file_name("restored")).unwrap();
+    fs::remove_dir_all(rig.path("")).unwrap();
+    fs::rename(rig.path("").with_file_name("restored"), rig.path("")).unwrap();
+    rig.start();
+    assert_has(&rig.arrives("seen-waiting").text, &["may be a duplicate"]);
+    assert_eq!(rig.post_as("d-1", "r", "again").body["status"], "duplicate");
+    assert_eq!(rig.ask("later").matches("before the backup").count(), 1);
+    assert_has(&rig.ask_in(WORK_BOT, ME, ME, "work2", json!({})), &["ask-work1"]);
+}

@@ -1,0 +1,70 @@
+//! What the tests share.
+
+mod model;
+mod rig;
+mod server;
+mod telegram;
+
+use std::time::{Duration, Instant};
+
+pub use rig::*;
+pub use serde_json::{Value, json};
+pub use server::{Gate, Reply};
+pub use telegram::{Sent, refusal};
+
+/// Reached only by a test that is failing.
+const PATIENCE: Duration = Duration::from_secs(90);
+
+#[track_caller]
+pub fn eventually<T>(what: &str, mut probe: impl FnMut() -> Option<T>) -> T {
+    let began = Instant::now();
+    loop {
+        if let Some(found) = probe() {
+            return found;
+        }
+        assert!(began.elapsed() < PATIENCE, "never happened: {what}");
+        std::thread::sleep(Duration::from_millis(5));
+    }
+}
+
+#[track_caller]
+pub fn wait_until(what: &str, mut holds: impl FnMut() -> bool) {
+    eventually(what, || holds().then_some(()));
+}
+
+#[track_caller]
+pub fn assert_has(text: &str, parts: &[&str]) {
+    parts.iter().for_each(|part| assert!(text.contains(part), "{part:?} is missing from:\n{text}"));
+}
+
+#[track_caller]
+pub fn assert_lacks(text: &str, parts: &[&str]) {
+    assert!(!text.is_empty(), "an empty text proves nothing");
+    parts.iter().for_each(|part| assert!(!text.contains(part), "{part:?} should not be in:\n{text}"));
+}
+
+/// Lays `changes` over `base`, map by map. A null removes its key.
+pub fn merged(mut base: Value, changes: Value) -> Value {
+    match (base.as_object_mut(), changes) {
+        (Some(map), Value::Object(changes)) => {
+            for (key, change) in changes {
+                match (map.shift_remove(&key), change) {
+                    (_, Value::Null) => {}
+                    (old, change) => drop(map.insert(key, merged(old.unwrap_or_default(), change))),
+                }
+            }
+            base
+        }
+        (_, changes) => changes,
+    }
+}
+
+/// A route that delivers `{text}` to the Telegram home chat.
+pub fn direct(keys: Value) -> Value {
+    merged(json!({"prompt": "{text}", "deliver": "telegram", "deliver_only": true}), keys)
+}
+
+/// A route that gives `{text}` to the model.
+pub fn agent(keys: Value) -> Value {
+    merged(json!({"prompt": "{text}", "deliver": "telegram"}), keys)
+}

@@ -1,0 +1,339 @@
+//! A scratch home with a gateway on it.
+
+use std::fs::{self, File};
+use std::io::Write;
+use std::path::PathBuf;
+use std::process::{Child, Command, ExitStatus, Stdio};
+use std::sync::atomic::{AtomicU16, Ordering};
+use std::sync::{Arc, Mutex};
+
+use hmac::{Hmac, KeyInit, Mac};
+use rustix::process::{Pid, Signal, kill_process};
+use serde_json::{Value, json};
+use sha2::Sha256;
+use tempfile::TempDir;
+
+use super::model::Model;
+use super::telegram::{Sent, Telegram};
+use super::{eventually, merged};
+
+pub const SECRET: &str = "the-route-secret";
+pub const MODEL_KEY: &str = "the-models-own-key";
+pub const BOT: &str = "1001:first-bots-secret-token";
+pub const WORK_BOT: &str = "2002:second-bots-secret-token";
+pub const ME: i64 = 777;
+pub const COLLEAGUE: i64 = 778;
+pub const GROUP: i64 = -1001234;
+
+pub struct Rig {
+    pub telegram: Arc<Telegram>,
+    pub model: Arc<Model>,
+    pub telegram_url: String,
+    pub model_url: String,
+    root: TempDir,
+    gateway: Mutex<Option<Child>>,
+    port: AtomicU16,
+    http: ureq::Agent,
+}
+
+pub struct Answer {
+    pub status: u16,
+    pub body: Value,
+    pub retry_after: Option<u64>,
+}
+
+pub struct Output {
+    pub status: Option<i32>,
+    pub stdout: String,
+    pub stderr: String,
+}
+
+pub fn hex_mac(secret: &str, bytes: &[u8]) -> String {
+    hex::encode(
+        Hmac::<Sha256>::new_from_slice(secret.as_bytes())
+            .unwrap()
+            .chain_update(bytes)
+            .finalize()
+            .into_bytes(),
+    )
+}
+
+impl Rig {
+    /// With no home yet.
+    pub fn bare() -> Self {
+        let ((telegram, telegram_url), (model, model_url)) = (Telegram::start(), Model::start());
+        let http = ureq::Agent::config_builder().http_status_as_error(false).proxy(None).build().new_agent();
+        let root = tempfile::tempdir().unwrap();
+        Self {
+            telegram,
+            model,
+            telegram_url,
+            model_url,
+            root,
+            gateway: Mutex::default(),
+            port: 0.into(),
+            http,
+        }
+    }
+
+    /// Not started. `settings` are laid over `config.yaml`.
+    pub fn configured(routes: Value, settings: Value) -> Self {
+        let rig = Self::bare();
+        let listener = json!({"host": "127.0.0.1", "port": 0, "secret": SECRET, "routes": routes, "direct_wait_seconds": 60});
+        rig.write_profile("", BOT, merged(json!({"platforms": {"webhook": listener}}), settings));
+        rig
+    }
+
+    pub fn serving(routes: Value) -> Self {
+        Self::configured(routes, json!({})).started()
+    }
+
+    /// With a second profile, `work`, on the same gateway.
+    pub fn with_work_profile(self) -> Self {
+        self.change_settings(json!({"gateway": {"multiplex_profiles": true}}));
+        self.write_profile("profiles/work/", WORK_BOT, json!({}));
+        self
+    }
+
+    fn write_profile(&self, folder: &str, token: &str, settings: Value) {
+        let base = json!({
+            "model": {"base_url": self.model_url, "default": "stand-in", "api_key": MODEL_KEY},
+            "platforms": {"telegram": {"base_url": self.telegram_url, "pace_sends": false}},
+        });
+        self.write(&format!("{folder}config.yaml"), merged(base, settings).to_string());
+        let dotenv = format!(
+            "TELEGRAM_BOT_TOKEN={token}\nTELEGRAM_ALLOWED_USERS={ME},{COLLEAGUE}\nTELEGRAM_HOME_CHANNEL={ME}\n"
+        );
+        self.write(&format!("{folder}.env"), dotenv);
+    }
+
+    pub fn change_settings(&self, changes: Value) {
+        self.write("config.yaml", merged(self.read_json("config.yaml"), changes).to_string());
+    }
+
+    /// A path in the home. `../` leads to scratch space.
+    pub fn path(&self, name: &str) -> PathBuf {
+        self.root.path().join("home").join(name)
+    }
+
+    pub fn write(&self, name: &str, contents: impl AsRef<[u8]>) {
+        fs::create_dir_all(self.path(name).parent().unwrap()).unwrap();
+        fs::write(self.path(name), contents).unwrap();
+    }
+
+    pub fn read(&self, name: &str) -> String {
+        String::from_utf8_lossy(&fs::read(self.path(name)).unwrap()).into()
+    }
+
+    pub fn read_json(&self, name: &str) -> Value {
+        serde_json::from_str(&self.read(name)).unwrap()
+    }
+
+    pub fn database(&self, name: &str) -> rusqlite::Connection {
+        rusqlite::Connection::open(self.path(name)).unwrap()
+    }
+
+    pub fn command(&self, args: &[&str]) -> Command {
+        let mut command = Command::new(env!("CARGO_BIN_EXE_hermes"));
+        command.args(args).env_clear().env("HERMES_HOME", self.path("")).env("HOME", self.root.path());
+        command
+            .env("PATH", std::env::var_os("PATH").unwrap())
+            .current_dir(self.root.path())
+            .stdin(Stdio::null());
+        command
+    }
+
+    pub fn run(&self, args: &[&str], input: &str) -> Output {
+        let mut child = self
+            .command(args)
+            .stdin(Stdio::piped())
+            .stdout(Stdio::piped())
+            .stderr(Stdio::piped())
+            .spawn()
+            .unwrap();
+        child.stdin.take().unwrap().write_all(input.as_bytes()).unwrap();
+        let output = child.wait_with_output().unwrap();
+        let text = |bytes| String::from_utf8(bytes).unwrap();
+        Output { status: output.status.code(), stdout: text(output.stdout), stderr: text(output.stderr) }
+    }
+
+    /// The stdout of a command that must succeed.
+    #[track_caller]
+    pub fn hermes(&self, args: &[&str]) -> String {
+        let output = self.run(args, "");
+        assert_eq!(output.status, Some(0), "{args:?}: {}{}", output.stdout, output.stderr);
+        output.stdout
+    }
+
+    /// The stderr of a command that must fail.
+    #[track_caller]
+    pub fn refused(&self, args: &[&str]) -> String {
+        let output = self.run(args, "");
+        assert!(matches!(output.status, Some(1..100)), "{args:?}: {}{}", output.stdout, output.stderr);
+        output.stderr
+    }
+
+    #[track_caller]
+    pub fn hermes_json(&self, args: &[&str]) -> Value {
+        serde_json::from_str(&self.hermes(&[args, &["--json"]].concat())).unwrap()
+    }
+
+    pub fn started(self) -> Self {
+        self.start();
+        self
+    }
+
+    pub fn start(&self) {
+        let log =
+            File::options().create(true).append(true).open(self.root.path().join("gateway.log")).unwrap();
+        let child = self.command(&["gateway", "run"]).stderr(log).spawn().unwrap();
+        let pid = child.id();
+        *self.gateway.lock().unwrap() = Some(child);
+        let running: Value = eventually("the gateway listens", || {
+            assert_eq!(
+                self.gateway.lock().unwrap().as_mut()?.try_wait().unwrap(),
+                None,
+                "the gateway exited"
+            );
+            serde_json::from_slice(&fs::read(self.path("ledger.lock")).ok()?)
+                .ok()
+                .filter(|it: &Value| it["pid"] == pid)
+        });
+        self.port.store(serde_json::from_value(running["webhook_port"].clone()).unwrap(), Ordering::Relaxed);
+        assert_eq!(self.get(&self.url("/health")).status, 200);
+    }
+
+    pub fn pid(&self) -> Pid {
+        Pid::from_child(self.gateway.lock().unwrap().as_ref().unwrap())
+    }
+
+    pub fn signal(&self, signal: Signal) {
+        kill_process(self.pid(), signal).unwrap();
+    }
+
+    pub fn wait_for_exit(&self) -> ExitStatus {
+        eventually("the gateway exits", || self.gateway.lock().unwrap().as_mut()?.try_wait().unwrap())
+    }
+
+    pub fn kill(&self) {
+        self.signal(Signal::KILL);
+        self.wait_for_exit();
+    }
+
+    /// Lets it finish its work.
+    pub fn stop(&self) {
+        self.signal(Signal::TERM);
+        assert_eq!(self.wait_for_exit().code(), Some(0));
+    }
+
+    pub fn log(&self) -> String {
+        fs::read_to_string(self.root.path().join("gateway.log")).unwrap_or_default()
+    }
+
+    #[track_caller]
+    pub fn logs(&self, part: &str) {
+        super::wait_until(&format!("{part:?} is logged"), || self.log().contains(part));
+    }
+
+    pub fn address(&self) -> String {
+        format!("127.0.0.1:{}", self.port.load(Ordering::Relaxed))
+    }
+
+    pub fn url(&self, path: &str) -> String {
+        format!("http://{}{path}", self.address())
+    }
+
+    pub fn get(&self, url: &str) -> Answer {
+        answer(self.http.get(url).call()).unwrap()
+    }
+
+    /// `None` if no answer came.
+    pub fn try_send(&self, path: &str, headers: &[(&str, &str)], body: &[u8]) -> Option<Answer> {
+        let request = headers
+            .iter()
+            .fold(self.http.post(self.url(path)), |request, (name, value)| request.header(*name, *value));
+        answer(request.send(body))
+    }
+
+    pub fn send(&self, path: &str, headers: &[(&str, &str)], body: &[u8]) -> Answer {
+        self.try_send(path, headers, body).expect("no answer")
+    }
+
+    /// Signed as GitHub does.
+    pub fn try_send_signed(&self, path: &str, headers: &[(&str, &str)], body: &[u8]) -> Option<Answer> {
+        let signature = format!("sha256={}", hex_mac(SECRET, body));
+        self.try_send(path, &[headers, &[("X-Hub-Signature-256", &signature)]].concat(), body)
+    }
+
+    pub fn post_with(&self, route: &str, headers: &[(&str, &str)], payload: &Value) -> Answer {
+        self.try_send_signed(&format!("/webhooks/{route}"), headers, payload.to_string().as_bytes())
+            .expect("no answer")
+    }
+
+    pub fn post(&self, route: &str, text: &str) -> Answer {
+        self.post_with(route, &[], &json!({"text": text}))
+    }
+
+    pub fn post_as(&self, delivery_id: &str, route: &str, text: &str) -> Answer {
+        self.post_with(route, &[("X-GitHub-Delivery", delivery_id)], &json!({"text": text}))
+    }
+
+    #[track_caller]
+    pub fn arrives(&self, part: &str) -> Sent {
+        eventually(&format!("{part:?} reaches Telegram"), || self.telegram.sent(part).into_iter().next())
+    }
+
+    /// Waits until an event is in a state, and returns all that is known of it.
+    #[track_caller]
+    pub fn reaches(&self, id: &str, state: &str) -> Value {
+        let shown =
+            || Some(self.hermes_json(&["deliveries", "show", id])).filter(|event| event["state"] == state);
+        eventually(&format!("{id} is {state}"), shown)
+    }
+
+    pub fn say(&self, text: &str) {
+        self.telegram.say(BOT, ME, ME, text, json!({}));
+    }
+
+    /// Asks in the home chat, awaits the answer, and returns what the model was shown.
+    #[track_caller]
+    pub fn ask(&self, mark: &str) -> String {
+        self.ask_in(BOT, ME, ME, mark, json!({}))
+    }
+
+    #[track_caller]
+    pub fn ask_in(&self, token: &str, chat: i64, user: i64, mark: &str, fields: Value) -> String {
+        self.telegram.say(token, chat, user, &format!("ask-{mark}"), fields);
+        self.arrives(&format!("seen-{mark}"));
+        self.model.shown_for(mark)
+    }
+}
+
+fn answer(response: Result<ureq::http::Response<ureq::Body>, ureq::Error>) -> Option<Answer> {
+    let mut response = response.ok()?;
+    let retry_after =
+        response.headers().get("retry-after").map(|value| value.to_str().unwrap().parse().unwrap());
+    let text = response.body_mut().read_to_string().ok()?;
+    Some(Answer {
+        status: response.status().as_u16(),
+        body: serde_json::from_str(&text).unwrap_or(text.into()),
+        retry_after,
+    })
+}
+
+impl Drop for Rig {
+    fn drop(&mut self) {
+        if let Some(gateway) = self.gateway.get_mut().unwrap_or_else(|poisoned| poisoned.into_inner()) {
+            let _ = (gateway.kill(), gateway.wait());
+        }
+        let log = self.log();
+        if std::thread::panicking() {
+            eprintln!(
+                "The gateway's log ends:\n{}",
+                &log[log.ceil_char_boundary(log.len().saturating_sub(4000))..]
+            );
+        } else {
+            assert!(!log.contains("panicked"), "{log}");
+        }
+    }
+}

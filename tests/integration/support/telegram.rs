@@ -1,0 +1,173 @@
+//! The Bot API for any number of bots, with the limits that Telegram documents.
+
+use std::collections::{HashMap, HashSet};
+use std::sync::atomic::{AtomicI64, Ordering};
+use std::sync::{Arc, Condvar, Mutex};
+use std::time::{Duration, Instant};
+
+use serde_json::{Value, json};
+
+use super::merged;
+use super::server::{Fault, Reply, serve};
+
+const TAGS: [&str; 7] = ["b", "i", "s", "a", "code", "pre", "blockquote"];
+
+#[derive(Default)]
+pub struct Telegram {
+    /// Decides before a message is taken.
+    pub fault: Fault,
+    /// Decides once it is in the chat.
+    pub fault_after: Fault,
+    pub polling_fault: Fault,
+    state: Mutex<State>,
+    written: Condvar,
+    serial: AtomicI64,
+}
+
+#[derive(Default)]
+struct State {
+    sent: Vec<Sent>,
+    attempts: Vec<Instant>,
+    methods: HashSet<String>,
+    updates: HashMap<String, Vec<Value>>,
+}
+
+#[derive(Clone, Debug)]
+pub struct Sent {
+    pub token: String,
+    pub chat: i64,
+    pub thread: Option<i64>,
+    /// As a reader sees it.
+    pub text: String,
+    pub raw: String,
+    pub id: i64,
+}
+
+pub fn refusal(code: u16, description: &str, parameters: Value) -> Reply {
+    Reply::Json(
+        code,
+        json!({"ok": false, "error_code": code, "description": description, "parameters": parameters}),
+    )
+}
+
+impl Telegram {
+    /// With its address.
+    pub fn start() -> (Arc<Self>, String) {
+        let telegram = Arc::new(Self::default());
+        (telegram.clone(), serve(move |path, request| telegram.handle(path, &request)))
+    }
+
+    /// A person writes in a chat, which is a group if its id is negative. `fields` are laid over the message.
+    pub fn say(&self, token: &str, chat: i64, user: i64, text: &str, fields: Value) {
+        let mut state = self.state.lock().unwrap();
+        let (id, kind) = (self.next_id(), if chat < 0 { "supergroup" } else { "private" });
+        let from = json!({"id": user, "first_name": format!("U{user}")});
+        let message =
+            json!({"message_id": id, "chat": {"id": chat, "type": kind}, "from": from, "text": text});
+        state
+            .updates
+            .entry(token.into())
+            .or_default()
+            .push(json!({"update_id": id, "message": merged(message, fields)}));
+        self.written.notify_all();
+    }
+
+    pub fn sent(&self, part: &str) -> Vec<Sent> {
+        self.state.lock().unwrap().sent.iter().filter(|sent| sent.text.contains(part)).cloned().collect()
+    }
+
+    pub fn texts(&self, part: &str) -> Vec<String> {
+        self.sent(part).into_iter().map(|sent| sent.text).collect()
+    }
+
+    pub fn sent_count(&self) -> usize {
+        self.state.lock().unwrap().sent.len()
+    }
+
+    /// When each `sendMessage` came, refused or not.
+    pub fn attempts(&self) -> Vec<Instant> {
+        self.state.lock().unwrap().attempts.clone()
+    }
+
+    pub fn was_called(&self, method: &str) -> bool {
+        self.state.lock().unwrap().methods.contains(method)
+    }
+
+    pub fn unconfirmed_updates(&self) -> usize {
+        self.state.lock().unwrap().updates.values().map(Vec::len).sum()
+    }
+
+    fn next_id(&self) -> i64 {
+        100 + self.serial.fetch_add(1, Ordering::Relaxed)
+    }
+
+    fn handle(&self, path: &str, request: &Value) -> Reply {
+        let (token, method) = path.rsplit_once("/bot").unwrap().1.split_once('/').unwrap();
+        self.state.lock().unwrap().methods.insert(method.into());
+        let ok = |result| Reply::Json(200, json!({"ok": true, "result": result}));
+        match method {
+            "getMe" => ok(json!({"id": 1001, "is_bot": true, "username": "gateway_bot"})),
+            "getUpdates" => {
+                self.polling_fault.decide(request).unwrap_or_else(|| ok(self.poll(token, request)))
+            }
+            "sendMessage" => self.send(token, request).map_or_else(|refusal| refusal, ok),
+            "deleteWebhook" | "setMyCommands" | "sendChatAction" => ok(json!(true)),
+            _ => refusal(404, "Not Found", Value::Null),
+        }
+    }
+
+    fn poll(&self, token: &str, request: &Value) -> Value {
+        let mut state = self.state.lock().unwrap();
+        state
+            .updates
+            .entry(token.into())
+            .or_default()
+            .retain(|update| update["update_id"].as_i64() >= request["offset"].as_i64());
+        let is_quiet = |state: &mut State| state.updates[token].is_empty();
+        json!(
+            self.written.wait_timeout_while(state, Duration::from_secs(2), is_quiet).unwrap().0.updates
+                [token]
+        )
+    }
+
+    fn send(&self, token: &str, request: &Value) -> Result<Value, Reply> {
+        self.state.lock().unwrap().attempts.push(Instant::now());
+        self.fault.decide(request).map_or(Ok(()), Err)?;
+        let bad = |why: &str| refusal(400, &format!("Bad Request: {why}"), Value::Null);
+        let (raw, chat) =
+            (request["text"].as_str().unwrap(), request["chat_id"].as_i64().ok_or(bad("chat not found"))?);
+        let text = if request["parse_mode"] == "HTML" {
+            visible(raw).ok_or(bad("can't parse entities"))?
+        } else {
+            raw.into()
+        };
+        if text.trim().is_empty() || text.encode_utf16().count() > 4096 {
+            return Err(bad("message is empty or too long"));
+        }
+        let (id, thread) = (self.next_id(), request["message_thread_id"].as_i64());
+        self.state.lock().unwrap().sent.push(Sent {
+            token: token.into(),
+            chat,
+            thread,
+            text,
+            raw: raw.into(),
+            id,
+        });
+        self.fault_after.decide(request).map_or(Ok(json!({"message_id": id, "chat": {"id": chat}})), Err)
+    }
+}
+
+/// `None` where Telegram would refuse the markup.
+fn visible(html: &str) -> Option<String> {
+    let mut chunks = html.split('<');
+    let (mut text, mut open) = (chunks.next()?.to_owned(), Vec::new());
+    for chunk in chunks {
+        let (tag, rest) = chunk.split_once('>')?;
+        match tag.strip_prefix('/') {
+            Some(name) => (open.pop()? == name).then_some(())?,
+            None => open.push(tag.split(' ').next().filter(|name| TAGS.contains(name))?),
+        }
+        text.push_str(rest);
+    }
+    open.is_empty().then(|| text.replace("&lt;", "<").replace("&gt;", ">").replace("&amp;", "&"))
+}
