@@ -1,5 +1,7 @@
 //! The only wiring: settings in, a running gateway out.
 
+#[cfg(test)]
+mod clock_tests;
 pub mod lock;
 pub mod plan;
 pub mod profile;

@@ -44,9 +44,9 @@ fn each_refusal_names_its_cause() {
 #[test]
 fn an_oversized_body_is_refused_before_it_is_sent_or_as_it_grows() {
     let rig = Rig::serving(json!({"r": direct(json!({"max_body_bytes": 100}))}));
-    let declared = "POST /webhooks/r HTTP/1.1\r\nContent-Length: 999999999\r\n\r\n";
+    let declared = "POST /webhooks/r HTTP/1.1\r\nHost: x\r\nContent-Length: 999999999\r\n\r\n";
     let chunked = format!(
-        "POST /webhooks/r HTTP/1.1\r\nTransfer-Encoding: chunked\r\n\r\nc8\r\n{}\r\n",
+        "POST /webhooks/r HTTP/1.1\r\nHost: x\r\nTransfer-Encoding: chunked\r\n\r\nc8\r\n{}\r\n",
         "x".repeat(200)
     );
     for start in [declared, &chunked] {
@@ -62,7 +62,7 @@ fn idle_and_stalled_connections_are_closed_while_good_requests_go_on() {
     )
     .started();
     let idle: Vec<_> = (0..300).map(|_| open(&rig, "")).collect();
-    let stalled = open(&rig, "POST /webhooks/r HTTP/1.1\r\nContent-Length: 99\r\n\r\n{");
+    let stalled = open(&rig, "POST /webhooks/r HTTP/1.1\r\nHost: x\r\nContent-Length: 99\r\n\r\n{");
     assert_eq!(rig.post("r", "fine").status, 200);
     for stream in idle.into_iter().chain([stalled]) {
         assert_has(&rest_of(stream), &["HTTP/1.1 408"]);

@@ -10,7 +10,7 @@ use std::time::{Duration, Instant};
 pub use rig::*;
 pub use serde_json::{Value, json};
 pub use server::{Gate, Reply};
-pub use telegram::{Sent, refusal};
+pub use telegram::refusal;
 
 /// Reached only by a test that is failing.
 const PATIENCE: Duration = Duration::from_secs(90);

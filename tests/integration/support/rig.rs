@@ -216,6 +216,8 @@ impl Rig {
     }
 
     pub fn kill(&self) {
+        // Another test's server may be given the port next.
+        self.port.store(0, Ordering::Relaxed);
         self.signal(Signal::KILL);
         self.wait_for_exit();
     }
@@ -249,9 +251,9 @@ impl Rig {
 
     /// `None` if no answer came.
     pub fn try_send(&self, path: &str, headers: &[(&str, &str)], body: &[u8]) -> Option<Answer> {
-        let request = headers
-            .iter()
-            .fold(self.http.post(self.url(path)), |request, (name, value)| request.header(*name, *value));
+        let url = Some(self.url(path)).filter(|url| !url.contains(":0/"))?;
+        let request =
+            headers.iter().fold(self.http.post(url), |request, (name, value)| request.header(*name, *value));
         answer(request.send(body))
     }
 

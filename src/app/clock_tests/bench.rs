@@ -1,0 +1,196 @@
+//! The real actors on real SQLite, with a scripted chat and model, and a clock that jumps over idle time.
+
+use std::collections::BTreeMap;
+use std::sync::{Arc, Mutex};
+use std::time::Duration;
+
+use futures_util::future::LocalBoxFuture;
+use hermes_actors::ingress::{Submit, Verdict, VerifiedEvent};
+use hermes_actors::model::access::Access;
+use hermes_actors::model::document::Document;
+use hermes_actors::model::event::State;
+use hermes_actors::model::history::ModelMessage;
+use hermes_actors::model::names::ProfileName;
+use hermes_actors::model::pacing::after;
+use hermes_actors::model::place::Place;
+use hermes_actors::notices::NoticeTarget;
+use hermes_actors::pipeline::{Parts, Pipeline};
+use hermes_actors::ports::{Clock, Limits, Model, ModelError, Platform, SendOutcome};
+use hermes_actors::profile::Channel;
+use jiff::Timestamp;
+use serde_json::json;
+use tempfile::TempDir;
+use tokio::sync::oneshot;
+use tokio::time::{Instant, sleep_until};
+
+use crate::app::plan::Plan;
+use crate::app::routes::RouteFiles;
+use crate::config::home::Home;
+use crate::config::problems::Problems;
+use crate::net::Clients;
+use crate::sqlite::ledger::SqliteLedger;
+use crate::sqlite::ledger::reports::LedgerReader;
+use crate::sqlite::sessions::SqliteSessions;
+
+pub const OPERATOR: &str = "operator";
+
+pub struct Script {
+    /// Given the time since the start and the text. `None` takes the message.
+    pub chat: fn(Duration, &str) -> Option<SendOutcome>,
+    /// Given the time since the start and the prompt. `None` never answers.
+    pub model: fn(Duration, &str) -> Option<Result<String, ModelError>>,
+    pub connects_after: Duration,
+    pub limits: Limits,
+    /// Top-level keys of `config.yaml`.
+    pub settings: &'static str,
+}
+
+impl Default for Script {
+    fn default() -> Self {
+        let model = |_, prompt: &str| Some(Ok(format!("summary of {prompt}")));
+        Self { chat: |_, _| None, model, connects_after: Duration::ZERO, limits: Limits::NONE, settings: "" }
+    }
+}
+
+pub struct World {
+    script: Script,
+    began: Instant,
+    /// Each attempt: when, to which chat, and the text.
+    attempts: Mutex<Vec<(Duration, String, String)>>,
+}
+
+impl Clock for World {
+    fn now(&self) -> Timestamp {
+        after("2026-03-02T00:00:00Z".parse().unwrap(), self.began.elapsed())
+    }
+}
+
+impl Platform for World {
+    fn limits(&self, _: &str) -> Limits {
+        self.script.limits
+    }
+
+    fn connected(&self) -> LocalBoxFuture<'_, ()> {
+        let due = self.began + self.script.connects_after;
+        Box::pin(async move {
+            if Instant::now() < due {
+                sleep_until(due).await;
+            }
+        })
+    }
+
+    fn send<'a>(&'a self, place: &'a Place, part: &'a Document) -> LocalBoxFuture<'a, SendOutcome> {
+        let (at, chat) = (self.began.elapsed(), place.chat.id.clone());
+        self.attempts.lock().unwrap().push((at, chat.clone(), part.text().into()));
+        let scripted = if chat == OPERATOR { None } else { (self.script.chat)(at, part.text()) };
+        Box::pin(async { scripted.unwrap_or(SendOutcome::Sent { chat, message_id: "1".into() }) })
+    }
+}
+
+impl Model for World {
+    fn name(&self) -> &str {
+        "scripted"
+    }
+
+    fn context_tokens(&self) -> usize {
+        8192
+    }
+
+    fn complete<'a>(&'a self, request: &'a [ModelMessage]) -> LocalBoxFuture<'a, Result<String, ModelError>> {
+        match (self.script.model)(self.began.elapsed(), &request.last().unwrap().text) {
+            Some(result) => Box::pin(async { result }),
+            None => Box::pin(std::future::pending()),
+        }
+    }
+}
+
+pub struct Bench {
+    pub pipeline: Arc<Pipeline>,
+    pub home: Home,
+    world: Arc<World>,
+    routes: RouteFiles,
+    _folder: TempDir,
+}
+
+/// Its routes are `direct` and `agent`.
+pub fn on_bench(script: Script, test: impl AsyncFnOnce(Bench)) {
+    let runtime =
+        || tokio::runtime::Builder::new_current_thread().enable_time().start_paused(true).build().unwrap();
+    actix::System::with_tokio_rt(runtime).block_on(async { test(Bench::start(script)).await });
+}
+
+impl Bench {
+    fn start(script: Script) -> Self {
+        let (folder, problems) = (tempfile::tempdir().unwrap(), Problems::default());
+        let home = Home::at(folder.path().into());
+        let route = "secret: s, prompt: '{text}', deliver: local, mirror_to_session: true, mirror_creates_session: true";
+        let routes = format!("{{agent: {{{route}}}, direct: {{{route}, deliver_only: true}}}}");
+        let config = format!(
+            "platforms: {{telegram: {{enabled: false}}, webhook: {{routes: {routes}}}}}\n{}",
+            script.settings
+        );
+        std::fs::write(home.config(), config).unwrap();
+        let Plan { settings, mut profiles, routes, .. } = Plan::read(&home, &problems);
+        problems.into_result().unwrap();
+
+        let world = Arc::new(World { script, began: Instant::now(), attempts: Mutex::default() });
+        let mut profile = profiles.remove(0).open(&Clients::default(), &mut Vec::new()).unwrap();
+        profile.model = Ok(world.clone());
+        profile.channels = BTreeMap::from([(
+            "local".into(),
+            Channel::new(world.clone(), Access::everyone(), Some("main".into())),
+        )]);
+        let operator = NoticeTarget {
+            profile: ProfileName::default(),
+            platform: "local".into(),
+            chat: Some(OPERATOR.into()),
+            thread: None,
+        };
+        let pipeline = Pipeline::start(Parts {
+            ledger: Box::new(SqliteLedger::open(&home.ledger_db(), crate::app::limits(&settings)).unwrap()),
+            clock: world.clone(),
+            profiles: vec![(profile, Box::new(SqliteSessions::new(home.state_db()).unwrap()))],
+            notify_failures: Some(operator),
+        });
+        Self { pipeline, home, world, routes, _folder: folder }
+    }
+
+    /// The text is also the delivery id.
+    pub async fn post(&self, route: &str, text: &str) {
+        let event = VerifiedEvent {
+            route: self.routes.table()[route].clone(),
+            event_type: None,
+            delivery_id: Some(text.into()),
+            content_type: String::new(),
+            body: json!({"text": text}).to_string().into(),
+        };
+        let (reply, replied) = oneshot::channel();
+        self.pipeline.ingress.do_send(Submit { event, reply });
+        assert!(matches!(replied.await.unwrap(), Verdict::Stored { .. }));
+    }
+
+    /// Lets everything happen that is due by this many seconds from the start.
+    pub async fn run_until(&self, seconds: u64) {
+        sleep_until(self.world.began + Duration::from_secs(seconds)).await;
+    }
+
+    /// The second and the text of each attempt to send to a chat.
+    pub fn attempts(&self, chat: &str) -> Vec<(u64, String)> {
+        let attempts = self.world.attempts.lock().unwrap();
+        attempts
+            .iter()
+            .filter(|(_, to, _)| to == chat)
+            .map(|(at, _, text)| (at.as_secs(), text.clone()))
+            .collect()
+    }
+
+    /// `None` once it has been removed.
+    pub fn state(&self, delivery_id: &str) -> Option<State> {
+        LedgerReader::open(&self.home.ledger_db())
+            .unwrap()?
+            .find(delivery_id)
+            .unwrap()
+            .pop()
+            .map(|event| event.state)
+    }
+}
