@@ -11,7 +11,7 @@ use std::net::TcpListener;
 use std::path::PathBuf;
 use std::sync::Arc;
 
-use actix_web::body::MessageBody;
+use actix_web::body::BoxBody;
 use actix_web::dev::{Server, ServiceRequest, ServiceResponse};
 use actix_web::error::InternalError;
 use actix_web::http::StatusCode;
@@ -22,6 +22,7 @@ use hermes_actors::model::secret::Secret;
 use hermes_actors::pipeline::Pipeline;
 use serde_json::json;
 
+use crate::http::unread::close_if_unread;
 use crate::sqlite::ledger::reports::LedgerReader;
 
 const MAX_BODY_BYTES: usize = 1 << 20;
@@ -44,6 +45,7 @@ pub fn serve(listener: TcpListener, api: Api) -> io::Result<Server> {
             .app_data(api.clone())
             .app_data(bodies)
             .wrap(from_fn(require_token))
+            .wrap(from_fn(close_if_unread))
             .route("/api/profiles/{profile}/chat", web::post().to(chat::say))
             .route("/api/profiles/{profile}/chat", web::get().to(chat::feed))
             .route("/api/profiles/{profile}/sessions/delete", web::post().to(mend::delete_sessions))
@@ -66,15 +68,15 @@ pub fn serve(listener: TcpListener, api: Api) -> io::Result<Server> {
 async fn require_token(
     api: web::Data<Api>,
     request: ServiceRequest,
-    next: Next<impl MessageBody>,
-) -> Result<ServiceResponse<impl MessageBody>, Error> {
+    next: Next<BoxBody>,
+) -> Result<ServiceResponse, Error> {
     let given =
         request.headers().get("authorization").and_then(|value| value.as_bytes().strip_prefix(b"Bearer "));
     if !given.is_some_and(|given| api.token.matches(given)) {
-        return Err(failure(
+        return Ok(request.error_response(failure(
             StatusCode::UNAUTHORIZED,
             "Send the text of admin.token as Authorization: Bearer",
-        ));
+        )));
     }
     next.call(request).await
 }

@@ -3,6 +3,7 @@
 mod answers;
 mod body;
 pub mod signature;
+pub mod unread;
 mod webhook;
 
 use std::io;
@@ -12,6 +13,7 @@ use std::time::Duration;
 use actix::Addr;
 use actix_web::dev::Server;
 use actix_web::http::StatusCode;
+use actix_web::middleware::from_fn;
 use actix_web::{App, HttpResponse, HttpServer, web};
 use hermes_actors::ingress::WebhookIngress;
 use serde_json::json;
@@ -65,6 +67,7 @@ pub fn serve(
     let mut server = HttpServer::new(move || {
         App::new()
             .app_data(intake.clone())
+            .wrap(from_fn(unread::close_if_unread))
             .service(web::resource("/health").to(health))
             .service(
                 web::resource(webhook_paths).post(webhook::receive).default_service(web::to(wrong_method)),

@@ -222,7 +222,7 @@ fn a_small_run_loses_doubles_and_reorders_nothing() {
 }
 
 #[test]
-#[ignore = "takes minutes: cargo test --test integration -- --ignored --nocapture"]
+#[ignore = "slow: cargo test --test integration -- --ignored --nocapture"]
 fn ten_thousand_events_through_fifty_kills() {
     let seed = std::env::var("CHAOS_SEED").map_or(1, |seed| seed.parse().unwrap());
     assert_eq!(run(seed, 10_000, 50, ""), Faults::default());

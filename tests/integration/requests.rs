@@ -70,6 +70,23 @@ fn idle_and_stalled_connections_are_closed_while_good_requests_go_on() {
 }
 
 #[test]
+fn a_chunked_body_that_never_ends_holds_no_connection() {
+    let rig = Rig::configured(
+        json!({"r": direct(json!({}))}),
+        json!({"platforms": {"webhook": {"body_timeout_seconds": 1}}}),
+    )
+    .started();
+    let start = |path| {
+        open(
+            &rig,
+            &format!("POST {path} HTTP/1.1\r\nHost: x\r\nTransfer-Encoding: chunked\r\n\r\n1\r\n{{\r\n"),
+        )
+    };
+    let answers = ["/webhooks/r", "/webhooks/nope", "/elsewhere", "/health"].map(start).map(rest_of);
+    assert_eq!(answers.each_ref().map(|answer| &answer[9..12]), ["408", "404", "404", "200"]);
+}
+
+#[test]
 fn only_new_events_spend_the_rate_limit() {
     let rig = Rig::serving(json!({"r": direct(json!({"rate_limit": 2, "events": ["push"]}))}));
     let post = |id, event| {
