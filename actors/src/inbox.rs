@@ -15,7 +15,6 @@ use crate::model::command::{Command, MENU};
 use crate::model::event::{Job, Kind, Message, NewEvent, Origin, Question, Queue, State, Work};
 use crate::model::names::EventId;
 use crate::model::place::Chat;
-use crate::model::secret::scrub;
 use crate::model::session::{Change, Entry, Session};
 use crate::model::text::{abridge, head, one_line};
 use crate::pipeline::Pipeline;
@@ -67,7 +66,7 @@ impl Handler<Receive> for ChatInbox {
             if !is_admitted(&pipeline, channel, &message).await? {
                 return Ok(None);
             }
-            message.text = message.text.map(|text| scrub(&text, &profile.secrets).into());
+            message.text = message.text.map(|text| pipeline.scrubber().text(&text).into());
             Visit { session: session_of(profile, &message), pipeline: &pipeline, profile, channel, message }
                 .store()
                 .await
@@ -179,7 +178,7 @@ impl Visit<'_> {
             None => replied
                 .text
                 .as_ref()
-                .map(|text| head(&scrub(text, &self.profile.secrets), FOREIGN_QUOTE_CHARS).into()),
+                .map(|text| head(&self.pipeline.scrubber().text(text), FOREIGN_QUOTE_CHARS).into()),
         })
     }
 
@@ -194,6 +193,9 @@ impl Visit<'_> {
             Command::Help => MENU.map(|(name, what)| format!("/{name} - {what}")).join("\n"),
             Command::Unknown => "I do not know that command. /help lists the ones I do.".into(),
             Command::Status => self.status().await,
+            Command::SetHome if !self.may_move_home() => {
+                "Only someone who may write to me in private can move the home channel.".into()
+            }
             Command::SetHome => self.set_home().await,
             Command::Stop if self.stop().await? => "Stopped.".into(),
             Command::Stop => "There is nothing to stop.".into(),
@@ -207,6 +209,12 @@ impl Visit<'_> {
         };
         let stopped = self.pipeline.runner.send(Abandon { event, reason: "stopped with /stop" }).await;
         stopped.map_err(|error| StoreError(error.to_string()))?
+    }
+
+    /// Otherwise any member of an open group could draw every alert there.
+    fn may_move_home(&self) -> bool {
+        let in_private = Incoming { in_group: false, ..self.message.clone() };
+        self.channel.home().is_none() || self.channel.access.judge(&in_private, None) == Admission::Admitted
     }
 
     async fn set_home(&self) -> String {

@@ -56,6 +56,7 @@ impl Handler<RouteTable> for WebhookIngress {
     type Result = ();
 
     fn handle(&mut self, table: RouteTable, _: &mut Context<Self>) {
+        self.pipeline.mask_route_secrets(table.routes.values().flat_map(|route| route.auth.secrets()));
         self.table = table;
     }
 }

@@ -79,10 +79,13 @@ impl Pipeline {
         chat: Option<&Chat>,
         reason: &str,
     ) -> StoreResult<()> {
-        tracing::error!(%event, route = %origin.route, "Dead letter: {reason}. See: hermes deliveries show {event}");
         if origin.kind == Kind::Notice {
-            return Ok(());
+            tracing::error!(%event, "notify_failures: a notice could not be sent: {reason}");
+            // The operator was not told, so the next failure tries again, with fresher news.
+            ledger.forget_trouble(origin.delivery_id.split_once(' ').unwrap_or_default().1)?;
+            return ledger.abandon(event, "a notice is not kept for replay").map(drop);
         }
+        tracing::error!(%event, route = %origin.route, "Dead letter: {reason}. See: hermes deliveries show {event}");
         let detail =
             format!("{event} is a dead letter: {reason}\n\nSee: hermes deliveries list --state dead");
         self.report_failing(ledger, Trouble::DeadLetters(origin, chat), &detail)
@@ -95,13 +98,26 @@ impl Pipeline {
         present: bool,
         text: impl FnOnce() -> String,
     ) -> StoreResult<()> {
-        let Some(target) = &self.notify_failures else { return Ok(()) };
-        if !ledger.set_trouble(&trouble.key(), present)? {
+        if self.notify_failures.is_none() || !ledger.set_trouble(&trouble.key(), present)? {
             return Ok(());
         }
+        self.notify(ledger, if present { "failing" } else { "recovered" }, &trouble.key(), text())
+    }
+
+    /// While the ledger fails, no notice can be stored, so this one comes afterwards.
+    pub(crate) fn report_unstored(&self, ledger: &mut dyn LedgerStore, requests: u64) -> StoreResult<()> {
+        let text = format!(
+            "⚠️ The ledger could not store events for a while, and {requests} requests got 503. It works again. \
+             Senders that do not retry, such as GitHub, need a redelivery."
+        );
+        self.notify(ledger, "recovered", "ledger", text)
+    }
+
+    fn notify(&self, ledger: &mut dyn LedgerStore, news: &str, key: &str, text: String) -> StoreResult<()> {
+        let Some(target) = &self.notify_failures else { return Ok(()) };
         let home = || self.profile(&target.profile)?.channels.get(&target.platform)?.home();
         let Some(chat) = target.chat.clone().or_else(home) else {
-            tracing::warn!("notify_failures: {} has no home channel for this: {}", target.platform, text());
+            tracing::warn!("notify_failures: {} has no home channel for this: {text}", target.platform);
             return Ok(());
         };
         let place = Place::new(&target.profile, &target.platform, &chat, target.thread.as_deref());
@@ -110,15 +126,15 @@ impl Pipeline {
                 kind: Kind::Notice,
                 profile: target.profile.clone(),
                 route: "notify_failures".into(),
-                delivery_id: fresh_id(),
+                delivery_id: format!("{} {key}", fresh_id()),
             },
-            event_type: if present { "failing" } else { "recovered" }.into(),
+            event_type: news.into(),
             payload: "{}".into(),
             work: Work::Send(Outgoing {
                 place,
                 class: Class::Answer,
                 mirror: Mirror::Off,
-                message: Message::plain(text()),
+                message: Message::plain(text),
             }),
             rate_limit: None,
         };

@@ -1,7 +1,8 @@
 //! Starts the actors, connects them, and stops them in order.
 
 use std::collections::HashMap;
-use std::sync::Arc;
+use std::sync::atomic::AtomicU64;
+use std::sync::{Arc, PoisonError, RwLock};
 use std::time::Duration;
 
 use actix::{Addr, AsyncContext, Context};
@@ -16,6 +17,7 @@ use crate::ingress::WebhookIngress;
 use crate::ledger::LedgerHandle;
 use crate::model::names::ProfileName;
 use crate::model::place::{Chat, Place};
+use crate::model::secret::{Scrubber, Secret};
 use crate::model::session::{Change, Entry};
 use crate::notices::NoticeTarget;
 use crate::ports::{Clock, LedgerStore, Next, SessionStorage, StoreResult, Ticket};
@@ -53,6 +55,9 @@ pub struct Pipeline {
     pub(crate) runs: TaskTracker,
     pub(crate) lanes: TaskTracker,
     pub(crate) settled: watch::Sender<()>,
+    /// Requests that were refused since the ledger last stored one.
+    pub(crate) unstored: AtomicU64,
+    scrubber: RwLock<Scrubber>,
     profiles: HashMap<ProfileName, (Arc<Profile>, Addr<SessionStore>)>,
     clock: Arc<dyn Clock>,
 }
@@ -82,12 +87,15 @@ impl Pipeline {
             runs: TaskTracker::new(),
             lanes: TaskTracker::new(),
             settled: watch::Sender::new(()),
+            unstored: AtomicU64::new(0),
+            scrubber: RwLock::default(),
             profiles: stores
                 .iter()
                 .map(|(profile, _, store)| (profile.name.clone(), (profile.clone(), store.address())))
                 .collect(),
             clock: parts.clock,
         });
+        pipeline.mask_route_secrets([]);
         supervise(WebhookIngress::NAME, ingress, WebhookIngress::new(&pipeline), restarts.clone());
         supervise(RouteRenderer::NAME, renderer, RouteRenderer::new(&pipeline), restarts.clone());
         supervise(AgentRunner::NAME, runner, AgentRunner::new(&pipeline), restarts.clone());
@@ -144,6 +152,17 @@ impl Pipeline {
     /// Changes whenever an attempt to send has been recorded.
     pub fn settlements(&self) -> watch::Receiver<()> {
         self.settled.subscribe()
+    }
+
+    /// Masks every profile's tokens and keys, and every route's secrets.
+    pub(crate) fn scrubber(&self) -> Scrubber {
+        self.scrubber.read().unwrap_or_else(PoisonError::into_inner).clone()
+    }
+
+    pub(crate) fn mask_route_secrets<'s>(&'s self, secrets: impl IntoIterator<Item = &'s Secret>) {
+        let of_profiles = self.profiles.values().flat_map(|(profile, _)| &profile.secrets);
+        *self.scrubber.write().unwrap_or_else(PoisonError::into_inner) =
+            Scrubber::new(of_profiles.chain(secrets));
     }
 
     pub(crate) fn channel(&self, chat: &Chat) -> Option<&Channel> {

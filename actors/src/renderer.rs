@@ -4,6 +4,7 @@
 //! costs the event being rendered, whose sender gets 503.
 
 use std::sync::Arc;
+use std::sync::atomic::Ordering;
 
 use actix::{Actor, Context, Handler, Message, ResponseFuture, Supervised};
 use serde_json::Value;
@@ -16,7 +17,6 @@ use crate::model::names::{EventId, fresh_id};
 use crate::model::payload::{self, Payload};
 use crate::model::place::Place;
 use crate::model::route::{Route, TargetError};
-use crate::model::secret::scrub;
 use crate::model::template::Scope;
 use crate::model::text::one_line;
 use crate::pipeline::Pipeline;
@@ -74,11 +74,13 @@ struct Rendered {
 
 fn render(pipeline: &Pipeline, request: VerifiedEvent) -> Result<Rendered, Verdict> {
     let route = &request.route;
-    let profile_secrets = pipeline.profile(&route.profile).into_iter().flat_map(|profile| &profile.secrets);
+    let scrubber = pipeline.scrubber();
     let text = payload::decode(&request.body, &request.content_type).map_err(Verdict::BadBody)?;
-    let text = scrub(&text, profile_secrets.chain(route.auth.secrets()));
-    let Payload { value, json } =
-        payload::parse(&text, &request.content_type, false).map_err(Verdict::BadBody)?;
+    let Payload { mut value, mut json } =
+        payload::parse(&scrubber.text(&text), &request.content_type, false).map_err(Verdict::BadBody)?;
+    if scrubber.value(&mut value) {
+        json = value.to_string();
+    }
 
     let in_body =
         ["event_type", "type"].into_iter().find_map(|key| value.get(key)?.as_str().filter(|s| !s.is_empty()));
@@ -130,8 +132,15 @@ async fn commit(pipeline: Arc<Pipeline>, Rendered { event, no_target }: Rendered
         Ok(Acceptance::Duplicate) => return Verdict::Duplicate { delivery_id },
         Ok(Acceptance::RateLimited { retry_after }) => return Verdict::RateLimited { retry_after },
         Ok(Acceptance::BacklogFull) => return Verdict::Unavailable(Unavailable::BacklogFull),
-        Err(_) => return Verdict::Unavailable(Unavailable::Storage),
+        Err(_) => {
+            pipeline.unstored.fetch_add(1, Ordering::Relaxed);
+            return Verdict::Unavailable(Unavailable::Storage);
+        }
     };
+    if let requests @ 1.. = pipeline.unstored.swap(0, Ordering::Relaxed) {
+        let reporter = pipeline.clone();
+        drop(pipeline.ledger.call(move |ledger| reporter.report_unstored(ledger, requests)));
+    }
     let event = ticket.event;
     tracing::info!(%event, %route, delivery_id, "Accepted {event_type}");
     let progress = match (no_target, ticket.next.clone()) {
@@ -170,6 +179,8 @@ pub enum ReplayError {
     Unknown,
     #[error("it is still in progress, and the gateway keeps trying by itself")]
     InProgress,
+    #[error("the model chose to say nothing, so there is no message. Add --rerun to ask it again")]
+    Silent,
     #[error("its route '{0}' is gone, and it was never rendered")]
     RouteGone(String),
     #[error(transparent)]
@@ -210,7 +221,10 @@ fn work_again(
     route: Option<&Route>,
     rerun: bool,
 ) -> Result<Work, ReplayError> {
-    let StoredEvent { origin, event_type, payload, job, last_message, .. } = stored;
+    let StoredEvent { origin, event_type, payload, job, last_message, state } = stored;
+    if state == State::Silent && !rerun {
+        return Err(ReplayError::Silent);
+    }
     let Some(route) = route else {
         let (run, send) = (job.map(Work::Run), last_message.map(Work::Send));
         return if rerun { run.or(send) } else { send.or(run) }.ok_or(ReplayError::RouteGone(origin.route));

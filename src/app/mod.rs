@@ -52,8 +52,7 @@ pub enum StartError {
     Io(#[from] io::Error),
 }
 
-const DAMAGED_LEDGER: &str =
-    ". Restore it from a backup, or move ledger.db* aside to start with an empty one";
+const DAMAGED_LEDGER: &str = ". Run hermes restore, or move ledger.db* aside to start with an empty one";
 
 struct SystemClock;
 

@@ -1,15 +1,17 @@
-//! `hermes backup`. The copy is laid out as a home, so restoring it is copying it back.
+//! `hermes backup` and `hermes restore`. A backup is laid out as a home.
 
 use std::fs::{self, File};
 use std::path::{Path, PathBuf};
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Context, Result, anyhow, ensure};
 use clap::Args;
+use jiff::Timestamp;
 
 use super::require_set_up;
+use crate::app::lock::{Lock, LockError};
 use crate::config::files;
 use crate::config::home::Home;
-use crate::sqlite::{ledger, sessions};
+use crate::sqlite::{self, ledger, sessions};
 
 type Locate = fn(&Home) -> PathBuf;
 type Copy = fn(&Path, &Path) -> Result<()>;
@@ -33,29 +35,79 @@ pub struct Options {
     folder: PathBuf,
 }
 
+#[derive(Args)]
+pub struct Restore {
+    /// What `hermes backup` wrote
+    #[arg(value_name = "DIR")]
+    folder: PathBuf,
+    /// Only this profile's state.db. Events and settings stay as they are
+    #[arg(long)]
+    sessions_only: bool,
+}
+
+/// A file that cannot be copied does not cost the others.
 pub fn run(home: &Home, Options { folder }: &Options) -> Result<()> {
     require_set_up(home)?;
     let is_empty = fs::read_dir(folder).map_or(true, |mut entries| entries.next().is_none());
     ensure!(is_empty, "{} holds files already. Name a new or empty folder", folder.display());
-    let (copies, profiles, mut count) = (Home::at(folder.clone()), home.all_profiles(), 0);
+    let (copies, profiles) = (Home::at(folder.clone()), home.all_profiles());
+    let (mut count, mut failures) = (0, Vec::new());
     for (file, copy) in CONTENTS {
         for profile in profiles.iter().filter(|profile| file(profile).exists()) {
             let (from, to) = (file(profile), file(&copies.of(profile.profile.clone())));
-            files::create_private_folder(to.parent().unwrap_or(folder))
-                .map_err(Into::into)
-                .and_then(|()| copy(&from, &to))
-                .with_context(|| {
-                    format!("the backup is incomplete: cannot copy {} to {}", from.display(), to.display())
-                })?;
-            count += 1;
+            match copy_durably(&from, &to, *copy) {
+                Ok(()) => count += 1,
+                Err(error) => {
+                    let _ = fs::remove_file(&to);
+                    failures.push(format!("\n  {error:#}"));
+                }
+            }
         }
     }
-    profiles
-        .iter()
-        .flat_map(|it| File::open(copies.of(it.profile.clone()).folder()))
-        .try_for_each(|it| it.sync_all())?;
+    ensure!(failures.is_empty(), "the backup is incomplete, with {count} files:{}", failures.concat());
     say!("Copied {count} files to {}. They hold your keys, so keep them private.", folder.display());
     Ok(())
+}
+
+pub fn restore(home: &Home, Restore { folder, sessions_only }: &Restore) -> Result<()> {
+    let backup = Home::at(folder.clone());
+    let (profiles, files) = match sessions_only {
+        true => (vec![backup.of(home.profile.clone())], vec![Home::state_db as Locate]),
+        false => (backup.all_profiles(), CONTENTS.iter().map(|(file, _)| *file).collect()),
+    };
+    let pairs: Vec<_> = profiles
+        .iter()
+        .flat_map(|profile| files.iter().map(|file| (file(profile), file(&home.of(profile.profile.clone())))))
+        .filter(|(from, _)| from.exists())
+        .collect();
+    ensure!(!pairs.is_empty(), "{} holds nothing to restore", folder.display());
+    ensure!(
+        folder.canonicalize().ok() != home.default_profile().folder().canonicalize().ok(),
+        "that is the home itself, not a backup of it"
+    );
+    let in_use = home.all_profiles().into_iter().filter(|profile| profile.folder().exists());
+    let locks: Result<Vec<_>, _> = in_use.map(|profile| Lock::take(&profile)).collect();
+    let _locks = locks.map_err(|error| match error {
+        LockError::Held { folder, .. } => anyhow!("a gateway is running on {folder}. Stop it first"),
+        other => other.into(),
+    })?;
+    let suffix = format!(".replaced-{}", Timestamp::now().strftime("%Y%m%dT%H%M%S%.3fZ"));
+    for (from, to) in &pairs {
+        sqlite::set_aside(to, &suffix).with_context(|| format!("cannot move {} aside", to.display()))?;
+        copy_durably(from, to, copy_plainly)?;
+    }
+    say!("Restored {} files. Those they replace are beside them, as NAME{suffix}.", pairs.len());
+    Ok(())
+}
+
+fn copy_durably(from: &Path, to: &Path, copy: Copy) -> Result<()> {
+    let folder = to.parent().unwrap_or(to);
+    let copied = || {
+        files::create_private_folder(folder)?;
+        copy(from, to)?;
+        anyhow::Ok(File::open(folder)?.sync_all()?)
+    };
+    copied().with_context(|| format!("cannot copy {} to {}", from.display(), to.display()))
 }
 
 fn copy_plainly(from: &Path, to: &Path) -> Result<()> {

@@ -5,6 +5,7 @@ use std::io::{self, IsTerminal};
 use anyhow::{Context, Result, bail};
 use clap::Args;
 use hermes_actors::model::event::State;
+use hermes_actors::runner::CANNOT_ANSWER;
 use tokio::sync::mpsc;
 
 use super::{connect, output};
@@ -15,7 +16,7 @@ use crate::platforms::local::MAIN_CHAT;
 use crate::sqlite::ledger::reports::{FeedItem, LedgerReader};
 
 const SHOWN_ON_ENTERING: usize = 5;
-const PROMPT: &str = "> ";
+pub const PROMPT: &str = "> ";
 
 #[derive(Args)]
 pub struct Options {
@@ -41,6 +42,7 @@ pub async fn run(home: &Home, options: Options) -> Result<()> {
         );
         let skipped = if options.history { 0 } else { earlier.len().saturating_sub(SHOWN_ON_ENTERING) };
         earlier.iter().skip(skipped).for_each(print_item);
+        chat.open_session().await?;
         return chat.converse().await;
     }
     if options.history {
@@ -80,6 +82,11 @@ impl<'a> LocalChat<'a> {
         Ok(feed.items)
     }
 
+    /// So that an alert which arrives before the first question is mirrored.
+    pub async fn open_session(&mut self) -> Result<()> {
+        self.ask("/start").await.map(drop)
+    }
+
     /// `None` for a message that gets no answer.
     pub async fn ask(&mut self, text: &str) -> Result<Option<String>> {
         let Some(event) = self.gateway.say(&self.home.profile, self.name, text).await? else {
@@ -87,6 +94,9 @@ impl<'a> LocalChat<'a> {
         };
         loop {
             if let Some(answer) = self.news().await?.into_iter().find(|item| item.event == event) {
+                if let Some(reason) = answer.text.strip_prefix(CANNOT_ANSWER) {
+                    bail!("there is no answer, because{reason}");
+                }
                 return Ok(Some(answer.text));
             }
             let ledger =
@@ -130,7 +140,7 @@ pub fn print_item(item: &FeedItem) {
 }
 
 /// On a thread of its own, since a read from a terminal cannot be cancelled.
-fn typed_lines() -> mpsc::Receiver<String> {
+pub fn typed_lines() -> mpsc::Receiver<String> {
     let (sender, receiver) = mpsc::channel(1);
     std::thread::spawn(move || {
         io::stdin().lines().map_while(Result::ok).try_for_each(|line| sender.blocking_send(line))

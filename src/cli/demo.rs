@@ -11,7 +11,7 @@ use hermes_actors::ports::ModelErrorKind;
 use hermes_actors::runner::Preview;
 use serde_json::json;
 
-use super::chat::{LocalChat, print_item};
+use super::chat::{LocalChat, PROMPT, print_item, typed_lines};
 use super::{output, webhook};
 use crate::app::Gateway;
 use crate::app::plan::Plan;
@@ -112,8 +112,7 @@ async fn tell(home: &Home, gateway: &Gateway, model: Option<String>) -> Result<(
     say!("1. A gateway is running in a scratch home, {}.", home.folder().display());
     say!("   Its route '{ROUTE}' delivers to the built-in chat, with mirror_to_session: true.\n");
     let (mut chat, _) = LocalChat::enter(home, MAIN_CHAT).await?;
-    // A mirror needs a session to go into.
-    chat.ask("/new").await?;
+    chat.open_session().await?;
 
     let event = json!({"build": fastrand::u32(1000..10_000), "branch": "main", "reason": "the linker ran out of memory"});
     say!("2. A CI service posts a signed event.\n\nPOST {}\n  {event}", served.local_url(&route));
@@ -125,24 +124,34 @@ async fn tell(home: &Home, gateway: &Gateway, model: Option<String>) -> Result<(
     chat.news().await?.iter().for_each(print_item);
 
     say!("4. Someone asks about it.\n\nyou:\n  {QUESTION}\n");
-    match model {
+    match &model {
         Some(model) => {
             say!("hermes ({model}):\n{}\n", output::indented(&chat.ask(QUESTION).await?.unwrap_or_default()))
         }
-        None => show_turns(home, gateway).await?,
+        None => show_turns(home, gateway, QUESTION).await?,
     }
     say!("To set up a gateway of your own: hermes init");
-    if io::stdin().is_terminal() {
-        say!("Ask more, or press Ctrl-D to end the demo.\n");
-        chat.converse().await?;
+    if !io::stdin().is_terminal() {
+        return Ok(());
     }
+    say!("Ask more, or press Ctrl-D to end the demo.\n");
+    if model.is_some() {
+        return chat.converse().await;
+    }
+    let mut typed = typed_lines();
+    output::write_result(PROMPT);
+    while let Some(question) = typed.recv().await {
+        show_turns(home, gateway, &question).await?;
+        output::write_result(PROMPT);
+    }
+    say!();
     Ok(())
 }
 
-async fn show_turns(home: &Home, gateway: &Gateway) -> Result<()> {
+async fn show_turns(home: &Home, gateway: &Gateway, question: &str) -> Result<()> {
     say!("No model is set up, so there is no answer. These are the turns that a model would be given:\n");
     let session = Session { place: local::place(&home.profile, MAIN_CHAT), member: None };
-    let question = Question { session, speaker: None, text: QUESTION.into(), quote: None };
+    let question = Question { session, speaker: None, text: question.into(), quote: None };
     for turn in gateway.pipeline.runner.send(Preview(question)).await?? {
         let role = match turn.role {
             Role::System => "system",

@@ -63,6 +63,8 @@ enum Command {
     Profile(profile::Command),
     /// Copy the databases and settings of every profile, also while the gateway runs
     Backup(backup::Options),
+    /// Put a backup in place. The gateway must be stopped
+    Restore(backup::Restore),
 }
 
 /// An error that has an exit status of its own.
@@ -96,6 +98,7 @@ async fn run(Cli { profile, command }: Cli) -> Result<()> {
         Command::Sessions(command) => sessions::run(&home()?, command).await,
         Command::Profile(command) => profile::run(&home()?, command),
         Command::Backup(options) => backup::run(&home()?, &options),
+        Command::Restore(options) => backup::restore(&home()?, &options),
     }
 }
 

@@ -2,6 +2,7 @@
 
 mod openai;
 mod providers;
+mod reasoning;
 mod settings;
 
 pub use openai::{ChatCompletions, first_listed};

@@ -9,6 +9,7 @@ use reqwest::{Client, RequestBuilder};
 use serde_json::{Value, json};
 
 use super::Endpoint;
+use super::reasoning::without_reasoning;
 use crate::net;
 
 const LIST_TIMEOUT: Duration = Duration::from_secs(10);
@@ -26,7 +27,6 @@ const OVERFLOW_SIGNS: &[&str] = &[
 /// These come as 429, like a rate limit, but waiting does not cure them.
 const NO_CREDIT_SIGNS: &[&str] =
     &["insufficient_quota", "credit_balance_exhausted", "spend_limit_exceeded", "usage_limit_exceeded"];
-const REASONING_TAGS: &[&str] = &["think", "thinking", "reasoning", "thought", "REASONING_SCRATCHPAD"];
 
 pub struct ChatCompletions {
     pub endpoint: Endpoint,
@@ -137,7 +137,7 @@ fn answer(choice: &Value) -> Result<String, ModelError> {
             .collect(),
         other => other.as_str().unwrap_or_default().into(),
     };
-    match (without_reasoning(&content), choice["finish_reason"].as_str().unwrap_or_default()) {
+    match (&*without_reasoning(&content), choice["finish_reason"].as_str().unwrap_or_default()) {
         (_, "error") => Err(ModelError::passing("it failed in mid-answer")),
         ("", _) if let Some(refusal) = message["refusal"].as_str() => {
             Err(ModelError::lasting(format!("it refused: {}", net::quoted(refusal))))
@@ -152,45 +152,9 @@ fn answer(choice: &Value) -> Result<String, ModelError> {
     }
 }
 
-/// Servers with no parser for reasoning leave it before the answer, at times without its opening tag.
-fn without_reasoning(content: &str) -> &str {
-    let mut text = content.trim();
-    loop {
-        let lower = text.to_ascii_lowercase();
-        let after_reasoning = REASONING_TAGS.iter().map(|tag| tag.to_ascii_lowercase()).find_map(|tag| {
-            let (open, close) = (format!("<{tag}>"), format!("</{tag}>"));
-            // An answer may itself speak of these tags, in code or after words of its own.
-            match lower.find(&close) {
-                Some(end) if lower.starts_with(&open) || !lower[..end].ends_with('`') => {
-                    Some(end + close.len()).filter(|_| !lower[..end].contains(&format!("`{open}")))
-                }
-                _ => lower.starts_with(&open).then_some(text.len()),
-            }
-        });
-        match after_reasoning {
-            Some(start) => text = text[start..].trim_start(),
-            None => return text,
-        }
-    }
-}
-
 #[cfg(test)]
 mod tests {
     use super::*;
-
-    #[test]
-    fn reasoning_never_reaches_the_answer() {
-        let cases = [
-            ("<think>hm</think>\n\nDisk full.", "Disk full."),
-            ("hm, no opening tag</think>Disk full.", "Disk full."),
-            ("<THINKING>a</THINKING><think>b</think> Disk full.", "Disk full."),
-            ("<think>cut off in mid-thought", ""),
-            ("Strip `<think>…</think>` first.", "Strip `<think>…</think>` first."),
-        ];
-        for (content, expected) in cases {
-            assert_eq!(without_reasoning(content), expected);
-        }
-    }
 
     #[test]
     fn errors_are_sorted_by_what_would_cure_them() {

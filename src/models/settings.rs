@@ -36,11 +36,19 @@ pub fn configure(config: &Config, problems: &Problems) -> Result<Endpoint, Strin
         }
         reason
     };
-    let written_url = node.get("base_url").url();
-    let provider = provider(&node, written_url.is_some(), config, problems)
-        .map_err(|why| unusable(&node.get("provider"), why))?;
-    let mode = node.get("api_mode");
-    if let Some(other) = mode.text().filter(|mode| mode != "chat_completions") {
+    let endpoint = named_endpoint(&node, config, problems);
+    let setting = |names: &[&str]| {
+        let of_endpoint = endpoint.iter().flat_map(|endpoint| names.iter().map(|name| endpoint.get(name)));
+        of_endpoint.fold(node.get(names[0]), Node::or)
+    };
+    let written_url = setting(&["base_url", "api", "url"]).url();
+    let provider = match named("custom").filter(|_| endpoint.is_some()) {
+        Some(custom) => custom,
+        None => provider(&node, written_url.is_some(), config, problems)
+            .map_err(|why| unusable(&node.get("provider"), why))?,
+    };
+    let mode = setting(&["api_mode", "transport"]);
+    if let Some(other) = mode.text().filter(|mode| !["chat_completions", "openai_chat"].contains(&&**mode)) {
         return Err(unusable(&mode, format!("api_mode {other} is not supported: use chat_completions")));
     }
     let base_url = written_url.or_else(|| config.variable(provider.url_variable, problems).url());
@@ -48,9 +56,13 @@ pub fn configure(config: &Config, problems: &Problems) -> Result<Endpoint, Strin
     if base_url.is_empty() {
         return Err(unusable(&node, "set model.base_url to the server's address".into()));
     }
-    let key = node.get("api_key").secret().or_else(|| {
-        let names = provider.keys.iter().map(ToString::to_string).chain(vendor_variable(&base_url));
-        names.into_iter().find_map(|name| config.variable(&name, problems).secret())
+    let key = setting(&["api_key"]).secret().or_else(|| {
+        let usual = provider.keys.iter().map(ToString::to_string).chain(vendor_variable(&base_url));
+        setting(&["key_env"])
+            .text()
+            .into_iter()
+            .chain(usual)
+            .find_map(|name| config.variable(&name, problems).secret())
     });
     if let (None, Some(variable), true) =
         (&key, provider.keys.first(), base_url.starts_with("https") && base_url == provider.base_url)
@@ -63,9 +75,13 @@ pub fn configure(config: &Config, problems: &Problems) -> Result<Endpoint, Strin
             "the model's key holds a line break or another stray character: paste it again".into(),
         ));
     }
+    let model = name.or(setting(&["default_model", "model"])).text();
+    if model.is_none() && !matches!(provider.names[0], "custom" | "llamacpp") {
+        node.get("default").warn(format!("not set, but {} needs the name of a model", provider.names[0]));
+    }
     Ok(Endpoint {
         provider: provider.names[0],
-        model: name.text().unwrap_or_default(),
+        model: model.unwrap_or_default(),
         path: if net::is_loopback(&base_url) {
             Path::direct(&base_url)
         } else {
@@ -78,6 +94,18 @@ pub fn configure(config: &Config, problems: &Problems) -> Result<Endpoint, Strin
             .number(256..=100_000_000)
             .unwrap_or(DEFAULT_CONTEXT_TOKENS),
         max_tokens: node.get("max_tokens").number(1..=100_000_000),
+    })
+}
+
+/// The entry of `providers` or `custom_providers` that `provider: custom:NAME` selects.
+fn named_endpoint<'a>(node: &Node, config: &'a Config, problems: &'a Problems) -> Option<Node<'a>> {
+    let (root, written) = (config.root(problems), node.get("provider").text()?.to_lowercase());
+    let wanted = written.strip_prefix("custom:").or(named(&written).is_none().then_some(&written))?;
+    let is_wanted = |name: &str| name.to_lowercase().replace(' ', "-") == wanted.replace(' ', "-");
+    let in_map = root.get("providers").entries().into_iter().find(|(name, _)| is_wanted(name));
+    in_map.map(|(_, endpoint)| endpoint).or_else(|| {
+        let mut listed = root.get("custom_providers").items().into_iter();
+        listed.find(|endpoint| endpoint.get("name").text().is_some_and(|name| is_wanted(&name)))
     })
 }
 
@@ -95,7 +123,9 @@ fn provider(
     }
     named(&name).ok_or_else(|| {
         let known: Vec<_> = PROVIDERS.iter().map(|provider| provider.names[0]).collect();
-        if OTHER_PROVIDERS.contains(&name.as_str()) || name.starts_with("custom:") {
+        if let Some(endpoint) = name.strip_prefix("custom:") {
+            format!("'{endpoint}' is in neither providers nor custom_providers")
+        } else if OTHER_PROVIDERS.contains(&name.as_str()) {
             format!("provider {name} is not supported: use one of {}", known.join(", "))
         } else {
             format!("'{name}' is not a provider. {}", suggestion(&name, &known).trim_end_matches('?'))

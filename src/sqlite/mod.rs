@@ -6,7 +6,7 @@ pub mod sessions;
 use std::fs::OpenOptions;
 use std::io::ErrorKind;
 use std::os::unix::fs::OpenOptionsExt;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use jiff::Timestamp;
@@ -92,6 +92,22 @@ fn snapshot(source: &Path, copy: &Path) -> Result<(), DbError> {
     let db = Connection::open_with_flags(source, OpenFlags::SQLITE_OPEN_READ_ONLY)?;
     db.execute("VACUUM INTO ?1", [copy.to_string_lossy()])?;
     Ok(std::fs::File::open(copy)?.sync_all()?)
+}
+
+/// Renames a file, with any log that SQLite keeps beside it: an old log would corrupt a new database.
+pub fn set_aside(path: &Path, suffix: &str) -> std::io::Result<PathBuf> {
+    let with = |ending: &str| {
+        let mut name = path.as_os_str().to_owned();
+        name.push(ending);
+        PathBuf::from(name)
+    };
+    for part in ["-wal", "-shm", "-journal", ""] {
+        match std::fs::rename(with(part), with(&format!("{suffix}{part}"))) {
+            Err(error) if error.kind() != ErrorKind::NotFound => return Err(error),
+            _ => {}
+        }
+    }
+    Ok(with(suffix))
 }
 
 /// Statements through the connection's cache.

@@ -44,3 +44,10 @@ fn an_overflow_shrinks_the_history() {
     assert_has(&shown, &["alert-19", "ask-hello", "earlier notifications are left out"]);
     assert_lacks(&shown, &["alert-00"]);
 }
+
+#[test]
+fn a_question_from_a_script_fails_with_the_model() {
+    let rig = Rig::serving(json!({}));
+    rig.model.fault.always(Reply::model_error(401, "Incorrect API key"));
+    assert_has(&rig.refused(&["chat", "-q", "hello"]), &["no answer", "HTTP 401"]);
+}

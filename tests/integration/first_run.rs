@@ -52,7 +52,7 @@ fn the_starter_home_works_and_is_never_overwritten() {
     ]);
     rig.hermes(&["webhook", "test", "alerts"]);
     assert_has(&rig.hermes(&["chat", "--history"]), &["said: A test event"]);
-    assert_has(&rig.hermes(&["chat", "-q", "anyone there?"]), &["no model is set up"]);
+    assert_has(&rig.refused(&["chat", "-q", "anyone there?"]), &["no model is set up"]);
 }
 
 #[test]
@@ -100,4 +100,17 @@ fn every_example_loads_with_its_routes() {
         count += 1;
     }
     assert!(count > 0);
+}
+
+#[test]
+fn a_named_endpoint_gives_the_model() {
+    let rig = Rig::configured(json!({}), json!({}));
+    rig.change_settings(json!({"model": null}));
+    let endpoint =
+        json!({"name": "My Box", "base_url": rig.model_url, "key_env": "BOX_KEY", "model": "boxed"});
+    rig.change_settings(json!({"model": {"provider": "custom:my-box"}, "custom_providers": [endpoint]}));
+    rig.write(".env", rig.read(".env") + &format!("BOX_KEY={MODEL_KEY}\n"));
+    rig.start();
+    assert_has(&rig.ask("named"), &["ask-named"]);
+    rig.logs("Model: boxed");
 }

@@ -99,3 +99,46 @@ fn a_groups_upgrade_is_followed_with_its_session_and_access() {
     rig.start();
     assert_has(&rig.ask_in(BOT, GROUP, member, "after", json!({})), &["ask-before", "disk full"]);
 }
+
+#[test]
+fn a_replay_after_a_markup_fallback_is_whole_and_every_part_is_marked() {
+    let rig = Rig::serving(json!({"r": direct(json!({"payload_markup": true}))}));
+    rig.telegram.fault.set(|request| {
+        let (text, is_html) = (request["text"].as_str()?, request["parse_mode"] == "HTML");
+        text.contains("two").then(|| match is_html {
+            true => refusal(400, "Bad Request: can't parse entities", Value::Null),
+            false => refusal(403, "Forbidden", Value::Null),
+        })
+    });
+    let text = ["one", "two", "three"].map(|word| format!("**{word}** {}", "x".repeat(3000))).join("\n\n");
+    assert_eq!(rig.post_as("d-1", "r", &text).status, 502);
+    rig.telegram.fault.clear();
+    rig.hermes(&["deliveries", "replay", "d-1"]);
+    rig.reaches("d-1", "delivered");
+    let replayed = &rig.telegram.texts("")[1..];
+    assert_eq!(replayed.len(), 3);
+    for (part, word) in replayed.iter().zip(["one", "two", "three"]) {
+        assert_has(part, &["may be a duplicate", word]);
+    }
+}
+
+#[test]
+fn dropping_a_message_does_not_lift_retry_after() {
+    let rig = Rig::serving(json!({"r": unwaited(json!({}))}));
+    rig.telegram.fault.first([refusal(429, "Too Many Requests: retry after 2", json!({"retry_after": 2}))]);
+    rig.post_as("d-1", "r", "first");
+    rig.logs("retry after 2");
+    rig.run(&["deliveries", "drop", "d-1"], "");
+    rig.post("r", "second");
+    rig.arrives("second");
+    let attempts = rig.telegram.attempts();
+    assert!(attempts[1] - attempts[0] >= Duration::from_secs(2));
+}
+
+#[test]
+fn a_revoked_token_keeps_messages_waiting() {
+    let rig = Rig::serving(json!({"r": unwaited(json!({}))}));
+    rig.telegram.fault.first([refusal(401, "Unauthorized", Value::Null)]);
+    rig.post("r", "kept");
+    assert_eq!(rig.arrives("kept").text, "kept");
+}

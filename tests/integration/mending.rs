@@ -138,3 +138,42 @@ fn no_secret_is_written_down_even_when_others_echo_it() {
         assert!(!written.contains(secret), "{secret}");
     }
 }
+
+#[test]
+fn a_notice_that_was_refused_does_not_count_as_told() {
+    let broken = direct(json!({"deliver_extra": {"chat_id": "{none}"}}));
+    let rig = Rig::configured(json!({"r": broken}), json!({"notify_failures": "telegram"})).started();
+    rig.telegram.fault.first([refusal(403, "Forbidden", Value::Null)]);
+    rig.post("r", "first");
+    rig.logs("a notice could not be sent");
+    rig.post("r", "second");
+    rig.arrives("is a dead letter");
+}
+
+#[test]
+fn since_finds_a_dead_letter_by_the_time_of_its_death() {
+    let rig = Rig::serving(json!({"r": direct(json!({"deliver_extra": {"chat_id": "{none}"}}))}));
+    rig.post_as("d-1", "r", "old");
+    rig.database("ledger.db").execute("UPDATE events SET received_at = 0", []).unwrap();
+    assert_has(&rig.hermes(&["deliveries", "list", "--state", "dead", "--since", "2h"]), &["d-1"]);
+}
+
+#[test]
+fn secrets_are_masked_behind_escapes_and_across_routes() {
+    let other = direct(json!({"secret": "another-routes-secret"}));
+    let rig = Rig::serving(json!({"r": direct(json!({})), "other": other}));
+    let form = format!("text={}+another-routes-secret", BOT.replace(':', "%3A"));
+    rig.try_send_signed("/webhooks/r", &[("X-GitHub-Delivery", "d-1")], form.as_bytes());
+    assert_eq!(rig.reaches("d-1", "delivered")["payload"], json!({"text": "[secret] [secret]"}));
+}
+
+#[test]
+fn silence_is_replayed_only_with_rerun() {
+    let rig = Rig::serving(json!({"r": agent(json!({}))}));
+    rig.model.fault.first([Reply::answer("[SILENT]")]);
+    rig.post_as("d-1", "r", "ask-quiet");
+    rig.reaches("d-1", "silent");
+    assert_has(&rig.refused(&["deliveries", "replay", "d-1"]), &["--rerun"]);
+    rig.hermes(&["deliveries", "replay", "d-1", "--rerun"]);
+    rig.arrives("seen-quiet");
+}

@@ -129,15 +129,77 @@ fn a_backup_of_a_running_gateway_restores_history_duplicates_and_waiting_work() 
     gate.wait_for(1);
     rig.hermes(&["backup", "copy"]);
     assert_has(&rig.refused(&["backup", "copy"]), &["holds files already"]);
+    rig.post_as("d-2", "r", "after the backup");
+    assert_has(&rig.refused(&["restore", "copy"]), &["Stop it first"]);
     rig.kill();
     gate.open();
 
-    fs::rename(rig.path("../copy"), rig.path("").with_file_name("restored")).unwrap();
-    fs::remove_dir_all(rig.path("")).unwrap();
-    fs::rename(rig.path("").with_file_name("restored"), rig.path("")).unwrap();
+    fs::remove_dir_all(rig.path("profiles")).unwrap();
+    rig.hermes(&["restore", "copy"]);
+    assert_has(&rig.refused(&["deliveries", "show", "d-2"]), &["no event"]);
     rig.start();
     assert_has(&rig.arrives("seen-waiting").text, &["may be a duplicate"]);
     assert_eq!(rig.post_as("d-1", "r", "again").body["status"], "duplicate");
     assert_eq!(rig.ask("later").matches("before the backup").count(), 1);
     assert_has(&rig.ask_in(WORK_BOT, ME, ME, "work2", json!({})), &["ask-work1"]);
+}
+
+#[test]
+fn restoring_sessions_alone_keeps_events_that_came_after_the_backup() {
+    let rig = Rig::serving(json!({"r": direct(json!({"direct_wait_seconds": 0}))}));
+    rig.ask("hello");
+    rig.stop();
+    rig.hermes(&["backup", "copy"]);
+    rig.start();
+    rig.telegram.fault.always(refusal(502, "Bad Gateway", Value::Null));
+    rig.post("r", "late");
+    rig.stop();
+    rig.telegram.fault.clear();
+    rig.write("state.db", "ruined");
+
+    assert_has(&rig.refused(&["backup", "second"]), &["incomplete", "state.db"]);
+    assert!(rig.path("../second/.env").exists() && !rig.path("../second/state.db").exists());
+    rig.hermes(&["restore", "copy", "--sessions-only"]);
+    rig.start();
+    rig.arrives("late");
+    assert_has(&rig.ask("again"), &["ask-hello"]);
+}
+
+#[test]
+fn a_delivery_id_outlives_an_event_that_the_size_cap_removed() {
+    let routes =
+        json!({"r": direct(json!({})), "dead": direct(json!({"deliver_extra": {"chat_id": "{none}"}}))});
+    let rig = Rig::configured(routes, json!({"retention": {"max_ledger_mb": 1}})).started();
+    rig.post_as("d-1", "r", "once");
+    (0..15).for_each(|_| assert_eq!(rig.post("dead", &"x".repeat(100_000)).status, 422));
+    assert_has(&rig.refused(&["deliveries", "show", "d-1"]), &["no event"]);
+    assert_eq!(rig.post_as("d-1", "r", "twice").body["status"], "duplicate");
+}
+
+#[test]
+fn a_gateway_starts_on_a_locked_ledger_after_a_crash_and_reports_the_refusals() {
+    let rig =
+        Rig::configured(json!({"r": agent(json!({}))}), json!({"notify_failures": "telegram"})).started();
+    let gate = rig.model.fault.hold();
+    rig.post("r", "ask-interrupted");
+    gate.wait_for(1);
+    rig.kill();
+    gate.open();
+    let holder = rig.database("ledger.db");
+    holder.execute_batch("BEGIN IMMEDIATE").unwrap();
+    rig.start();
+    assert_eq!(rig.post("r", "ask-refused").status, 503);
+    drop(holder);
+    rig.arrives("seen-interrupted");
+    rig.post("r", "ask-later");
+    rig.arrives("1 requests got 503");
+}
+
+#[test]
+fn a_ledger_that_was_moved_away_accepts_nothing() {
+    let rig = Rig::serving(json!({"r": direct(json!({}))}));
+    fs::rename(rig.path("ledger.db"), rig.path("aside")).unwrap();
+    assert_eq!(rig.post("r", "refused").status, 503);
+    fs::rename(rig.path("aside"), rig.path("ledger.db")).unwrap();
+    assert_eq!(rig.post("r", "taken").status, 200);
 }

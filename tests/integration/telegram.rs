@@ -108,3 +108,13 @@ fn a_proxy_carries_the_bots_calls() {
     rig.start();
     assert_has(&rig.ask("hello"), &["ask-hello"]);
 }
+
+#[test]
+fn a_guest_in_an_open_group_cannot_move_the_home_channel() {
+    let rig =
+        Rig::configured(json!({}), json!({"platforms": {"telegram": {"group_allowed_chats": [GROUP]}}}))
+            .started();
+    rig.telegram.say(BOT, GROUP, 999, "/sethome", json!({}));
+    rig.arrives("Only someone");
+    assert_lacks(&rig.read(".env"), &[&GROUP.to_string()]);
+}

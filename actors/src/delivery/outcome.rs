@@ -56,10 +56,12 @@ pub(super) fn settlement(
             true,
             format!("outcome unknown: {reason}"),
         ),
-        SendOutcome::MarkupRefused { reason } if !document.is_plain() => Settlement::Rewritten {
-            document: document.slice(part.start..document.text().len()).flattened(),
-            reason: format!("{reason}; sending it as plain text"),
-        },
+        SendOutcome::MarkupRefused { reason } if !document.slice(part.clone()).is_plain() => {
+            Settlement::Rewritten {
+                document: document.flattened_from(part.start),
+                reason: format!("{reason}; sending it as plain text"),
+            }
+        }
         SendOutcome::Moved { to } if to != claim.outgoing.place.chat.id => Settlement::Released,
         SendOutcome::Moved { .. } => {
             Settlement::Dead { reason: "the chat moved to itself".into(), in_doubt: false }

@@ -105,6 +105,13 @@ impl Document {
         Self::plain(text)
     }
 
+    /// Flattened from byte `start` on, and as it is before that.
+    pub fn flattened_from(&self, start: usize) -> Self {
+        let mut document = self.slice(0..start);
+        document.text += &self.slice(start..self.text.len()).flattened().text;
+        document
+    }
+
     pub fn slice(&self, range: Range<usize>) -> Self {
         let clipped = |span: &Span| {
             let (start, end) = (span.start.max(range.start), span.end.min(range.end));

@@ -12,6 +12,7 @@ const NOT_A_DEFINITION: char = '\u{FDD2}';
 /// Opens a template's placeholder, which may stand for a link's whole address.
 pub(super) const SLOT_OPEN: char = '\u{FDD0}';
 const MAX_LIST_INDENT: usize = 8;
+const MAX_WORD_BYTES: usize = 200;
 
 pub(super) fn parse(source: &str) -> Document {
     let source = source.replace("]:", &format!("]{NOT_A_DEFINITION}:"));
@@ -58,6 +59,8 @@ struct Builder<'s> {
     lists: Vec<Option<u64>>,
     /// Where the last bullet or quote opened: its first block follows on the same line.
     container_start: Option<usize>,
+    /// Where the last text ended in the source. The parser skips a backslash that it takes for an escape.
+    text_end: usize,
 }
 
 impl Builder<'_> {
@@ -72,7 +75,14 @@ impl Builder<'_> {
                 self.end(ending);
             }
             Event::Code(code) => self.styled(Style::Code, &code),
-            Event::Text(text) | Event::Html(text) | Event::InlineHtml(text) => self.push(&text),
+            Event::Text(text) => {
+                if range.start > self.text_end && follows_literal_backslash(self.source, range.start) {
+                    self.push("\\");
+                }
+                self.text_end = range.end;
+                self.push(&text);
+            }
+            Event::Html(text) | Event::InlineHtml(text) => self.push(&text),
             Event::SoftBreak | Event::HardBreak => self.push("\n"),
             Event::Rule => {
                 self.start_block();
@@ -206,6 +216,18 @@ impl Builder<'_> {
     }
 }
 
+/// In a word that has a backslash before a letter, such as a path or a pattern, no backslash is an escape.
+fn follows_literal_backslash(source: &str, at: usize) -> bool {
+    let (before, after) = source.as_bytes().split_at(at);
+    let in_word = |bytes: &mut dyn Iterator<Item = &u8>| {
+        bytes.take(MAX_WORD_BYTES).take_while(|byte| !byte.is_ascii_whitespace()).count()
+    };
+    before.ends_with(b"\\")
+        && source.as_bytes()[at - in_word(&mut before.iter().rev())..at + in_word(&mut after.iter())]
+            .windows(2)
+            .any(|pair| pair[0] == b'\\' && pair[1].is_ascii_alphanumeric())
+}
+
 fn language(kind: &CodeBlockKind) -> String {
     let is_name = |word: &&str| word.chars().all(|c| c.is_ascii_alphanumeric() || "+#_-".contains(c));
     match kind {
@@ -226,11 +248,17 @@ mod tests {
             "__init__.py in db_1_2",
             "2*3*4 takes ~5 to 7~ s",
             "[ERROR]: timeout",
+            r"C:\Users\_x\*.log, \\srv\share\.git and \d+\.\d+",
             "a <b>tag</b> and Vec<T> & <ops@example.com>",
             "list[0](x) and [click](javascript:run)",
         ] {
             assert_eq!(parse(text), Document::plain(text));
         }
+    }
+
+    #[test]
+    fn an_escape_in_prose_is_an_escape() {
+        assert_eq!(parse(r"db\_1 is \*not\* up"), Document::plain("db_1 is *not* up"));
     }
 
     #[test]

@@ -4,6 +4,8 @@ use std::borrow::Cow;
 use std::fmt;
 use std::sync::Arc;
 
+use aho_corasick::{AhoCorasick, MatchKind};
+use serde_json::Value;
 use subtle::ConstantTimeEq;
 
 /// Shorter secrets, such as `test`, also occur in innocent text that must not be rewritten.
@@ -41,14 +43,40 @@ impl fmt::Debug for Secret {
 }
 
 /// Masks our own secrets in outside text before it is stored or sent on.
-pub fn scrub<'t, 's>(text: &'t str, secrets: impl IntoIterator<Item = &'s Secret>) -> Cow<'t, str> {
-    let mut text = Cow::Borrowed(text);
-    for secret in secrets {
-        if secret.0.len() >= DISTINCTIVE_LENGTH && text.contains(secret.expose()) {
-            text = Cow::Owned(secret.mask_in(&text));
+#[derive(Clone, Default)]
+pub struct Scrubber(Option<AhoCorasick>);
+
+impl Scrubber {
+    pub fn new<'s>(secrets: impl IntoIterator<Item = &'s Secret>) -> Self {
+        let distinctive = secrets.into_iter().map(Secret::expose).filter(|it| it.len() >= DISTINCTIVE_LENGTH);
+        // Building fails only past billions of bytes.
+        Self(AhoCorasick::builder().match_kind(MatchKind::LeftmostLongest).build(distinctive).ok())
+    }
+
+    pub fn text<'t>(&self, text: &'t str) -> Cow<'t, str> {
+        let Some(secrets) = self.0.as_ref().filter(|secrets| secrets.is_match(text)) else {
+            return text.into();
+        };
+        let mut masked = String::new();
+        secrets.replace_all_with(text, &mut masked, |_, _, masked| {
+            masked.push_str(MASK);
+            true
+        });
+        masked.into()
+    }
+
+    /// For secrets that a form's or JSON's escapes hid in the text. Says whether there were any.
+    pub fn value(&self, value: &mut Value) -> bool {
+        match value {
+            Value::String(text) if let Cow::Owned(masked) = self.text(text) => {
+                *text = masked;
+                true
+            }
+            Value::Array(items) => items.iter_mut().fold(false, |any, item| self.value(item) | any),
+            Value::Object(map) => map.values_mut().fold(false, |any, item| self.value(item) | any),
+            _ => false,
         }
     }
-    text
 }
 
 #[cfg(test)]
@@ -58,7 +86,7 @@ mod tests {
     #[test]
     fn only_distinctive_secrets_are_scrubbed() {
         let secrets = [Secret::new("test"), Secret::new("a-long-route-secret")];
-        assert_eq!(scrub("test with a-long-route-secret", &secrets), "test with [secret]");
+        assert_eq!(Scrubber::new(&secrets).text("test with a-long-route-secret"), "test with [secret]");
         assert_eq!(format!("{secrets:?}"), "[[secret], [secret]]");
     }
 }

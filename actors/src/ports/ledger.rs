@@ -58,8 +58,11 @@ pub trait LedgerStore: Send {
     /// Each place that people wrote in, with the time of the first message that is still kept.
     fn talked_in(&mut self, profile: &ProfileName) -> StoreResult<Vec<(Place, Timestamp)>>;
 
-    /// Notes that a trouble began or ended, and says whether that is news.
+    /// Notes a failure or a success, and says whether a trouble began or ended with it. One that keeps
+    /// coming back ends only after a calm.
     fn set_trouble(&mut self, key: &str, present: bool) -> StoreResult<bool>;
+    /// Makes its next failure news again.
+    fn forget_trouble(&mut self, key: &str) -> StoreResult<()>;
     /// Removes a bounded number of events that retention no longer covers, and says whether more are due.
     fn prune(&mut self) -> StoreResult<bool>;
 }
@@ -141,7 +144,7 @@ pub enum Settlement {
         in_doubt: bool,
         reason: String,
     },
-    /// What is left to send becomes `document`.
+    /// The message becomes `document`, in which the bytes that have a receipt are unchanged.
     Rewritten {
         document: Document,
         reason: String,

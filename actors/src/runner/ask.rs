@@ -9,7 +9,6 @@ use crate::model::event::Stage;
 use crate::model::history::{ModelMessage, request_budget};
 use crate::model::names::EventId;
 use crate::model::pacing::backoff;
-use crate::model::secret::scrub;
 use crate::model::text::rounded;
 use crate::ports::{ModelError, ModelErrorKind};
 use crate::runtime::Phase;
@@ -54,12 +53,14 @@ impl Agent {
                 match timeout(limit, model.complete(&messages)).await.unwrap_or_else(timed_out) {
                     Ok(text) => {
                         self.last_failure.take();
+                        self.is_failing.send_replace(false);
                         let note = format!("{} answered in {}", model.name(), rounded(began.elapsed()));
-                        return Some(Ok(Answer { text: scrub(&text, &self.profile.secrets).into(), note }));
+                        return Some(Ok(Answer { text: self.pipeline.scrubber().text(&text).into(), note }));
                     }
                     Err(error) => error,
                 };
             tracing::warn!(%event, "The model failed: {reason}");
+            self.is_failing.send_replace(kind != ModelErrorKind::Overflow);
             let delay = match kind {
                 ModelErrorKind::Lasting => return Some(Err(reason)),
                 ModelErrorKind::Overflow => {

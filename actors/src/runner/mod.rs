@@ -17,10 +17,11 @@ use std::sync::Arc;
 use actix::{Actor, AsyncContext, Context, Handler, Message, ResponseFuture, Supervised, WrapFuture};
 use futures_util::FutureExt;
 use jiff::Timestamp;
-use tokio::sync::Semaphore;
-use tokio::time::sleep;
+use tokio::sync::{Semaphore, watch};
+use tokio::time::{sleep, timeout};
 use tokio_util::sync::CancellationToken;
 
+pub use self::question::CANNOT_ANSWER;
 use crate::delivery::WakeLane;
 use crate::model::event::{CRASH_LIMIT, Job, Question, Queue, Stage, State, Work};
 use crate::model::history::{ModelMessage, Setting};
@@ -49,7 +50,9 @@ struct Agent {
     webhook_slots: Arc<Semaphore>,
     chat_slots: Arc<Semaphore>,
     running: RefCell<HashMap<EventId, CancellationToken>>,
-    /// When and why the model last failed, unless it has answered since.
+    /// Whether the last call failed, in any way.
+    is_failing: watch::Sender<bool>,
+    /// When and why the model last failed in a way that can pass, unless it has answered since.
     last_failure: RefCell<Option<(Timestamp, String)>>,
 }
 
@@ -81,6 +84,7 @@ impl AgentRunner {
                 webhook_slots: Arc::new(Semaphore::new(profile.run_slots)),
                 chat_slots: Arc::new(Semaphore::new(profile.run_slots)),
                 running: RefCell::default(),
+                is_failing: watch::Sender::new(profile.model.is_err()),
                 last_failure: RefCell::default(),
             })
         });
@@ -95,9 +99,10 @@ impl Agent {
         let slots = if matches!(queue, Queue::Route { .. }) { &self.webhook_slots } else { &self.chat_slots };
         let mut recent = Window::default();
         loop {
-            let delay = recent.delay(RUN_PACE, pipeline.now());
+            // The pace limits what is spent, and a model that fails costs nothing.
+            let (delay, mut failing) = (recent.delay(RUN_PACE, pipeline.now()), self.is_failing.subscribe());
             if !delay.is_zero() {
-                phases.before(Phase::Draining, sleep(delay)).await?;
+                let _ = phases.before(Phase::Draining, timeout(delay, failing.wait_for(|it| *it))).await?;
                 recent.forget_after(pipeline.now());
             }
             let slot = phases.before(Phase::Draining, slots.clone().acquire_owned()).await?.ok()?;
@@ -114,7 +119,7 @@ impl Agent {
                 self.clone().execute(run).await;
                 continue;
             };
-            if job.paced && self.known_failure(&run, job).is_none() {
+            if job.paced && !*self.is_failing.borrow() {
                 recent.record(pipeline.now(), RUN_PACE.period);
             }
             actix::spawn(pipeline.runs.track_future(self.clone().execute(run).map(|()| drop(slot))));

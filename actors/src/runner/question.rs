@@ -14,6 +14,8 @@ use crate::ports::{StoreError, StoreResult};
 use crate::runtime::Phase;
 use crate::session_store::ReadHistory;
 
+/// Opens what a person is told in place of an answer.
+pub const CANNOT_ANSWER: &str = "⚠️ I cannot answer, because";
 /// An answer from a history with a hole in it would mislead, so a person waits this long for the whole.
 const HISTORY_PATIENCE: Duration = Duration::from_secs(15);
 const HISTORY_RETRY: Duration = Duration::from_millis(250);
@@ -55,9 +57,8 @@ impl Agent {
             match self.history(session).await {
                 Ok(history) => break (now, history),
                 Err(error) if began.elapsed() >= HISTORY_PATIENCE => {
-                    let next = say(format!(
-                        "⚠️ I cannot read this conversation's history, so I cannot answer: {error}"
-                    ));
+                    let next =
+                        say(format!("{CANNOT_ANSWER} this conversation's history cannot be read: {error}"));
                     return Some(Finished {
                         next,
                         note: format!("no history: {error}"),
@@ -86,7 +87,7 @@ impl Agent {
                 Finished { next, note: answer.note, owed, model: Some(Ok(())) }
             }
             Err(reason) => Finished {
-                next: say(format!("⚠️ I cannot answer, because the model is unavailable: {reason}")),
+                next: say(format!("{CANNOT_ANSWER} the model is unavailable: {reason}")),
                 note: format!("the model was unavailable: {reason}"),
                 owed,
                 model: Some(Err(reason)),

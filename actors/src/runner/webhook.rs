@@ -4,10 +4,14 @@ use super::{Agent, Finished};
 use crate::model::event::{AgentJob, Class, Message, OnModelFailure, Outgoing, State, Work};
 use crate::model::pacing::until;
 use crate::model::silence::asks_for_silence;
+use crate::model::text::abridge;
 use crate::ports::Run;
 
 /// The model's own error stays out of it: a chat may have readers who are not operators.
 const UNAVAILABLE: &str = "⚠️ The model was unavailable, so this is the event as it came in.";
+
+/// About five messages. `hermes deliveries show` has the whole.
+const FALLBACK_BYTES: usize = 20_000;
 
 impl Agent {
     /// Why not to try at all: the model is failing, and this event has spent its whole deadline in the
@@ -49,7 +53,9 @@ impl Agent {
             Err(reason) => {
                 let note = format!("the model was unavailable: {reason}");
                 let next = match job.on_failure {
-                    OnModelFailure::Deliver => send(Message::plain(job.prompt.clone()).under(UNAVAILABLE)),
+                    OnModelFailure::Deliver => {
+                        send(Message::plain(abridge(&job.prompt, FALLBACK_BYTES).into()).under(UNAVAILABLE))
+                    }
                     OnModelFailure::Hold => Work::End(State::Dead, format!("held, since {note}")),
                 };
                 Finished { next, note, owed: None, model: Some(Err(reason)) }

@@ -105,6 +105,35 @@ fn a_backlog_behind_a_hanging_or_failing_model_goes_out_at_the_deadline() {
 }
 
 #[test]
+fn alerts_are_not_paced_behind_a_model_that_refuses() {
+    let model = |_, _: &str| Some(Err(ModelError::lasting("HTTP 401")));
+    on_bench(Script { model, ..Script::default() }, async |bench| {
+        for n in 0..100 {
+            bench.post("agent", &n.to_string()).await;
+        }
+        bench.run_until(5).await;
+        assert_eq!(bench.attempts("main").len(), 100);
+    });
+}
+
+#[test]
+fn a_trouble_that_keeps_coming_back_is_reported_twice_and_ends_after_a_calm() {
+    let chat =
+        |_, text: &str| (text.starts_with("bad")).then(|| SendOutcome::Refused { reason: "400".into() });
+    on_bench(Script { chat, ..Script::default() }, async |bench| {
+        for n in 0..5 {
+            bench.post("direct", &format!("bad {n}")).await;
+            bench.post("direct", &format!("good {n}")).await;
+        }
+        bench.run_until(HOUR).await;
+        bench.post("direct", "good at last").await;
+        bench.run_until(HOUR + 1).await;
+        let recovered = bench.attempts(OPERATOR).into_iter().map(|(_, text)| text.contains("recovered"));
+        assert_eq!(recovered.collect::<Vec<_>>(), [false, true, false, true]);
+    });
+}
+
+#[test]
 fn an_event_that_keeps_causing_a_panic_dies_alone() {
     let script = Script {
         chat: |_, text| if text.ends_with("bad send") { panic!("scripted") } else { None },

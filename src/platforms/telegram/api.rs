@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use hermes_actors::model::secret::Secret;
+use hermes_actors::model::secret::{Scrubber, Secret};
 use reqwest::Client;
 use serde_json::Value;
 
@@ -80,6 +80,6 @@ impl Api {
     fn masked(&self, words: &str) -> String {
         let key = self.token.expose().split_once(':').map(|(_, key)| Secret::new(key));
         let words = self.token.mask_in(words);
-        net::quoted(&hermes_actors::model::secret::scrub(&words, &key))
+        net::quoted(&Scrubber::new(&key).text(&words))
     }
 }

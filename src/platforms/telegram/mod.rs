@@ -111,6 +111,8 @@ fn outcome(result: Result<Value, Failure>, place: &Place) -> SendOutcome {
         Err(Failure::Unreached { reason, retry_after }) => SendOutcome::Retry { after: retry_after, reason },
         Err(Failure::Unconfirmed(reason)) => SendOutcome::Unknown { reason },
         Err(Failure::Refused { moved_to: Some(to), .. }) => SendOutcome::Moved { to: to.to_string() },
+        // The token was revoked. That is no verdict on the message, which a new token can send.
+        Err(Failure::Refused { code: 401, reason, .. }) => SendOutcome::Retry { after: None, reason },
         Err(Failure::Refused { code, reason, .. }) => {
             let words = reason.to_lowercase();
             if code == 400

@@ -21,7 +21,11 @@ pub(super) fn accept(ledger: &mut SqliteLedger, new: &NewEvent) -> Result<Accept
         .db
         .first(sql, identity, |row| Ok((EventId(row.get("id")?), row.parsed("state", State::from_word)?)))?;
     let is_webhook = origin.kind == Kind::Webhook;
-    if earlier.is_some_and(|(_, state)| !(is_webhook && matches!(state, State::Dead | State::Dropped))) {
+    let is_duplicate = match earlier {
+        Some((_, state)) => !(is_webhook && matches!(state, State::Dead | State::Dropped)),
+        None => is_webhook && retention::was_trimmed(ledger, origin)?,
+    };
+    if is_duplicate {
         return Ok(Acceptance::Duplicate);
     }
     if is_webhook && let Some(refusal) = admit(ledger, new)? {

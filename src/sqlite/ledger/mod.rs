@@ -6,9 +6,11 @@ mod owed;
 pub mod reports;
 mod retention;
 mod runs;
+mod troubles;
 
 use std::collections::HashMap;
-use std::path::Path;
+use std::os::unix::fs::MetadataExt;
+use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use hermes_actors::model::event::{Kind, Message, NewEvent, Origin, Queue, Stage, State, Work};
@@ -44,9 +46,12 @@ type RouteKey = (ProfileName, String);
 
 pub struct SqliteLedger {
     db: Connection,
+    file: (PathBuf, (u64, u64)),
     limits: LedgerLimits,
     now: Timestamp,
     changes_at_begin: u64,
+    /// Runs that the last gateway had claimed. The first commit puts them back, so a start needs no write.
+    interrupted: Vec<EventId>,
     /// Open events, counted again after a rollback.
     backlog: Option<usize>,
     rate_windows: HashMap<RouteKey, Window>,
@@ -61,22 +66,22 @@ impl SqliteLedger {
         let db = FORMAT.open(path)?;
         let interrupted =
             db.all("SELECT event FROM runs WHERE claimed", [], |row| row.get(0).map(EventId))?;
-        let mut ledger = Self {
+        Ok(Self {
             db,
+            file: (path.into(), identity(path)?),
             limits,
             now: Timestamp::now(),
             changes_at_begin: 0,
+            interrupted,
             backlog: None,
             rate_windows: HashMap::new(),
             rate_spent: Vec::new(),
             bytes_since_size_check: 0,
-        };
-        if !interrupted.is_empty() {
-            ledger.db.execute_batch("BEGIN IMMEDIATE")?;
-            interrupted.into_iter().try_for_each(|event| runs::release(&mut ledger, event, true))?;
-            ledger.db.execute_batch("COMMIT")?;
-        }
-        Ok(ledger)
+        })
+    }
+
+    fn release_interrupted(&self) -> rusqlite::Result<()> {
+        self.interrupted.iter().try_for_each(|event| runs::release(self, *event, true))
     }
 
     fn micros(&self) -> i64 {
@@ -96,14 +101,18 @@ impl SqliteLedger {
     }
 }
 
-/// Copies the ledger. The original goes on sending what is open now, so the copy holds that in doubt.
+/// Copies the ledger. The original may yet send what is open or dead now, so the copy holds that in doubt.
 pub fn back_up(source: &Path, copy: &Path) -> Result<(), DbError> {
     FORMAT.open_to_read(source)?;
     super::snapshot(source, copy)?;
     Ok(FORMAT.open(copy)?.execute_batch(
-        "UPDATE events SET in_doubt = 1 WHERE finished_at IS NULL AND state != 'dead';
-         UPDATE outbox SET repeat = coalesce(repeat, 'possible');",
+        "UPDATE events SET in_doubt = 1 WHERE finished_at IS NULL;
+         UPDATE outbox SET repeat = coalesce(repeat, 'possible'), all_repeat = coalesce(all_repeat, 'possible');",
     )?)
+}
+
+fn identity(path: &Path) -> std::io::Result<(u64, u64)> {
+    path.metadata().map(|file| (file.dev(), file.ino()))
 }
 
 fn origin(row: &Row) -> rusqlite::Result<Origin> {
@@ -130,11 +139,20 @@ impl LedgerStore for SqliteLedger {
     fn begin(&mut self, now: Timestamp) -> StoreResult<()> {
         (self.now, self.changes_at_begin) = (now, self.db.total_changes());
         self.rate_spent.clear();
-        ported(self.db.run("BEGIN IMMEDIATE", []).map(drop))
+        // SQLite would go on writing to a file that the next start does not find.
+        if identity(&self.file.0).ok() != Some(self.file.1) {
+            return Err(StoreError(
+                "ledger.db was moved or removed. Put it back, or restart the gateway".into(),
+            ));
+        }
+        ported(self.db.run("BEGIN IMMEDIATE", []))?;
+        ported(self.release_interrupted()).inspect_err(|_| self.rollback())
     }
 
     fn commit(&mut self) -> StoreResult<bool> {
-        ported(self.db.run("COMMIT", []).map(|_| self.db.total_changes() > self.changes_at_begin))
+        ported(self.db.run("COMMIT", []))?;
+        self.interrupted.clear();
+        Ok(self.db.total_changes() > self.changes_at_begin)
     }
 
     fn rollback(&mut self) {
@@ -240,12 +258,11 @@ impl LedgerStore for SqliteLedger {
     }
 
     fn set_trouble(&mut self, key: &str, present: bool) -> StoreResult<bool> {
-        let sql = if present {
-            "INSERT OR IGNORE INTO troubles VALUES (?1)"
-        } else {
-            "DELETE FROM troubles WHERE key = ?1"
-        };
-        ported(self.db.run(sql, [key]).map(|changed| changed > 0))
+        ported(troubles::set(self, key, present))
+    }
+
+    fn forget_trouble(&mut self, key: &str) -> StoreResult<()> {
+        ported(self.db.run("DELETE FROM troubles WHERE key = ?1", [key]).map(drop))
     }
 
     fn prune(&mut self) -> StoreResult<bool> {

@@ -30,9 +30,9 @@ pub(super) fn add(
     place: &Place,
 ) -> Result<()> {
     let sql = "SELECT CASE
-                   WHEN EXISTS (SELECT 1 FROM messages JOIN receipts ON message = messages.id WHERE event = ?1)
-                       THEN 'certain'
-                   WHEN in_doubt THEN 'possible'
+                   WHEN EXISTS (SELECT 1 FROM steps WHERE event = ?1 AND stage = 'delivered') THEN 'certain'
+                   WHEN in_doubt OR EXISTS (SELECT 1 FROM messages JOIN receipts ON message = messages.id WHERE event = ?1)
+                       THEN 'possible'
                END FROM events WHERE id = ?1";
     let repeat: Option<String> = ledger.db.value(sql, [event.0])?;
     let (class, (profile, platform, chat)) = (outgoing.class.word(), key(&place.chat));
@@ -40,7 +40,8 @@ pub(super) fn add(
     ledger
         .db
         .run(sql, (event.0, class, outgoing.mirror.word(), &place.thread, to_json(&outgoing.message)?))?;
-    let sql = "INSERT INTO outbox (message, profile, platform, chat, class, repeat) VALUES (?1, ?2, ?3, ?4, ?5, ?6)";
+    let sql = "INSERT INTO outbox (message, profile, platform, chat, class, repeat, all_repeat)
+               VALUES (?1, ?2, ?3, ?4, ?5, ?6, ?6)";
     ledger.db.run(sql, (ledger.db.last_insert_rowid(), profile, platform, chat, class, repeat))?;
     ledger.count_open(1, 0);
     Ok(())
@@ -50,14 +51,13 @@ pub(super) fn add(
 struct Head {
     message: i64,
     not_before: Timestamp,
-    holds_lane: bool,
     in_flight: bool,
     is_begun: bool,
 }
 
 pub(super) fn claim(ledger: &SqliteLedger, chat: &Chat) -> Result<NextDelivery> {
     let (profile, platform, id) = key(chat);
-    let sql = "SELECT message, not_before, holds_lane, in_flight, sent_bytes > 0 AS is_begun FROM outbox
+    let sql = "SELECT message, not_before, in_flight, sent_bytes > 0 AS is_begun FROM outbox
                WHERE profile = ?1 AND platform = ?2 AND chat = ?3 AND class = ?4 ORDER BY message LIMIT 1";
     let mut heads = Vec::new();
     for class in [Class::Answer, Class::Alert] {
@@ -65,14 +65,13 @@ pub(super) fn claim(ledger: &SqliteLedger, chat: &Chat) -> Result<NextDelivery> 
             Ok(Head {
                 message: row.get("message")?,
                 not_before: row.time("not_before")?.unwrap_or_default(),
-                holds_lane: row.get("holds_lane")?,
                 in_flight: row.get("in_flight")?,
                 is_begun: row.get("is_begun")?,
             })
         })?);
     }
-    let held_until =
-        heads.iter().filter(|head| head.holds_lane).map(|head| head.not_before).max().unwrap_or_default();
+    let sql = "SELECT until FROM holds WHERE profile = ?1 AND platform = ?2 AND chat = ?3";
+    let held_until = ledger.db.first(sql, key(chat), |row| row.time("until"))?.flatten().unwrap_or_default();
     let due = |head: &Head| head.not_before.max(held_until).max(ledger.now);
     // Of two that are due, one that is partly sent goes first, so that its parts stay together.
     match heads.iter().min_by_key(|head| (due(head), !head.is_begun)) {
@@ -134,27 +133,32 @@ pub(super) fn settle(
             let marked = if repeat.is_some() { ", marked as a repeat" } else { "" };
             let detail = format!("to {} as message {message_id}{marked}", claim.outgoing.place);
             if !(*is_last && is_wanted) {
-                let sql = "UPDATE outbox SET sent_bytes = ?2, repeat = NULL, crashes = 0, failures = 0,
-                               failing_since = NULL, holds_lane = 0 WHERE message = ?1";
+                let sql = "UPDATE outbox SET sent_bytes = ?2, repeat = all_repeat, crashes = 0, failures = 0,
+                               failing_since = NULL WHERE message = ?1";
                 ledger.db.run(sql, (message, up_to))?;
                 return ledger.step(event, Stage::Sent.word(), &format!("a part, {detail}")).map(|()| None);
             }
             (State::Delivered, detail)
         }
         Settlement::Retry { not_before, holds_lane, in_doubt, reason } => {
-            let sql = "UPDATE outbox SET not_before = ?2, holds_lane = ?3, failures = failures + 1,
-                           repeat = coalesce(repeat, CASE WHEN ?4 THEN 'possible' END),
-                           failing_since = coalesce(failing_since, ?5)
+            let sql = "UPDATE outbox SET not_before = ?2, failures = failures + 1,
+                           repeat = coalesce(repeat, CASE WHEN ?3 THEN 'possible' END),
+                           failing_since = coalesce(failing_since, ?4)
                        WHERE message = ?1";
-            ledger
-                .db
-                .run(sql, (message, not_before.as_microsecond(), holds_lane, in_doubt, ledger.micros()))?;
+            let until = not_before.as_microsecond();
+            ledger.db.run(sql, (message, until, in_doubt, ledger.micros()))?;
+            if *holds_lane {
+                let (profile, platform, chat) = key(&claim.outgoing.place.chat);
+                ledger.db.run(
+                    "INSERT OR REPLACE INTO holds VALUES (?1, ?2, ?3, ?4)",
+                    (profile, platform, chat, until),
+                )?;
+            }
             return ledger.step(event, Stage::Attempt.word(), reason).map(|()| None);
         }
         Settlement::Rewritten { document, reason } => {
             let rewritten = Message { text: claim.outgoing.message.text.clone(), document: document.clone() };
             ledger.db.run("UPDATE messages SET json = ?2 WHERE id = ?1", (message, to_json(&rewritten)?))?;
-            ledger.db.run("UPDATE outbox SET sent_bytes = 0 WHERE message = ?1", [message])?;
             return ledger.step(event, Stage::Attempt.word(), reason).map(|()| None);
         }
         Settlement::Dead { reason, in_doubt } if is_wanted => {

@@ -23,6 +23,7 @@ pub struct EventFilter {
     pub state: Option<State>,
     /// An id, or `platform:id`.
     pub chat: Option<String>,
+    /// A dead letter also matches by the time of its death.
     pub since: Option<Timestamp>,
     pub until: Option<Timestamp>,
     pub limit: Option<usize>,
@@ -75,7 +76,8 @@ impl LedgerReader {
         let sql = format!(
             "{SUMMARY} WHERE {indexed} AND (:profile IS NULL OR profile = :profile) AND (:route IS NULL OR route = :route)
                 AND (:state IS NULL OR state = :state) AND (:chat IS NULL OR :chat IN (chat, platform || ':' || chat, target))
-                AND received_at BETWEEN :since AND :until
+                AND received_at <= :until AND (received_at >= :since
+                    OR state = 'dead' AND (SELECT max(at) FROM steps WHERE event = id) >= :since)
              ORDER BY id DESC LIMIT :limit"
         );
         let values = named_params! {

@@ -2,6 +2,7 @@
 
 use std::time::Duration;
 
+use hermes_actors::model::event::Origin;
 use hermes_actors::model::pacing::before;
 use rusqlite::Result;
 
@@ -14,13 +15,20 @@ const EVENT_OVERHEAD_BYTES: u64 = 1024;
 /// A mirror that no `state.db` has taken for this long is given up with its event.
 const OWED_FOR: Duration = Duration::from_secs(90 * 86_400);
 const DEAD_LETTERS_SAFE_FOR: Duration = Duration::from_secs(30 * 86_400);
+/// Their ids then take about an eighth of the cap.
+const CAP_BYTES_PER_TRIMMED_ID: u64 = 1024;
 const PAGES_FREED_AT_ONCE: u32 = 2000;
 
 pub(super) fn prune(ledger: &SqliteLedger) -> Result<bool> {
     let aged = match ledger.limits.max_age {
-        Some(age) => remove_finished(ledger, before(ledger.now, age).as_microsecond(), BATCH)?,
+        Some(age) => {
+            let oldest = before(ledger.now, age).as_microsecond();
+            let sql = "DELETE FROM trimmed WHERE id IN (SELECT id FROM trimmed ORDER BY id LIMIT ?2) AND finished_at < ?1";
+            ledger.db.run(sql, (oldest, BATCH))? + remove_finished(ledger, oldest, BATCH)?.len()
+        }
         None => 0,
     };
+    ledger.db.run("DELETE FROM holds WHERE until < ?1", [ledger.micros()])?;
     let removed = aged + trim(ledger)?;
     if removed > 0 {
         // It frees one page for each row that is read.
@@ -45,8 +53,8 @@ fn trim(ledger: &SqliteLedger) -> Result<usize> {
         return Ok(0);
     }
     let finished = remove_finished(ledger, i64::MAX, BATCH / 10)?;
-    if finished > 0 {
-        return Ok(finished);
+    if !finished.is_empty() {
+        return remember(ledger, &finished).map(|()| finished.len());
     }
     let sql = "DELETE FROM events WHERE id IN (
                    SELECT id FROM events WHERE finished_at IS NULL AND state = 'dead' AND received_at < ?1
@@ -62,10 +70,33 @@ fn trim(ledger: &SqliteLedger) -> Result<usize> {
     Ok(dead)
 }
 
-fn remove_finished(ledger: &SqliteLedger, before_micros: i64, limit: usize) -> Result<usize> {
+/// The delivery id, route and profile of a webhook event that a sender's retry must not repeat.
+type Identity = Option<(String, String, String)>;
+
+fn remove_finished(ledger: &SqliteLedger, before_micros: i64, limit: usize) -> Result<Vec<Identity>> {
     let sql = "DELETE FROM events WHERE id IN (
                    SELECT id FROM events WHERE finished_at < ?1
                        AND (finished_at < ?2 OR NOT EXISTS (SELECT 1 FROM owed WHERE event = events.id))
-                   ORDER BY finished_at LIMIT ?3)";
-    ledger.db.run(sql, (before_micros, before(ledger.now, OWED_FOR).as_microsecond(), limit))
+                   ORDER BY finished_at LIMIT ?3)
+               RETURNING kind = 'webhook' AND state IN ('delivered', 'silent'), delivery_id, route, profile";
+    ledger.db.all(sql, (before_micros, before(ledger.now, OWED_FOR).as_microsecond(), limit), |row| {
+        let (is_done, delivery_id, route, profile): (bool, _, _, _) = row.try_into()?;
+        Ok(is_done.then_some((delivery_id, route, profile)))
+    })
+}
+
+/// The cap can take an event seconds after it was delivered, while its sender may still retry it.
+fn remember(ledger: &SqliteLedger, removed: &[Identity]) -> Result<()> {
+    let sql =
+        "INSERT OR REPLACE INTO trimmed (delivery_id, route, profile, finished_at) VALUES (?1, ?2, ?3, ?4)";
+    for (delivery_id, route, profile) in removed.iter().flatten() {
+        ledger.db.run(sql, (delivery_id, route, profile, ledger.micros()))?;
+    }
+    let sql = "DELETE FROM trimmed WHERE id <= (SELECT max(id) FROM trimmed) - ?1";
+    ledger.db.run(sql, [ledger.limits.max_bytes / CAP_BYTES_PER_TRIMMED_ID]).map(drop)
+}
+
+pub(super) fn was_trimmed(ledger: &SqliteLedger, origin: &Origin) -> Result<bool> {
+    let sql = "SELECT true FROM trimmed WHERE delivery_id = ?1 AND route = ?2 AND profile = ?3";
+    Ok(ledger.db.value::<bool>(sql, (&origin.delivery_id, &origin.route, origin.profile.as_str()))?.is_some())
 }

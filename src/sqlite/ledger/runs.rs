@@ -40,7 +40,7 @@ pub(super) fn claim(ledger: &SqliteLedger, queue: &Queue) -> Result<Option<Run>>
     Ok(run)
 }
 
-pub(super) fn release(ledger: &mut SqliteLedger, event: EventId, crashed: bool) -> Result<()> {
+pub(super) fn release(ledger: &SqliteLedger, event: EventId, crashed: bool) -> Result<()> {
     if ledger
         .db
         .run("UPDATE runs SET claimed = 0, crashes = crashes + ?2 WHERE event = ?1", (event.0, crashed))?

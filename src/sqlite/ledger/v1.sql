@@ -21,6 +21,16 @@ CREATE TABLE events (
 CREATE INDEX events_by_delivery_id ON events (delivery_id, route, profile, kind);
 CREATE INDEX events_by_finish ON events (finished_at);
 
+-- The delivery ids of webhook events that the size cap removed.
+CREATE TABLE trimmed (
+    id          INTEGER PRIMARY KEY,
+    delivery_id TEXT NOT NULL,
+    route       TEXT NOT NULL,
+    profile     TEXT NOT NULL,
+    finished_at INTEGER NOT NULL,
+    UNIQUE (delivery_id, route, profile)
+) STRICT;
+
 CREATE TABLE payloads (
     event INTEGER PRIMARY KEY REFERENCES events ON DELETE CASCADE,
     json  TEXT NOT NULL
@@ -60,15 +70,24 @@ CREATE TABLE outbox (
     class         TEXT NOT NULL,
     sent_bytes    INTEGER NOT NULL DEFAULT 0,
     in_flight     INTEGER NOT NULL DEFAULT 0,
+    -- Why the reader may have seen the next part, and why every part.
     repeat        TEXT,
+    all_repeat    TEXT,
     crashes       INTEGER NOT NULL DEFAULT 0,
     failures      INTEGER NOT NULL DEFAULT 0,
     failing_since INTEGER,
-    not_before    INTEGER NOT NULL DEFAULT 0,
-    -- The platform asked for the wait, so it holds for every message to this chat.
-    holds_lane    INTEGER NOT NULL DEFAULT 0
+    not_before    INTEGER NOT NULL DEFAULT 0
 ) STRICT;
 CREATE INDEX outbox_by_lane ON outbox (profile, platform, chat, class);
+
+-- A wait that the platform asked for. It holds for every message to the chat.
+CREATE TABLE holds (
+    profile  TEXT NOT NULL,
+    platform TEXT NOT NULL,
+    chat     TEXT NOT NULL,
+    until    INTEGER NOT NULL,
+    PRIMARY KEY (profile, platform, chat)
+) STRICT, WITHOUT ROWID;
 
 -- One for each part that was sent.
 CREATE TABLE receipts (
@@ -112,5 +131,12 @@ CREATE TABLE chat_moves (
     PRIMARY KEY (profile, platform, old)
 ) STRICT, WITHOUT ROWID;
 
--- What the operator has been told is failing.
-CREATE TABLE troubles (key TEXT PRIMARY KEY) STRICT, WITHOUT ROWID;
+-- What the operator has been told is failing, or has just recovered.
+CREATE TABLE troubles (
+    key      TEXT PRIMARY KEY,
+    present  INTEGER NOT NULL,
+    -- It came back soon after it had ended.
+    flapping INTEGER NOT NULL,
+    -- The last failure, or the recovery.
+    at       INTEGER NOT NULL
+) STRICT, WITHOUT ROWID;

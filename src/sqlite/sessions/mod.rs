@@ -3,7 +3,6 @@
 pub mod reports;
 mod transcript;
 
-use std::io::ErrorKind;
 use std::path::{Path, PathBuf};
 
 use hermes_actors::model::session::{Applied, Entry, History, Session, SessionSummary};
@@ -83,14 +82,8 @@ impl SqliteSessions {
         if let Some(db) = self.db.take() {
             db.set_db_config(DbConfig::SQLITE_DBCONFIG_NO_CKPT_ON_CLOSE, true)?;
         }
-        let kept =
-            with_suffix(&self.path, &format!(".corrupt-{}", Timestamp::now().strftime("%Y%m%dT%H%M%S%.3fZ")));
-        for part in ["-wal", "-shm", ""] {
-            match std::fs::rename(with_suffix(&self.path, part), with_suffix(&kept, part)) {
-                Err(error) if error.kind() != ErrorKind::NotFound => return Err(error.into()),
-                _ => {}
-            }
-        }
+        let suffix = format!(".corrupt-{}", Timestamp::now().strftime("%Y%m%dT%H%M%S%.3fZ"));
+        let kept = super::set_aside(&self.path, &suffix)?;
         self.is_replacing = true;
         tracing::error!(
             "{} is damaged ({damage}). It is kept as {}, and sessions start afresh",
@@ -99,12 +92,6 @@ impl SqliteSessions {
         );
         Ok(())
     }
-}
-
-fn with_suffix(path: &Path, suffix: &str) -> PathBuf {
-    let mut name = path.as_os_str().to_owned();
-    name.push(suffix);
-    name.into()
 }
 
 /// Copies the whole file, Python Hermes's tables included.
