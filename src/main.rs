@@ -5,6 +5,7 @@ mod admin;
 mod app;
 mod cli;
 mod config;
+mod host;
 mod http;
 mod models;
 mod net;
@@ -12,5 +13,5 @@ mod platforms;
 mod sqlite;
 
 fn main() -> std::process::ExitCode {
-    cli::main()
+    host::keeper::run_if_asked().unwrap_or_else(cli::main)
 }

@@ -107,6 +107,19 @@ pub fn describe(error: reqwest::Error) -> String {
     one_line(&causes.last().map(ToString::to_string).unwrap_or_default(), MAX_REASON_CHARS)
 }
 
+/// An address, fit to show.
+pub fn without_password(url: &str) -> String {
+    let Ok(mut parsed) = Url::parse(url) else { return url.into() };
+    if parsed.query().is_some() {
+        parsed.set_query(Some("hidden"));
+    }
+    if parsed.password().is_some() || !parsed.username().is_empty() {
+        // Only an address with no host refuses these.
+        let _ = (parsed.set_username("hidden"), parsed.set_password(None));
+    }
+    parsed.into()
+}
+
 /// A service's own words, cut to fit a log line. Mask secrets first, or the cut may leave half of one.
 pub fn quoted(words: &str) -> String {
     one_line(words, MAX_REASON_CHARS)

@@ -10,9 +10,11 @@ use std::time::Duration;
 use actix::{Actor, Context, Handler, Message, MessageResult, Supervised};
 use tokio::sync::{Semaphore, oneshot};
 
+use crate::model::auth::Verified;
 use crate::model::event::State;
 use crate::model::names::{EventId, ProfileName};
 use crate::model::payload::BodyError;
+use crate::model::request::Headers;
 use crate::model::route::{Route, TargetError};
 use crate::pipeline::Pipeline;
 use crate::renderer::Render;
@@ -56,7 +58,7 @@ impl Handler<RouteTable> for WebhookIngress {
     type Result = ();
 
     fn handle(&mut self, table: RouteTable, _: &mut Context<Self>) {
-        self.pipeline.mask_route_secrets(table.routes.values().flat_map(|route| route.auth.secrets()));
+        self.pipeline.mask_route_secrets(table.routes.values().flat_map(|route| &route.auth.secrets));
         self.table = table;
     }
 }
@@ -90,11 +92,8 @@ impl Handler<FindRoute> for WebhookIngress {
 /// A request whose signature has been checked.
 pub struct VerifiedEvent {
     pub route: Arc<Route>,
-    /// What the headers say. The body is asked for what they leave open.
-    pub event_type: Option<String>,
-    pub delivery_id: Option<String>,
-    pub content_type: String,
-    pub body: Vec<u8>,
+    pub headers: Headers,
+    pub verified: Verified,
 }
 
 /// A dropped `reply` means that the event may not have been stored.
@@ -108,8 +107,11 @@ pub struct Submit {
 #[derive(Debug)]
 pub enum Verdict {
     BadBody(BodyError),
+    /// Slack's check that the URL is ours.
+    Challenge(String),
     Ignored {
         event_type: String,
+        by: Check,
     },
     Duplicate {
         delivery_id: String,
@@ -127,6 +129,15 @@ pub enum Verdict {
     },
 }
 
+/// The key of a route that stopped an event.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Check {
+    Events,
+    Filter,
+    Script,
+    Template,
+}
+
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Unavailable {
     Busy,
@@ -141,6 +152,8 @@ pub enum Progress {
     Sending(oneshot::Receiver<State>),
     /// The event is kept as a dead letter.
     NoTarget(TargetError),
+    /// It could not be judged, and is kept as a dead letter.
+    Failed(Check),
 }
 
 impl Handler<Submit> for WebhookIngress {

@@ -115,7 +115,7 @@ impl Pipeline {
 
     fn notify(&self, ledger: &mut dyn LedgerStore, news: &str, key: &str, text: String) -> StoreResult<()> {
         let Some(target) = &self.notify_failures else { return Ok(()) };
-        let home = || self.profile(&target.profile)?.channels.get(&target.platform)?.home();
+        let home = || self.home_chat(&target.profile, &target.platform).ok()?;
         let Some(chat) = target.chat.clone().or_else(home) else {
             tracing::warn!("notify_failures: {} has no home channel for this: {text}", target.platform);
             return Ok(());

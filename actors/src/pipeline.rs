@@ -17,10 +17,11 @@ use crate::ingress::WebhookIngress;
 use crate::ledger::LedgerHandle;
 use crate::model::names::ProfileName;
 use crate::model::place::{Chat, Place};
+use crate::model::route::TargetError;
 use crate::model::secret::{Scrubber, Secret};
 use crate::model::session::{Change, Entry};
 use crate::notices::NoticeTarget;
-use crate::ports::{Clock, LedgerStore, Next, SessionStorage, StoreResult, Ticket};
+use crate::ports::{Clock, Host, LedgerStore, Next, SessionStorage, StoreResult, Ticket};
 use crate::profile::{Channel, Profile};
 use crate::renderer::RouteRenderer;
 use crate::runner::{AgentRunner, WakeQueue};
@@ -37,6 +38,7 @@ const GRACE_FOR_MIRRORS: Duration = Duration::from_secs(1);
 pub struct Parts {
     pub ledger: Box<dyn LedgerStore>,
     pub clock: Arc<dyn Clock>,
+    pub host: Arc<dyn Host>,
     pub profiles: Vec<(Profile, Box<dyn SessionStorage>)>,
     pub notify_failures: Option<NoticeTarget>,
 }
@@ -50,6 +52,7 @@ pub struct Pipeline {
     pub ledger: LedgerHandle,
     pub restarts: Restarts,
     pub(crate) delivery: Addr<DeliveryActor>,
+    pub(crate) host: Arc<dyn Host>,
     pub(crate) notify_failures: Option<NoticeTarget>,
     pub(crate) phases: Phases,
     pub(crate) runs: TaskTracker,
@@ -82,6 +85,7 @@ impl Pipeline {
             ledger: LedgerHandle::start(parts.ledger, parts.clock.clone(), &restarts),
             restarts: restarts.clone(),
             delivery: delivery.address(),
+            host: parts.host,
             notify_failures: parts.notify_failures,
             phases: Phases::new(),
             runs: TaskTracker::new(),
@@ -167,6 +171,13 @@ impl Pipeline {
 
     pub(crate) fn channel(&self, chat: &Chat) -> Option<&Channel> {
         self.profile(&chat.profile)?.channels.get(&chat.platform)
+    }
+
+    /// Where a profile's deliveries to a platform go if they name no chat.
+    pub fn home_chat(&self, profile: &ProfileName, platform: &str) -> Result<Option<String>, TargetError> {
+        let channel = self.profile(profile).and_then(|profile| profile.channels.get(platform));
+        let missing = || TargetError::NoPlatform { platform: platform.into(), profile: profile.clone() };
+        channel.map(Channel::home).ok_or_else(missing)
     }
 
     pub(crate) fn wake(&self, ticket: Ticket) {

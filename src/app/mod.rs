@@ -24,6 +24,7 @@ use self::lock::{Lock, LockError, Running};
 use self::plan::Plan;
 use self::routes::RouteSource;
 use crate::config::gateway::{AdminListener, GatewaySettings, Listener};
+use crate::host::Machine;
 use crate::net::{Clients, NoClient};
 use crate::sqlite::DbError;
 use crate::sqlite::ledger::{LedgerLimits, SqliteLedger};
@@ -110,6 +111,7 @@ impl Gateway {
         let pipeline = Pipeline::start(Parts {
             ledger: Box::new(ledger),
             clock: Arc::new(SystemClock),
+            host: Arc::new(Machine::default()),
             profiles: parts,
             notify_failures,
         });
@@ -119,7 +121,7 @@ impl Gateway {
             settings.listener,
             destinations,
             routes,
-            pipeline.ingress.clone(),
+            pipeline.clone(),
         ));
         let refresher = || {
             let routes = routes.clone();
@@ -140,6 +142,7 @@ impl Gateway {
         let listeners = adapters
             .into_iter()
             .map(|adapter| actix::spawn(adapter.listen(pipeline.inbox.clone())))
+            .chain([actix::spawn(routes.clone().watch())])
             .collect();
         Ok(Self { pipeline, routes, public, listeners, _locks: locks })
     }

@@ -6,7 +6,7 @@ use super::routes::RouteFiles;
 use crate::config::Config;
 use crate::config::gateway::{GatewaySettings, multiplexes, stands_alone};
 use crate::config::home::Home;
-use crate::config::problems::{Problems, Severity};
+use crate::config::problems::Problems;
 use crate::config::routes::Destinations;
 use crate::platforms::PLATFORMS;
 
@@ -37,10 +37,7 @@ impl Plan {
         }
         let destinations = Destinations {
             known: PLATFORMS.iter().map(|(name, _)| *name).collect(),
-            served: profiles
-                .iter()
-                .map(|it| (it.home.profile.clone(), it.platforms.keys().copied().collect()))
-                .collect(),
+            served: profiles.iter().map(|it| (it.home.profile.clone(), it.served())).collect(),
         };
         let settings = GatewaySettings::read(&config, &destinations, problems);
         let routes = RouteFiles::read(stamp, &config, &settings.listener, &destinations, problems);
@@ -95,5 +92,5 @@ pub fn gateway_home(home: &Home) -> Home {
 }
 
 pub fn log_warnings(problems: &Problems) {
-    problems.of(Severity::Warning).iter().for_each(|warning| tracing::warn!("{warning}"));
+    problems.remarks().iter().for_each(|warning| tracing::warn!("{warning}"));
 }

@@ -12,7 +12,7 @@ use jiff::tz::TimeZone;
 use crate::config::gateway::{days, gateway_keys};
 use crate::config::home::Home;
 use crate::config::problems::Problems;
-use crate::config::routes::DEFAULT_MODEL_DEADLINE;
+use crate::config::routes::{DEFAULT_MODEL_DEADLINE, Reach, ServedProfile};
 use crate::config::{Config, dotenv, files};
 use crate::models::{self, ChatCompletions, Endpoint};
 use crate::net::{Clients, NoClient};
@@ -63,6 +63,15 @@ impl ProfilePlan {
         }
     }
 
+    pub(super) fn served(&self) -> ServedProfile {
+        let reach =
+            |setup: &Setup| Reach { has_home: setup.home.is_some(), check_chat_id: setup.check_chat_id };
+        ServedProfile {
+            platforms: self.platforms.iter().map(|(name, setup)| (*name, reach(setup))).collect(),
+            has_model: self.model.is_ok(),
+        }
+    }
+
     /// Adds its adapters to `adapters`, for the caller to set listening.
     pub(super) fn open(
         self,
@@ -71,7 +80,7 @@ impl ProfilePlan {
     ) -> Result<Profile, NoClient> {
         let profile = self.home.profile.clone();
         let (mut channels, mut secrets) = (BTreeMap::new(), Vec::new());
-        for (name, Setup { access, home, token, open }) in self.platforms {
+        for (name, Setup { access, home, token, open, .. }) in self.platforms {
             if token.is_some() {
                 tracing::info!(%profile, "Bot: {name}, home channel {}", home.as_deref().unwrap_or("not set (send /sethome)"));
             }

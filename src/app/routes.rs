@@ -3,17 +3,20 @@
 use std::collections::{HashMap, HashSet};
 use std::os::unix::fs::MetadataExt;
 use std::sync::{Arc, Mutex, PoisonError};
+use std::time::Duration;
 
-use actix::Addr;
-use hermes_actors::ingress::{RouteTable, WebhookIngress};
+use hermes_actors::ingress::RouteTable;
 use hermes_actors::model::event::Mirror;
 use hermes_actors::model::route::Route;
+use hermes_actors::pipeline::Pipeline;
 
 use crate::config::gateway::Listener;
 use crate::config::home::Home;
 use crate::config::problems::{Problem, Problems, Severity};
 use crate::config::routes::{Destinations, RouteReader, Routes};
 use crate::config::{Config, subscriptions};
+
+const WATCH_INTERVAL: Duration = Duration::from_secs(2);
 
 /// Differs whenever one of the files has changed.
 #[derive(PartialEq, Eq)]
@@ -60,7 +63,7 @@ impl RouteFiles {
                 "not used, since config.yaml has a route of this name",
             );
         }
-        own.of(Severity::Warning).into_iter().for_each(|warning| problems.add(warning));
+        own.remarks().into_iter().for_each(|warning| problems.add(warning));
         Self { stamp, in_config, subscribed, skipped: own.of(Severity::Error) }
     }
 
@@ -76,7 +79,7 @@ pub struct RouteSource {
     home: Home,
     listener: Listener,
     destinations: Destinations,
-    ingress: Addr<WebhookIngress>,
+    pipeline: Arc<Pipeline>,
     state: Mutex<State>,
 }
 
@@ -92,13 +95,13 @@ impl RouteSource {
         listener: Listener,
         destinations: Destinations,
         files: RouteFiles,
-        ingress: Addr<WebhookIngress>,
+        pipeline: Arc<Pipeline>,
     ) -> Self {
         let source = Self {
             home,
             listener,
             destinations,
-            ingress,
+            pipeline,
             state: Mutex::new(State { files, said: HashSet::new() }),
         };
         source
@@ -115,6 +118,14 @@ impl RouteSource {
         }
     }
 
+    /// So that a mistake is reported when it is saved, and not with the next event.
+    pub(super) async fn watch(self: Arc<Self>) {
+        loop {
+            tokio::time::sleep(WATCH_INTERVAL).await;
+            self.refresh();
+        }
+    }
+
     pub fn reload(&self) {
         let mut state = self.state.lock().unwrap_or_else(PoisonError::into_inner);
         state.said.clear();
@@ -126,7 +137,7 @@ impl RouteSource {
         let config = Config::read(&self.home, true, &problems);
         let is_whole = problems.of(Severity::Error).is_empty()
             && (config.root(&problems).is_set() || state.files.in_config.is_empty());
-        let mut files = RouteFiles::read(stamp, &config, &self.listener, &self.destinations, &problems);
+        let mut files = RouteFiles::read(stamp, &config, &self.listener, &self.destinations(), &problems);
         if is_whole {
             files.in_config = keeping_good(files.in_config, &state.files.in_config);
         } else {
@@ -142,6 +153,17 @@ impl RouteSource {
         self.publish(state, &problems);
     }
 
+    /// With the home channels that `/sethome` has set since the start.
+    fn destinations(&self) -> Destinations {
+        let mut destinations = self.destinations.clone();
+        for (profile, served) in &mut destinations.served {
+            for (platform, reach) in &mut served.platforms {
+                reach.has_home = matches!(self.pipeline.home_chat(profile, platform), Ok(Some(_)));
+            }
+        }
+        destinations
+    }
+
     fn publish(&self, state: &mut State, problems: &Problems) {
         let routes = state.files.table();
         let earlier = std::mem::take(&mut state.said);
@@ -155,7 +177,7 @@ impl RouteSource {
             ));
         }
         lines.iter().filter(|line| is_news(line)).for_each(|line| tracing::info!("{line}"));
-        let warnings = problems.of(Severity::Warning).into_iter().map(|it| it.to_string());
+        let warnings = problems.remarks().into_iter().map(|it| it.to_string());
         warnings.filter(&mut is_news).for_each(|line| tracing::warn!("{line}"));
         let errors = problems
             .of(Severity::Error)
@@ -165,7 +187,7 @@ impl RouteSource {
         errors
             .filter(&mut is_news)
             .for_each(|line| tracing::error!("{line}. The last good routes stay in force"));
-        self.ingress.do_send(RouteTable { own_profile: self.home.profile.clone(), routes });
+        self.pipeline.ingress.do_send(RouteTable { own_profile: self.home.profile.clone(), routes });
     }
 
     fn describe(&self, route: &Route) -> String {

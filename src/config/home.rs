@@ -128,6 +128,10 @@ impl Home {
         self.folder().join("webhook_subscriptions.json")
     }
 
+    pub fn scripts(&self) -> PathBuf {
+        self.folder().join("scripts")
+    }
+
     pub fn state_db(&self) -> PathBuf {
         self.folder().join("state.db")
     }

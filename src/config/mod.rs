@@ -7,6 +7,7 @@ pub mod files;
 pub mod gateway;
 pub mod home;
 pub mod node;
+pub mod presets;
 pub mod problems;
 pub mod routes;
 pub mod subscriptions;

@@ -74,6 +74,25 @@ impl<'a> Node<'a> {
         self.problems.warn(&self.file, &self.key, message);
     }
 
+    pub fn note(&self, message: impl Into<String>) {
+        self.problems.note(&self.file, &self.key, message);
+    }
+
+    /// Whether it says anything: it is not null, false, or an empty text, list or map.
+    pub fn is_used(&self) -> bool {
+        match self.raw() {
+            None | Some(Value::Bool(false)) => false,
+            Some(Value::String(text)) => !text.trim().is_empty(),
+            Some(Value::Array(items)) => !items.is_empty(),
+            Some(Value::Object(map)) => !map.is_empty(),
+            Some(_) => true,
+        }
+    }
+
+    pub fn is_map(&self) -> bool {
+        self.raw().is_some_and(Value::is_object)
+    }
+
     /// Reports a value that is set and is no map.
     pub fn entries(&self) -> Vec<(&'a str, Self)> {
         match self.raw() {
@@ -126,12 +145,21 @@ impl<'a> Node<'a> {
         }
     }
 
-    /// Trimmed, with `${NAME}` filled in. Blank counts as absent.
-    pub fn text(&self) -> Option<String> {
-        match self.env.expand(&self.verbatim()?) {
+    /// With `${NAME}` filled in.
+    pub fn expanded(&self) -> Option<String> {
+        self.expand(&self.verbatim()?)
+    }
+
+    pub(super) fn expand(&self, text: &str) -> Option<String> {
+        match self.env.expand(text) {
             (_, Some(name)) => self.error(format!("${{{name}}} is not set. Add {name}=… to .env")),
-            (text, None) => Some(text.trim().to_owned()).filter(|text| !text.is_empty()),
+            (text, None) => Some(text),
         }
+    }
+
+    /// Expanded and trimmed. Blank counts as absent.
+    pub fn text(&self) -> Option<String> {
+        Some(self.expanded()?.trim().to_owned()).filter(|text| !text.is_empty())
     }
 
     pub fn secret(&self) -> Option<Secret> {

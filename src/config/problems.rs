@@ -6,6 +6,8 @@ use std::path::{Path, PathBuf};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Severity {
+    /// Worth knowing, and no mistake.
+    Note,
     /// The gateway runs, though perhaps not as was meant.
     Warning,
     Error,
@@ -35,22 +37,20 @@ impl Problems {
         self.0.borrow_mut().push(problem);
     }
 
+    fn report(&self, severity: Severity, file: &Path, key: &str, message: impl Into<String>) {
+        self.add(Problem { severity, file: file.into(), key: key.into(), message: message.into() });
+    }
+
     pub fn error(&self, file: &Path, key: &str, message: impl Into<String>) {
-        self.add(Problem {
-            severity: Severity::Error,
-            file: file.into(),
-            key: key.into(),
-            message: message.into(),
-        });
+        self.report(Severity::Error, file, key, message);
     }
 
     pub fn warn(&self, file: &Path, key: &str, message: impl Into<String>) {
-        self.add(Problem {
-            severity: Severity::Warning,
-            file: file.into(),
-            key: key.into(),
-            message: message.into(),
-        });
+        self.report(Severity::Warning, file, key, message);
+    }
+
+    pub fn note(&self, file: &Path, key: &str, message: impl Into<String>) {
+        self.report(Severity::Note, file, key, message);
     }
 
     /// The output of `read`, unless it found an error.
@@ -67,9 +67,14 @@ impl Problems {
         all.iter().filter(|it| it.severity == severity && seen.insert(it.to_string())).cloned().collect()
     }
 
-    pub fn into_result(self) -> Result<Vec<Problem>, BadSettings> {
+    /// Whatever is no error.
+    pub fn remarks(&self) -> Vec<Problem> {
+        [self.of(Severity::Warning), self.of(Severity::Note)].concat()
+    }
+
+    pub fn into_result(self) -> Result<(), BadSettings> {
         match self.of(Severity::Error) {
-            errors if errors.is_empty() => Ok(self.of(Severity::Warning)),
+            errors if errors.is_empty() => Ok(()),
             errors => Err(BadSettings(errors)),
         }
     }

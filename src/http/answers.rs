@@ -5,7 +5,7 @@ use std::time::Duration;
 use actix_web::HttpResponse;
 use actix_web::http::StatusCode;
 use actix_web::http::header::RETRY_AFTER;
-use hermes_actors::ingress::{Progress, Unavailable, Verdict};
+use hermes_actors::ingress::{Check, Progress, Unavailable, Verdict};
 use hermes_actors::model::event::State;
 use hermes_actors::model::route::{Mode, Route};
 use serde_json::{Value, json};
@@ -60,8 +60,12 @@ pub(super) async fn verdict(route: &Route, verdict: Verdict) -> HttpResponse {
             return try_later(StatusCode::TOO_MANY_REQUESTS, retry_after, "Rate limit exceeded");
         }
         Verdict::Unavailable(why) => return unavailable(why),
-        Verdict::Ignored { event_type } => {
+        Verdict::Challenge(challenge) => (StatusCode::OK, json!({"challenge": challenge})),
+        Verdict::Ignored { event_type, by: Check::Events } => {
             (StatusCode::OK, json!({"status": "ignored", "event": event_type}))
+        }
+        Verdict::Ignored { by, .. } => {
+            (StatusCode::OK, json!({"status": "ignored", "reason": name(by), "route": route.name}))
         }
         Verdict::Duplicate { delivery_id } => {
             (StatusCode::OK, json!({"status": "duplicate", "delivery_id": delivery_id}))
@@ -72,7 +76,17 @@ pub(super) async fn verdict(route: &Route, verdict: Verdict) -> HttpResponse {
             (status, body)
         }
     };
+    let status = if route.always_answers_200 && status.is_success() { StatusCode::OK } else { status };
     HttpResponse::build(status).json(body)
+}
+
+fn name(check: Check) -> &'static str {
+    match check {
+        Check::Events => "events",
+        Check::Filter => "filter",
+        Check::Script => "script",
+        Check::Template => "template",
+    }
 }
 
 async fn stored(route: &Route, event_type: &str, progress: Progress) -> (StatusCode, Value) {
@@ -80,6 +94,10 @@ async fn stored(route: &Route, event_type: &str, progress: Progress) -> (StatusC
     let sent = |status| json!({"status": status, "route": route.name, "target": route.target.platform});
     let mut failed = json!({"status": "error", "error": "Delivery failed"});
     match (progress, &route.mode) {
+        // The event is kept, and some senders switch a hook off after a few errors.
+        (Progress::Failed(check), _) => {
+            (StatusCode::OK, json!({"status": "failed", "reason": name(check), "route": route.name}))
+        }
         (Progress::NoTarget(error), _) if error.is_in_payload() => {
             (StatusCode::UNPROCESSABLE_ENTITY, json!({"status": "error", "error": error.to_string()}))
         }

@@ -2,7 +2,6 @@
 
 mod answers;
 mod body;
-pub mod signature;
 pub mod unread;
 mod webhook;
 

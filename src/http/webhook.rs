@@ -9,20 +9,17 @@ use actix_web::{HttpRequest, HttpResponse, web};
 use hermes_actors::ingress::{
     FindRoute, NoRoute, Submit, Unavailable, Verdict, VerifiedEvent, WebhookIngress,
 };
+use hermes_actors::model::auth::Request;
 use hermes_actors::model::pacing::{Rate, Window};
+use hermes_actors::model::request::Headers;
 use hermes_actors::model::route::Route;
 use hermes_actors::model::text::one_line;
 use jiff::Timestamp;
-use sha2::{Digest, Sha256};
 use tokio::sync::oneshot;
 
+use super::answers;
 use super::body::{BodyReader, Unread};
-use super::{answers, signature};
 
-const EVENT_HEADERS: [&str; 2] = ["x-github-event", "x-gitlab-event"];
-const ID_HEADERS: [&str; 5] =
-    ["x-github-delivery", "svix-id", "webhook-id", "idempotency-key", "x-request-id"];
-const MAX_ID_BYTES: usize = 200;
 const MAX_LOGGED_NAME_CHARS: usize = 100;
 /// Strangers must not be able to fill the disk through the log.
 const LOGGED_REFUSALS: Rate = Rate::new(60, 60);
@@ -57,13 +54,12 @@ impl Intake {
         payload: &mut web::Payload,
     ) -> Result<HttpResponse, HttpResponse> {
         let route = self.route(request).await?;
-        let header = |name: &str| {
-            Some(String::from_utf8_lossy(request.headers().get(name)?.as_bytes()).trim().to_owned())
-        };
-        let first_of =
-            |names: &[&str]| names.iter().filter_map(|name| header(name)).find(|value| !value.is_empty());
-
-        let declared = header("content-length").and_then(|length| length.parse().ok());
+        let headers: Headers = request
+            .headers()
+            .iter()
+            .map(|(name, value)| (name, String::from_utf8_lossy(value.as_bytes())))
+            .collect();
+        let declared = headers.get("content-length").and_then(|length| length.parse().ok());
         let read = match declared {
             Some(length) if length > route.max_body_bytes => Err(Unread::TooLarge),
             _ => self.bodies.read(payload, declared, route.max_body_bytes).await,
@@ -80,18 +76,13 @@ impl Intake {
             );
             answers::unread(why)
         })?;
-        signature::verify(&route.auth, request.headers(), &body.bytes, Timestamp::now()).map_err(|why| {
+        let credentials = Request { headers: &headers, query: request.query_string(), now: Timestamp::now() };
+        let verified = route.auth.verify(&credentials, body.bytes).map_err(|why| {
             self.log_refusal(request, why);
             answers::refusal(StatusCode::UNAUTHORIZED, "Invalid signature")
         })?;
 
-        let event = VerifiedEvent {
-            route: route.clone(),
-            event_type: first_of(&EVENT_HEADERS),
-            delivery_id: first_of(&ID_HEADERS).map(bounded),
-            content_type: header("content-type").unwrap_or_default(),
-            body: body.bytes,
-        };
+        let event = VerifiedEvent { route: route.clone(), headers, verified };
         let (reply, replied) = oneshot::channel();
         self.ingress.do_send(Submit { event, reply });
         let verdict = replied.await.unwrap_or(Verdict::Unavailable(Unavailable::Storage));
@@ -129,6 +120,7 @@ impl Intake {
         Err(answers::refusal(status, &error))
     }
 
+    /// With the path alone, since a query may hold a token.
     fn log_refusal(&self, request: &HttpRequest, why: impl Display) {
         let (now, mut logged) =
             (Timestamp::now(), self.logged_refusals.lock().unwrap_or_else(PoisonError::into_inner));
@@ -143,9 +135,4 @@ impl Intake {
             tracing::warn!("Refused {}: {why}{more}", one_line(request.path(), MAX_LOGGED_NAME_CHARS));
         }
     }
-}
-
-/// Cutting a long id short would make different events look like duplicates.
-fn bounded(id: String) -> String {
-    if id.len() <= MAX_ID_BYTES { id } else { hex::encode(Sha256::digest(id)) }
 }

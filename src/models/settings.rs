@@ -27,7 +27,7 @@ pub struct Endpoint {
 /// The error says why there is no model. That stops no start, since alerts go out without one.
 pub fn configure(config: &Config, problems: &Problems) -> Result<Endpoint, String> {
     let node = config.root(problems).get("model");
-    let is_map = node.raw().is_none_or(|value| value.is_object());
+    let is_map = node.is_map() || !node.is_set();
     let name =
         if is_map { node.get("default").or(node.get("model")).or(node.get("name")) } else { node.clone() };
     let unusable = |at: &Node, reason: String| {

@@ -25,6 +25,8 @@ pub(super) fn configure(config: &Config, problems: &Problems) -> Option<Setup> {
     Some(Setup {
         access: Access::everyone(),
         home: Some(home),
+        check_chat_id: |_| Ok(()),
+        shown: serde_json::json!({}),
         token: None,
         open: Box::new(|_| Ok(Arc::new(Local))),
     })

@@ -22,6 +22,8 @@ pub(super) fn configure(_: &Config, _: &Problems) -> Option<Setup> {
     Some(Setup {
         access: Access::default(),
         home: Some("gateway".into()),
+        check_chat_id: |_| Ok(()),
+        shown: serde_json::json!({}),
         token: None,
         open: Box::new(|_| Ok(Arc::new(Log))),
     })

@@ -15,6 +15,7 @@ use hermes_actors::ports::Platform;
 
 use crate::config::Config;
 use crate::config::problems::Problems;
+use crate::config::routes::CheckChatId;
 use crate::net::{Clients, NoClient};
 
 /// Gives `None` if the profile does not use the platform.
@@ -31,6 +32,9 @@ pub const PLATFORMS: &[(&str, Configure)] = &[
 pub struct Setup {
     pub access: Access,
     pub home: Option<String>,
+    pub check_chat_id: CheckChatId,
+    /// The platform's own keys, for `config show`.
+    pub shown: serde_json::Value,
     /// Two profiles cannot share one.
     pub token: Option<Secret>,
     pub open: Open,

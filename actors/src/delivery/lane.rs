@@ -209,7 +209,7 @@ fn record(
     match settlement {
         Settlement::Sent { chat: real_id, .. } if ended.is_some() => {
             if outgoing.mirror != Mirror::Off {
-                let text = labelled(&origin.route, &outgoing.message.text);
+                let text = labelled(origin, &outgoing.message.text);
                 let change =
                     Change::Mirror { text, creates_session: outgoing.mirror == Mirror::CreatingSession };
                 let entry = Entry::for_everyone(outgoing.place.in_chat(real_id), change, pipeline.now());

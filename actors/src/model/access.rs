@@ -74,10 +74,6 @@ impl Access {
         Self { users: IdList(vec!["*".into()]), ..Self::default() }
     }
 
-    pub fn admits_nobody(&self) -> bool {
-        self.users.is_empty() && self.group_users.is_empty() && self.open_groups.is_empty()
-    }
-
     /// `former_id` is what the group was called before an upgrade; lists that name it still count.
     pub fn judge(&self, message: &Incoming, former_id: Option<&str>) -> Admission {
         let chat: Vec<&str> = former_id.into_iter().chain([message.place.chat.id.as_str()]).collect();

@@ -43,6 +43,8 @@ worded! {
         Chat = "chat",
         /// The gateway's word to its operator.
         Notice = "notice",
+        /// From `hermes send`.
+        Manual = "manual",
     }
 }
 
@@ -54,6 +56,8 @@ worded! {
         Delivered = "delivered",
         /// The model chose to say nothing.
         Silent = "silent",
+        /// Its route does not want it.
+        Ignored = "ignored",
         /// Given up by the gateway, and kept until someone replays or drops it.
         Dead = "dead",
         /// Given up by a person.

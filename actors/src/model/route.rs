@@ -3,12 +3,31 @@
 use std::sync::LazyLock;
 use std::time::Duration;
 
+use serde_json::Value;
+use sha2::{Digest, Sha256};
+
+use super::auth::{Auth, Scheme};
 use super::event::{AgentJob, Class, Job, Message, Mirror, OnModelFailure, Outgoing, Work};
+use super::filter::Filter;
+use super::jinja::{Jinja, JinjaError};
 use super::names::ProfileName;
 use super::place::Place;
-use super::secret::Secret;
-use super::template::{Filled, Scope, Template};
+use super::request::{Headers, Source};
+use super::script::Script;
+use super::template::{Filled, Reader, Scope, Template};
+use super::text::one_line;
 
+const EVENT_SOURCES: [&str; 4] = ["headers.X-GitHub-Event", "headers.X-Gitlab-Event", "event_type", "type"];
+const ID_SOURCES: [&str; 5] = [
+    "headers.X-GitHub-Delivery",
+    "headers.svix-id",
+    "headers.webhook-id",
+    "headers.Idempotency-Key",
+    "headers.X-Request-ID",
+];
+const MAX_EVENT_TYPE_CHARS: usize = 200;
+const MAX_ID_BYTES: usize = 200;
+const TEMPLATE_FAILED: &str = "⚠️ The route's template failed, so this is the event as it came in.";
 /// Longer than any platform's chat or thread id.
 const MAX_ADDRESS_BYTES: usize = 256;
 
@@ -18,31 +37,36 @@ pub struct Route {
     pub description: String,
     pub profile: ProfileName,
     pub enabled: bool,
+    pub preset: Option<&'static str>,
     pub auth: Auth,
+    /// Asked before the scheme's own sources, and the usual ones.
+    pub event_from: Option<Source>,
+    pub id_from: Option<Source>,
+    /// For senders that take 202 for a failure.
+    pub always_answers_200: bool,
     pub max_body_bytes: usize,
     pub rate_limit: Option<usize>,
     /// Empty for all.
     pub events: Vec<String>,
-    pub prompt: Template,
+    pub filter: Filter,
+    pub script: Option<Script>,
+    pub wording: Wording,
     pub mode: Mode,
     pub target: Target,
     pub mirror: Mirror,
 }
 
 #[derive(Clone, Debug)]
-pub enum Auth {
-    /// `INSECURE_NO_AUTH`, on a listener that only this machine can reach.
-    Open,
-    Signed(Secret),
+pub enum Wording {
+    Prompt(Template),
+    Jinja(Jinja),
 }
 
-impl Auth {
-    pub fn secrets(&self) -> &[Secret] {
-        match self {
-            Self::Open => &[],
-            Self::Signed(secret) => std::slice::from_ref(secret),
-        }
-    }
+/// An event in words: the message, or the model's prompt.
+pub struct Draft {
+    pub message: Message,
+    /// Set if the whole payload stands in for the route's template.
+    pub failure: Option<JinjaError>,
 }
 
 #[derive(Clone, Debug)]
@@ -58,6 +82,18 @@ pub struct Target {
     pub platform: String,
     pub chat: Option<Template>,
     pub thread: Option<Template>,
+}
+
+impl Mode {
+    pub fn reader(&self) -> Reader {
+        if matches!(self, Self::Direct { .. }) { Reader::Chat } else { Reader::Model }
+    }
+}
+
+impl Target {
+    pub(crate) fn reads_payload(&self) -> bool {
+        self.chat.iter().chain(&self.thread).any(|template| template.constant().is_none())
+    }
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
@@ -82,8 +118,25 @@ impl TargetError {
 }
 
 impl Route {
+    pub fn event_type(&self, scheme: Option<&Scheme>, headers: &Headers, payload: &Value) -> String {
+        static USUAL: LazyLock<[Source; 4]> = LazyLock::new(|| EVENT_SOURCES.map(Source::new));
+        let of_scheme = scheme.into_iter().flat_map(|scheme| &scheme.event_from);
+        let found =
+            self.event_from.iter().chain(of_scheme).chain(&*USUAL).find_map(|it| it.read(headers, payload));
+        one_line(found.as_deref().unwrap_or("unknown"), MAX_EVENT_TYPE_CHARS)
+    }
+
+    pub fn delivery_id(&self, scheme: Option<&Scheme>, headers: &Headers, payload: &Value) -> Option<String> {
+        static USUAL: LazyLock<[Source; 5]> = LazyLock::new(|| ID_SOURCES.map(Source::new));
+        let of_scheme = scheme.into_iter().flat_map(|scheme| &scheme.id_from);
+        let id =
+            self.id_from.iter().chain(of_scheme).chain(&*USUAL).find_map(|it| it.read(headers, payload))?;
+        // Cutting a long id short would make different events look like duplicates.
+        Some(if id.len() <= MAX_ID_BYTES { id } else { hex::encode(Sha256::digest(id)) })
+    }
+
     pub fn takes(&self, event_type: &str) -> bool {
-        self.events.is_empty() || self.events.iter().any(|listed| listed == event_type)
+        self.events.is_empty() || self.events.iter().any(|listed| listed == event_type || listed == "*")
     }
 
     pub fn is_direct(&self) -> bool {
@@ -93,7 +146,7 @@ impl Route {
     /// A placeholder that does not resolve is an error, so that an event for one chat never lands in `home`.
     pub fn place(&self, scope: Scope, home: Option<&str>) -> Result<Place, TargetError> {
         let address = |template: &Option<Template>| {
-            let Some(filled) = template.as_ref().map(|template| template.for_address(scope)) else {
+            let Some(filled) = template.as_ref().map(|template| template.fill(scope, Reader::Address)) else {
                 return Ok(None);
             };
             if let Some(path) = filled.unresolved.first() {
@@ -104,7 +157,7 @@ impl Route {
                 id if id.len() <= MAX_ADDRESS_BYTES && !id.contains(|c: char| c.is_control() || c == '{') => {
                     Ok(Some(id.to_owned()))
                 }
-                other => Err(TargetError::NotAnId(super::text::one_line(other, 40))),
+                other => Err(TargetError::NotAnId(one_line(other, 40))),
             }
         };
         let Target { platform, chat, thread } = &self.target;
@@ -113,20 +166,41 @@ impl Route {
         Ok(Place::new(&self.profile, platform, chat, thread.as_deref()))
     }
 
-    pub fn work(&self, scope: Scope, place: Place) -> Work {
+    /// `None` if the route's `template` has nothing to say of this event.
+    pub fn draft(&self, scope: Scope) -> Option<Draft> {
+        static WHOLE: LazyLock<Template> = LazyLock::new(|| Template::compile(Template::DEFAULT));
+        let reader = self.mode.reader();
+        let whole = || self.message(&WHOLE.fill(scope, reader));
+        let (message, failure) = match &self.wording {
+            // No chat takes a blank message.
+            Wording::Prompt(prompt) => (self.message(&prompt.fill(scope, reader)).or_else(whole)?, None),
+            Wording::Jinja(template) => match template.fill(scope) {
+                Ok(filled) => (self.message(&filled)?, None),
+                Err(error) if self.is_direct() => (whole()?.under(TEMPLATE_FAILED), Some(error)),
+                Err(error) => (whole()?, Some(error)),
+            },
+        };
+        Some(Draft { message, failure })
+    }
+
+    fn message(&self, filled: &Filled) -> Option<Message> {
+        let text = Some(filled.text()).filter(|text| !text.trim().is_empty())?;
+        Some(match self.mode {
+            Mode::Agent { .. } => Message::plain(text),
+            Mode::Direct { payload_markup: true, .. } => Message::markdown(text),
+            Mode::Direct { .. } => match filled.document() {
+                document if document.is_blank() => Message::markdown(text),
+                document => Message { text, document },
+            },
+        })
+    }
+
+    pub fn work(&self, message: Message, place: Place) -> Work {
         match self.mode {
-            Mode::Direct { payload_markup, .. } => {
-                let (filled, text) = self.render(|template| template.for_chat(scope));
-                let document = filled.document();
-                let is_markdown = payload_markup || document.is_blank();
-                self.alert(
-                    place,
-                    if is_markdown { Message::markdown(text) } else { Message { text, document } },
-                )
-            }
+            Mode::Direct { .. } => self.alert(place, message),
             Mode::Agent { on_failure, deadline } => Work::Run(Job::Agent(AgentJob {
                 route: self.name.clone(),
-                prompt: self.render(|template| template.for_model(scope)).1,
+                prompt: message.text,
                 place,
                 mirror: self.mirror,
                 on_failure,
@@ -138,17 +212,5 @@ impl Route {
 
     pub fn alert(&self, place: Place, message: Message) -> Work {
         Work::Send(Outgoing { place, class: Class::Alert, mirror: self.mirror, message })
-    }
-
-    /// No chat takes a blank message, so a prompt that comes out blank gives way to the whole payload.
-    fn render<'a>(&'a self, fill: impl Fn(&'a Template) -> Filled<'a>) -> (Filled<'a>, String) {
-        static DEFAULT: LazyLock<Template> = LazyLock::new(|| Template::compile(Template::DEFAULT));
-        let with_text = |filled: Filled<'a>| {
-            let text = filled.text();
-            (filled, text)
-        };
-        Some(with_text(fill(&self.prompt)))
-            .filter(|(_, text)| !text.trim().is_empty())
-            .unwrap_or_else(|| with_text(fill(&DEFAULT)))
     }
 }

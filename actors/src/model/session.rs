@@ -3,6 +3,7 @@
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
+use super::event::{Kind, Origin};
 use super::names::unguessable;
 use super::place::Place;
 
@@ -54,9 +55,10 @@ impl Entry {
     }
 }
 
-/// What a mirror of a route's delivery stores.
-pub fn labelled(route: &str, delivered: &str) -> String {
-    format!("[Webhook delivery: {route}]\n{delivered}")
+/// What a mirror of a delivery stores.
+pub fn labelled(origin: &Origin, delivered: &str) -> String {
+    let source = if origin.kind == Kind::Manual { "Manual" } else { "Webhook" };
+    format!("[{source} delivery: {}]\n{delivered}", origin.route)
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

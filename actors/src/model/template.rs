@@ -16,6 +16,26 @@ const MESSAGE_VALUE_BYTES: usize = 3_500;
 const PROMPT_VALUE_BYTES: usize = 12_000;
 const STRING_BYTES: usize = 100_000;
 
+/// Whom a text is for.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Reader {
+    Model,
+    Chat,
+    /// The text is a chat or thread id, where null means that none is given.
+    Address,
+}
+
+impl Reader {
+    pub(super) fn print(self, value: &Value) -> Cow<'_, str> {
+        match (value, self) {
+            (Value::Null, Self::Address) => "".into(),
+            (Value::String(text), _) => abridge(text, STRING_BYTES),
+            (other, Self::Model) => shrink(other, PROMPT_VALUE_BYTES).into(),
+            (other, _) => shrink(other, MESSAGE_VALUE_BYTES).into(),
+        }
+    }
+}
+
 /// What placeholders can name.
 #[derive(Clone, Copy)]
 pub struct Scope<'a> {
@@ -34,8 +54,11 @@ pub struct Template {
 }
 
 /// A template filled in for one event.
+#[derive(Default)]
 pub struct Filled<'a> {
-    template: &'a Template,
+    skeleton: Cow<'a, str>,
+    /// Set if the skeleton was read ahead of time.
+    formatted: Option<&'a Document>,
     values: Vec<Cow<'a, str>>,
     pub unresolved: Vec<&'a str>,
 }
@@ -63,30 +86,18 @@ impl Template {
         Self { formatted: Document::from_markdown(&skeleton), skeleton, paths }
     }
 
+    pub fn source(&self) -> String {
+        let values = self.paths.iter().map(|path| format!("{{{path}}}").into()).collect();
+        Filled { skeleton: (&self.skeleton).into(), values, ..Filled::default() }.text()
+    }
+
     /// The text, if it has no placeholder.
     pub fn constant(&self) -> Option<&str> {
         self.paths.is_empty().then_some(&self.skeleton)
     }
 
-    pub fn for_model<'a>(&'a self, scope: Scope<'a>) -> Filled<'a> {
-        self.fill(scope, PROMPT_VALUE_BYTES, "null")
-    }
-
-    pub fn for_chat<'a>(&'a self, scope: Scope<'a>) -> Filled<'a> {
-        self.fill(scope, MESSAGE_VALUE_BYTES, "null")
-    }
-
-    /// For a chat or thread id, where null means that none is given.
-    pub fn for_address<'a>(&'a self, scope: Scope<'a>) -> Filled<'a> {
-        self.fill(scope, MESSAGE_VALUE_BYTES, "")
-    }
-
-    fn fill<'a>(&'a self, scope: Scope<'a>, value_bytes: usize, null: &'a str) -> Filled<'a> {
-        let print = |value: &'a Value| match value {
-            Value::Null => null.into(),
-            Value::String(text) => abridge(text, STRING_BYTES),
-            other => shrink(other, value_bytes).into(),
-        };
+    pub fn fill<'a>(&'a self, scope: Scope<'a>, reader: Reader) -> Filled<'a> {
+        let print = |value: &'a Value| reader.print(value);
         let resolve = |path: &str| match (path, lookup(scope.payload, path)) {
             ("event_type", _) => Some(scope.event_type.into()),
             ("__route__", _) | ("route", None) => Some(scope.route.into()),
@@ -95,7 +106,11 @@ impl Template {
             (_, None) if scope.payload.get("payload").is_some() => None,
             (_, None) => lookup(scope.payload, path.strip_prefix("payload.")?).map(print),
         };
-        let mut filled = Filled { template: self, values: Vec::new(), unresolved: Vec::new() };
+        let mut filled = Filled {
+            skeleton: (&self.skeleton).into(),
+            formatted: Some(&self.formatted),
+            ..Filled::default()
+        };
         for path in &self.paths {
             filled.values.push(resolve(path).unwrap_or_else(|| {
                 filled.unresolved.push(path);
@@ -107,15 +122,25 @@ impl Template {
 }
 
 impl Filled<'_> {
+    pub(super) fn push_markdown(&mut self, text: &str) {
+        self.skeleton.to_mut().push_str(&text.replace([SLOT_OPEN, SLOT_CLOSE], "\u{FFFD}"));
+    }
+
+    pub(super) fn push_value(&mut self, text: &str) {
+        self.skeleton.to_mut().push_str(&format!("{SLOT_OPEN}{}{SLOT_CLOSE}", self.values.len()));
+        self.values.push(text.to_owned().into());
+    }
+
     pub fn text(&self) -> String {
-        self.substitute(&self.template.skeleton)
+        self.substitute(&self.skeleton)
     }
 
     /// The template's Markdown as formatting, and every value as literal text.
     pub fn document(&self) -> Document {
         let mut document = Document::default();
         let mut open = Vec::new();
-        for piece in self.template.formatted.pieces() {
+        let read = || Cow::Owned(Document::from_markdown(&self.skeleton));
+        for piece in self.formatted.map_or_else(read, Cow::Borrowed).pieces() {
             let Document { text, spans } = &mut document;
             match piece {
                 Piece::Text(run) => text.push_str(&self.substitute(run)),
@@ -176,7 +201,7 @@ mod tests {
         let template = Template::compile(
             "{route} {event_type} {a.b} {list.0} {list.1} {echo} {x-y} {नाम्} {no} {} {{payload.a.b}}",
         );
-        let filled = template.for_model(scope(&payload));
+        let filled = template.fill(scope(&payload), Reader::Model);
         assert_eq!(filled.text(), "ci push 构建 true null {route} 1.5 n {no} {} {构建}");
         assert_eq!(filled.unresolved, ["no"]);
     }
@@ -185,13 +210,13 @@ mod tests {
     fn the_bodys_own_keys_win_over_route_and_payload() {
         let payload = json!({"route": "A1", "payload": "inner"});
         let template = Template::compile("{route} {payload} {payload.route}");
-        assert_eq!(template.for_model(scope(&payload)).text(), "A1 inner {payload.route}");
+        assert_eq!(template.fill(scope(&payload), Reader::Model).text(), "A1 inner {payload.route}");
     }
 
     #[test]
     fn a_value_can_be_a_links_address_only_if_it_is_a_web_address() {
         let template = Template::compile("[run]({url})");
-        let document = |url: &str| template.for_chat(scope(&json!({"url": url}))).document();
+        let document = |url: &str| template.fill(scope(&json!({"url": url})), Reader::Chat).document();
         assert_eq!(document("https://ci.example/1"), Document::from_markdown("[run](https://ci.example/1)"));
         assert_eq!(document("tg://user?id=1"), Document::plain("run (tg://user?id=1)"));
     }
@@ -202,7 +227,7 @@ mod tests {
         #[test]
         fn a_value_is_never_changed_or_read_as_markup(value in r"(\PC|[*_`\[\]()<>\n\u{FDD0}\u{FDD1}0]){0,40}") {
             let payload = json!({"text": value});
-            let document = Template::compile("**Alert** {text}").for_chat(scope(&payload)).document();
+            let document = Template::compile("**Alert** {text}").fill(scope(&payload), Reader::Chat).document();
             prop_assert_eq!(document.text(), format!("Alert {value}"));
             prop_assert_eq!(document.spans, [Span { start: 0, end: 5, style: Style::Bold }]);
         }
@@ -211,7 +236,7 @@ mod tests {
         fn no_template_drops_a_value(before in r"[ab *_`#>|\n-]{0,12}", after in r"[ab *_`#>|\n-]{0,12}") {
             prop_assume!(!before.contains("```"));
             let payload = json!({"x": "VALUE"});
-            let document = Template::compile(&format!("{before}{{x}}{after}")).for_chat(scope(&payload)).document();
+            let document = Template::compile(&format!("{before}{{x}}{after}")).fill(scope(&payload), Reader::Chat).document();
             prop_assert_eq!(document.text().matches("VALUE").count(), 1);
         }
     }

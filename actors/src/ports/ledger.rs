@@ -19,8 +19,10 @@ pub trait LedgerStore: Send {
     fn commit(&mut self) -> StoreResult<bool>;
     fn rollback(&mut self);
 
-    /// Checks for a duplicate, then the rate limit, then the backlog's cap. A dead or dropped event with the
-    /// same origin is no duplicate: it starts afresh.
+    /// A dead, dropped or ignored event with the same origin is no duplicate: it starts afresh.
+    fn is_duplicate(&mut self, origin: &Origin) -> StoreResult<bool>;
+    /// Checks for a duplicate, then the rate limit, then the backlog's cap. An event that ends as ignored
+    /// counts against neither, and takes no earlier event's place.
     fn accept(&mut self, event: &NewEvent) -> StoreResult<Acceptance>;
     fn stored(&mut self, event: EventId) -> StoreResult<Option<StoredEvent>>;
     /// Gives new work to an event that has ended. `None` if it has not.

@@ -1,5 +1,6 @@
 //! What the core needs from the world. Adapters implement these, and the core names no adapter.
 
+mod host;
 mod ledger;
 mod model;
 mod platform;
@@ -7,6 +8,7 @@ mod sessions;
 
 use std::io;
 
+pub use host::*;
 use jiff::Timestamp;
 pub use ledger::*;
 pub use model::*;

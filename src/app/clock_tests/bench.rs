@@ -7,6 +7,7 @@ use std::time::Duration;
 use futures_util::future::LocalBoxFuture;
 use hermes_actors::ingress::{Submit, Verdict, VerifiedEvent};
 use hermes_actors::model::access::Access;
+use hermes_actors::model::auth::Request;
 use hermes_actors::model::document::Document;
 use hermes_actors::model::event::State;
 use hermes_actors::model::history::ModelMessage;
@@ -149,6 +150,7 @@ impl Bench {
         let pipeline = Pipeline::start(Parts {
             ledger: Box::new(SqliteLedger::open(&home.ledger_db(), crate::app::limits(&settings)).unwrap()),
             clock: world.clone(),
+            host: Arc::new(crate::host::Machine::default()),
             profiles: vec![(profile, Box::new(SqliteSessions::new(home.state_db()).unwrap()))],
             notify_failures: Some(operator),
         });
@@ -157,13 +159,12 @@ impl Bench {
 
     /// The text is also the delivery id.
     pub async fn post(&self, route: &str, text: &str) {
-        let event = VerifiedEvent {
-            route: self.routes.table()[route].clone(),
-            event_type: None,
-            delivery_id: Some(text.into()),
-            content_type: String::new(),
-            body: json!({"text": text}).to_string().into(),
-        };
+        let (route, body) = (self.routes.table()[route].clone(), json!({"text": text}).to_string());
+        let mut headers = route.auth.sign(text, body.as_bytes(), self.pipeline.now()).headers;
+        headers.add("X-Request-ID", text);
+        let request = Request { headers: &headers, query: "", now: self.pipeline.now() };
+        let event =
+            VerifiedEvent { verified: route.auth.verify(&request, body.into()).unwrap(), route, headers };
         let (reply, replied) = oneshot::channel();
         self.pipeline.ingress.do_send(Submit { event, reply });
         assert!(matches!(replied.await.unwrap(), Verdict::Stored { .. }));

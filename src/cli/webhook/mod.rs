@@ -2,6 +2,7 @@
 
 mod served;
 mod subscribe;
+mod summary;
 mod test;
 
 use anyhow::{Result, bail};
@@ -36,10 +37,7 @@ pub async fn run(home: &Home, command: Command) -> Result<()> {
     let served = Served::read(home)?;
     match command {
         Command::Subscribe(options) => subscribe::run(&served, &options),
-        Command::List => {
-            list(&served);
-            Ok(())
-        }
+        Command::List => list(&served),
         Command::Remove { name } => remove(&served, &name),
         Command::Test(options) => test::run(&served, options).await,
     }
@@ -54,14 +52,16 @@ fn events(route: &Route) -> String {
     if route.events.is_empty() { "(all)".into() } else { route.events.join(", ") }
 }
 
-fn list(served: &Served) {
+fn list(served: &Served) -> Result<()> {
+    served.require_readable_subscriptions()?;
     served.mistakes.iter().for_each(|mistake| remark!("Warning: {mistake}"));
     let routes = served.routes();
     if routes.is_empty() {
-        return say!(
+        say!(
             "  No dynamic webhook subscriptions.\n  Add one with: hermes{} webhook subscribe NAME",
             served.home.flag()
         );
+        return Ok(());
     }
     say!("\n  {} webhook subscription(s):\n", routes.len());
     for route in routes {
@@ -80,6 +80,8 @@ fn list(served: &Served) {
             route.target.platform,
             if route.is_direct() { " (direct — no agent)" } else { "" }
         );
+        route.script.iter().for_each(|script| say!("    Script:  {}", script.path.display()));
+        route.preset.iter().for_each(|preset| say!("    Preset:  {preset}"));
         say!(
             "    Mirror:  {}",
             match route.mirror {
@@ -93,6 +95,7 @@ fn list(served: &Served) {
             if served.is_in_config(&route.name) { "config.yaml" } else { "webhook_subscriptions.json" }
         );
     }
+    Ok(())
 }
 
 fn remove(served: &Served, typed: &str) -> Result<()> {

@@ -66,9 +66,17 @@ impl Served {
         if let Some(mistake) = self.mistakes.iter().find(|it| it.key.split('.').any(|part| part == typed)) {
             bail!("route '{typed}' cannot be used: {mistake}");
         }
+        self.require_readable_subscriptions()?;
         match nearest(typed, routes.iter().map(|route| route.name.as_str())) {
             Some(meant) => bail!("No subscription named '{typed}'. Did you mean '{meant}'?"),
             None => bail!("No subscription named '{typed}'."),
+        }
+    }
+
+    pub fn require_readable_subscriptions(&self) -> Result<()> {
+        match (&self.plan.routes.subscribed, self.plan.routes.skipped.first()) {
+            (None, Some(mistake)) => bail!("{mistake}"),
+            _ => Ok(()),
         }
     }
 
@@ -97,7 +105,7 @@ impl Served {
             .map(|it| format!("{}: {}", it.key, it.message))
             .collect();
         match route {
-            Some(route) => Ok((route, problems.of(Severity::Warning))),
+            Some(route) => Ok((route, problems.remarks())),
             None => bail!("nothing was saved. {}", errors.join("\n")),
         }
     }

@@ -1,19 +1,15 @@
 //! `hermes webhook subscribe`.
 
-use anyhow::{Result, ensure};
+use anyhow::{Context, Result, ensure};
 use clap::Args;
-use hermes_actors::model::event::Mirror;
 use hermes_actors::model::names::{ProfileName, is_slug};
-use hermes_actors::model::route::Route;
-use hermes_actors::model::text::one_line;
 use jiff::Timestamp;
 use serde_json::{Value, json};
 
-use super::{Served, events, normalized};
-use crate::config::routes::LOG;
-use crate::config::{files, subscriptions};
-
-const PROMPT_CHARS_SHOWN: usize = 80;
+use super::summary::{advise, describe};
+use super::{Served, normalized};
+use crate::config::routes::{LOG, paths};
+use crate::config::{files, presets, subscriptions};
 
 #[derive(Args)]
 pub struct Options {
@@ -22,6 +18,15 @@ pub struct Options {
     /// The model's prompt, or the message itself with --deliver-only. {a.b} is a field of the payload
     #[arg(long, allow_hyphen_values = true)]
     prompt: Option<String>,
+    /// In place of --prompt: MiniJinja, with loops and conditions. {{ a.b }} is a field of the payload
+    #[arg(long, allow_hyphen_values = true, conflicts_with = "prompt")]
+    template: Option<String>,
+    /// Set the signature scheme, the events and the message for a service, and print what to paste there
+    #[arg(long, value_name = "SERVICE", ignore_case = true, value_parser = presets::names())]
+    preset: Option<String>,
+    /// Take this signature scheme alone, or one defined as JSON. Default: the strongest that a request has
+    #[arg(long, value_name = "SCHEME")]
+    auth: Option<String>,
     /// The event types to take, with commas between them. Default: all
     #[arg(long, value_name = "TYPES")]
     events: Option<String>,
@@ -33,12 +38,21 @@ pub struct Options {
     /// The chat. Default: the platform's home channel
     #[arg(long, value_name = "ID", allow_hyphen_values = true)]
     deliver_chat_id: Option<String>,
+    /// The topic or thread in that chat
+    #[arg(long, value_name = "ID", aliases = ["thread-id", "deliver-message-thread-id"])]
+    deliver_thread_id: Option<String>,
     /// Deliver the rendered prompt, and call no model
-    #[arg(long)]
+    #[arg(long, overrides_with = "no_deliver_only")]
     deliver_only: bool,
-    /// Put each delivery into the chat's session, so that follow-up questions know about it
+    /// Have the model answer the prompt again
     #[arg(long)]
+    no_deliver_only: bool,
+    /// Put each delivery into the chat's session, so that follow-up questions know about it
+    #[arg(long, overrides_with = "no_mirror_to_session")]
     mirror_to_session: bool,
+    /// Stop doing so
+    #[arg(long)]
+    no_mirror_to_session: bool,
     /// Default: a random one
     #[arg(long, allow_hyphen_values = true)]
     secret: Option<String>,
@@ -47,7 +61,8 @@ pub struct Options {
     route_profile: Option<String>,
     #[arg(long, hide = true)]
     skills: Option<String>,
-    #[arg(long, hide = true)]
+    /// A file in the profile's scripts folder that may change or silence each event
+    #[arg(long, value_name = "FILE")]
     script: Option<String>,
 }
 
@@ -64,7 +79,7 @@ pub fn run(served: &Served, options: &Options) -> Result<()> {
     );
     let chosen = options.route_profile.as_ref().map(|profile| served.home.find(profile)).transpose()?;
 
-    let (existed, record, (route, warnings)) = subscriptions::edit(&served.gateway, |routes| {
+    let (earlier, record, (route, warnings)) = subscriptions::edit(&served.gateway, |routes| {
         let earlier = routes.get(&name).filter(|record| record.is_object());
         let profile = match (chosen, earlier) {
             (Some(chosen), _) => chosen.profile,
@@ -74,15 +89,43 @@ pub fn run(served: &Served, options: &Options) -> Result<()> {
         served.require_serving(&profile)?;
         let mut record = earlier.cloned().map_or_else(|| new_record(&name), Ok)?;
         bind(&mut record, served, &profile, options.secret.as_deref())?;
-        options.apply_to(&mut record);
-        let checked = served.check(&name, &record)?;
-        anyhow::Ok((routes.insert(name.clone(), record.clone()).is_some(), record, checked))
+        options.apply_to(&mut record)?;
+        let (route, warnings) = served.check(&name, &record)?;
+        if let (Some(script), Some(_)) = (&route.script, &options.script) {
+            paths::locate(script).context("nothing was saved")?;
+        }
+        anyhow::Ok((routes.insert(name.clone(), record.clone()), record, (route, warnings)))
     })?;
 
-    say!("\n  {} webhook subscription: {name}", if existed { "Updated" } else { "Created" });
+    say!("\n  {} webhook subscription: {name}", if earlier.is_some() { "Updated" } else { "Created" });
     describe(served, &route, &record);
-    warnings.iter().for_each(|warning| remark!("Warning: {}", warning.message));
+    advise(served, &route, options.secret.is_some() || earlier.is_some());
+    for warning in warnings {
+        let key = warning.key.strip_prefix(&format!("{name}.")).map(|key| format!("{key}: "));
+        remark!("Warning: {}{}", key.unwrap_or_default(), warning.message);
+    }
+    earlier.inspect(|earlier| warn_of_changes(earlier, &record, options));
+    if !route.enabled {
+        remark!(
+            "Warning: the route answers 403, since {} has enabled: false",
+            served.gateway.subscriptions().display()
+        );
+    }
     Ok(())
+}
+
+fn warn_of_changes(earlier: &Value, record: &Value, options: &Options) {
+    if earlier["secret"] != record["secret"] {
+        remark!("Warning: the secret has changed. Senders that have the old one get 401");
+    }
+    if let Some(chat) = record["deliver_extra"].get("chat_id")
+        && earlier["deliver"] != record["deliver"]
+        && options.deliver_chat_id.is_none()
+    {
+        remark!(
+            "Warning: the route still names the chat {chat}. For the home channel, add --deliver-chat-id ''"
+        );
+    }
 }
 
 /// With the keys that Python Hermes writes, so that it can read the record too.
@@ -118,54 +161,60 @@ fn bind(
 }
 
 impl Options {
-    fn apply_to(&self, record: &mut Value) {
+    fn apply_to(&self, record: &mut Value) -> Result<()> {
         let list =
             |text: &String| text.split(',').map(str::trim).filter(|item| !item.is_empty()).collect::<Value>();
         let text = |flag: &Option<String>| flag.as_deref().map(Value::from);
+        let word = |flag: &Option<String>| flag.as_ref().map(|word| word.trim().to_lowercase().into());
+        let switch = |on: bool, off: bool| (on || off).then_some(on.into());
+        let auth = match &self.auth {
+            Some(map) if map.trim_start().starts_with('{') => {
+                Some(serde_json::from_str(map).context("--auth is neither a scheme's name nor JSON")?)
+            }
+            Some(names) if names.contains(',') => Some(list(names)),
+            name => word(name),
+        };
         let keys = [
-            ("prompt", text(&self.prompt)),
+            // Each takes the other's place.
+            ("prompt", text(&self.prompt).or(self.template.as_ref().map(|_| "".into()))),
+            ("template", text(&self.template).or(self.prompt.as_ref().map(|_| "".into()))),
             ("description", text(&self.description)),
             ("secret", text(&self.secret)),
             ("script", text(&self.script)),
-            ("deliver", self.deliver.as_ref().map(|platform| platform.trim().to_lowercase().into())),
+            ("preset", word(&self.preset)),
+            ("auth", auth),
+            ("deliver", word(&self.deliver)),
             ("events", self.events.as_ref().map(list)),
             ("skills", self.skills.as_ref().map(list)),
-            ("deliver_only", self.deliver_only.then_some(true.into())),
-            ("mirror_to_session", self.mirror_to_session.then_some(true.into())),
+            ("deliver_only", switch(self.deliver_only, self.no_deliver_only)),
+            ("mirror_to_session", switch(self.mirror_to_session, self.no_mirror_to_session)),
         ];
         for (key, value) in keys {
-            value.into_iter().for_each(|value| record[key] = value);
+            match value {
+                // A blank secret is kept for the check to refuse.
+                Some(blank) if blank == "" && !["prompt", "secret"].contains(&key) => unset(record, key),
+                Some(value) => record[key] = value,
+                None => {}
+            }
         }
-        if let Some(chat) = &self.deliver_chat_id {
+        for (key, id) in [("chat_id", &self.deliver_chat_id), ("message_thread_id", &self.deliver_thread_id)]
+        {
+            let Some(id) = id else { continue };
             if !record["deliver_extra"].is_object() {
                 record["deliver_extra"] = json!({});
             }
-            record["deliver_extra"]["chat_id"] = chat.as_str().into();
+            record["deliver_extra"][key] = id.as_str().into();
+            if id.is_empty() {
+                unset(&mut record["deliver_extra"], key);
+            }
         }
+        if let Some(extra) = record.get_mut("deliver_extra").filter(|_| self.deliver_thread_id.is_some()) {
+            unset(extra, "thread_id");
+        }
+        Ok(())
     }
 }
 
-/// Scripts read these lines.
-fn describe(served: &Served, route: &Route, record: &Value) {
-    say!("  URL:    {}\n  Profile: {}", served.url(route), route.profile);
-    say!("  Secret: {}", record["secret"].as_str().unwrap_or("(the listener's shared secret)"));
-    say!("  Events: {}\n  Deliver: {}", events(route), route.target.platform);
-    if route.is_direct() {
-        say!("  Mode: direct delivery (no model is called)");
-    }
-    if route.mirror != Mirror::Off {
-        say!("  Replies: each delivery is mirrored into the target chat's session");
-    }
-    if let Some(prompt) = record["prompt"].as_str().filter(|prompt| !prompt.is_empty()) {
-        say!(
-            "  {}: {}",
-            if route.is_direct() { "Message" } else { "Prompt" },
-            one_line(prompt, PROMPT_CHARS_SHOWN)
-        );
-    }
-    say!("\n  Give the sender this URL and this secret.");
-    if served.running.is_none() {
-        say!("  The gateway is not running. Start it with: hermes{} gateway run", served.gateway.flag());
-    }
-    say!("  Try it with: hermes{} webhook test {}\n", served.home.flag(), route.name);
+fn unset(map: &mut Value, key: &str) {
+    map.as_object_mut().and_then(|map| map.shift_remove(key));
 }

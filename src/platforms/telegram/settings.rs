@@ -4,6 +4,7 @@ use std::sync::Arc;
 
 use hermes_actors::model::access::{Access, IdList};
 use regex::RegexBuilder;
+use serde_json::json;
 use tokio::sync::watch;
 
 use super::api::Api;
@@ -11,7 +12,7 @@ use super::{Bot, NAME};
 use crate::config::Config;
 use crate::config::node::{Block, Node};
 use crate::config::problems::Problems;
-use crate::net::Path;
+use crate::net::{self, Path};
 use crate::platforms::Setup;
 
 const BASE_URL: &str = "https://api.telegram.org/bot";
@@ -66,13 +67,25 @@ pub fn configure(config: &Config, problems: &Problems) -> Option<Setup> {
     };
     let path = Path::read(&base_url, Some(keys.get("PROXY", "proxy_url")), config, problems);
     let home = keys.block.get("home_channel");
-    let home = if home.raw().is_some_and(|value| value.is_object()) { home.get("chat_id") } else { home };
+    let home =
+        keys.variable("TELEGRAM_HOME_CHANNEL").or(if home.is_map() { home.get("chat_id") } else { home });
+    if let Some(id) = home.text()
+        && let Err(shape) = check_chat_id(&id)
+    {
+        home.warn(format!("'{id}' is no chat: {shape}"));
+    }
     let profile = config.home.profile.clone();
     let is_paced = keys.block.get("pace_sends").switch().unwrap_or(true);
     let previews_links = keys.block.get("disable_link_previews").switch() != Some(true);
     Some(Setup {
         access: access(&keys),
-        home: keys.variable("TELEGRAM_HOME_CHANNEL").or(home).text(),
+        home: home.text(),
+        check_chat_id,
+        shown: json!({
+            "base_url": net::without_password(&base_url),
+            "pace_sends": is_paced,
+            "disable_link_previews": !previews_links,
+        }),
         token: Some(token.clone()),
         open: Box::new(move |clients| {
             let api = Api { client: clients.get(&path)?, base_url, token };
@@ -85,6 +98,13 @@ pub fn configure(config: &Config, problems: &Problems) -> Option<Setup> {
             }))
         }),
     })
+}
+
+fn check_chat_id(id: &str) -> Result<(), &'static str> {
+    match id.parse::<i64>().is_ok() || id.starts_with('@') {
+        true => Ok(()),
+        false => Err("Telegram's ids are numbers, or a channel's @name. /status in the chat shows its id"),
+    }
 }
 
 fn access(keys: &Keys) -> Access {

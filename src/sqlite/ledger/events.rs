@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use hermes_actors::model::event::{Class, Job, Kind, Mirror, NewEvent, Outgoing, Stage, State, Work};
+use hermes_actors::model::event::{Class, Job, Kind, Mirror, NewEvent, Origin, Outgoing, Stage, State, Work};
 use hermes_actors::model::names::EventId;
 use hermes_actors::model::pacing::Rate;
 use hermes_actors::model::place::Place;
@@ -12,43 +12,62 @@ use rusqlite::{Connection, Result};
 use super::{SqliteLedger, origin, outbox, place, retention, runs};
 use crate::sqlite::{Cached, Columns};
 
-pub(super) fn accept(ledger: &mut SqliteLedger, new: &NewEvent) -> Result<Acceptance> {
-    let NewEvent { origin, event_type, payload, work, .. } = new;
+fn earlier(ledger: &SqliteLedger, origin: &Origin) -> Result<Option<(EventId, State)>> {
     let identity = (&origin.delivery_id, &origin.route, origin.profile.as_str(), origin.kind.word());
     let sql =
         "SELECT id, state FROM events WHERE delivery_id = ?1 AND route = ?2 AND profile = ?3 AND kind = ?4";
-    let earlier = ledger
+    ledger
         .db
-        .first(sql, identity, |row| Ok((EventId(row.get("id")?), row.parsed("state", State::from_word)?)))?;
+        .first(sql, identity, |row| Ok((EventId(row.get("id")?), row.parsed("state", State::from_word)?)))
+}
+
+pub(super) fn is_duplicate(ledger: &SqliteLedger, origin: &Origin) -> Result<bool> {
+    repeats(ledger, origin, earlier(ledger, origin)?)
+}
+
+fn repeats(ledger: &SqliteLedger, origin: &Origin, earlier: Option<(EventId, State)>) -> Result<bool> {
     let is_webhook = origin.kind == Kind::Webhook;
-    let is_duplicate = match earlier {
-        Some((_, state)) => !(is_webhook && matches!(state, State::Dead | State::Dropped)),
+    Ok(match earlier {
+        Some((_, state)) => !(is_webhook && matches!(state, State::Dead | State::Dropped | State::Ignored)),
         None => is_webhook && retention::was_trimmed(ledger, origin)?,
-    };
-    if is_duplicate {
+    })
+}
+
+pub(super) fn accept(ledger: &mut SqliteLedger, new: &NewEvent) -> Result<Acceptance> {
+    let NewEvent { origin, event_type, payload, work, .. } = new;
+    let (earlier, is_ignored) = (earlier(ledger, origin)?, matches!(work, Work::End(State::Ignored, _)));
+    if repeats(ledger, origin, earlier)? || (is_ignored && earlier.is_some()) {
         return Ok(Acceptance::Duplicate);
     }
-    if is_webhook && let Some(refusal) = admit(ledger, new)? {
+    let is_bounded = matches!(origin.kind, Kind::Webhook | Kind::Manual) && !is_ignored;
+    if is_bounded && let Some(refusal) = admit(ledger, new)? {
         return Ok(refusal);
     }
     let event = match earlier {
-        Some((event, _)) => event,
+        Some((event, _)) => {
+            ledger.db.run("UPDATE events SET event_type = ?2 WHERE id = ?1", (event.0, event_type))?;
+            event
+        }
         None => {
             let sql = "INSERT INTO events (delivery_id, route, profile, kind, event_type, state, received_at)
                        VALUES (?1, ?2, ?3, ?4, ?5, 'waiting', ?6)";
+            let Origin { kind, profile, route, delivery_id } = origin;
             ledger
                 .db
-                .run(sql, (identity.0, identity.1, identity.2, identity.3, event_type, ledger.micros()))?;
+                .run(sql, (delivery_id, route, profile.as_str(), kind.word(), event_type, ledger.micros()))?;
             EventId(ledger.db.last_insert_rowid())
         }
     };
     ledger.db.run("INSERT OR REPLACE INTO payloads VALUES (?1, ?2)", (event.0, payload))?;
     let again = if earlier.is_some() { ", posted again" } else { "" };
     ledger.step(event, Stage::Received.word(), &format!("{event_type}, {} bytes{again}", payload.len()))?;
-    if is_webhook {
+    if origin.kind == Kind::Webhook {
         note_rendering(ledger, event, work)?;
     }
     let ticket = assign(ledger, event, work)?;
+    if is_ignored {
+        retention::cap_ignored(ledger, origin)?;
+    }
     retention::after_storing(ledger, payload.len())?;
     Ok(Acceptance::Accepted(ticket))
 }

@@ -35,7 +35,7 @@ const FORMAT: Format = Format {
 
 #[derive(Clone, Copy, Debug)]
 pub struct LedgerLimits {
-    /// Webhook events are refused while this many events are open.
+    /// Webhook events and `hermes send` are refused while this many events are open.
     pub max_backlog: usize,
     /// `None` keeps finished events until the size cap takes them.
     pub max_age: Option<Duration>,
@@ -165,6 +165,10 @@ impl LedgerStore for SqliteLedger {
         let _ = self.db.execute_batch("PRAGMA wal_checkpoint(PASSIVE)");
     }
 
+    fn is_duplicate(&mut self, origin: &Origin) -> StoreResult<bool> {
+        ported(events::is_duplicate(self, origin))
+    }
+
     fn accept(&mut self, event: &NewEvent) -> StoreResult<Acceptance> {
         ported(events::accept(self, event))
     }
@@ -249,7 +253,8 @@ impl LedgerStore for SqliteLedger {
 
     fn talked_in(&mut self, profile: &ProfileName) -> StoreResult<Vec<(Place, Timestamp)>> {
         let sql = "SELECT profile, platform, chat, thread, min(received_at) AS first FROM events
-                   WHERE kind = 'chat' AND profile = ?1 AND chat IS NOT NULL GROUP BY platform, chat, thread";
+                   WHERE kind = 'chat' AND event_type != 'pairing' AND profile = ?1 AND chat IS NOT NULL
+                   GROUP BY platform, chat, thread";
         ported(
             self.db.all(sql, [profile.as_str()], |row| {
                 Ok((place(row)?, row.time("first")?.unwrap_or_default()))

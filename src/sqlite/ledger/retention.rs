@@ -17,6 +17,7 @@ const OWED_FOR: Duration = Duration::from_secs(90 * 86_400);
 const DEAD_LETTERS_SAFE_FOR: Duration = Duration::from_secs(30 * 86_400);
 /// Their ids then take about an eighth of the cap.
 const CAP_BYTES_PER_TRIMMED_ID: u64 = 1024;
+const IGNORED_PER_ROUTE: usize = 500;
 const PAGES_FREED_AT_ONCE: u32 = 2000;
 
 pub(super) fn prune(ledger: &SqliteLedger) -> Result<bool> {
@@ -46,11 +47,24 @@ pub(super) fn after_storing(ledger: &mut SqliteLedger, payload_bytes: usize) -> 
     Ok(())
 }
 
-/// If the ledger is past its size cap, removes some of the oldest finished events, else old dead letters.
+pub(super) fn cap_ignored(ledger: &SqliteLedger, origin: &Origin) -> Result<()> {
+    let sql = "DELETE FROM events WHERE id IN (
+                   SELECT id FROM events WHERE state = 'ignored' AND profile = ?1 AND route = ?2
+                   ORDER BY id DESC LIMIT -1 OFFSET ?3)";
+    ledger.db.run(sql, (origin.profile.as_str(), &origin.route, IGNORED_PER_ROUTE)).map(drop)
+}
+
+/// If the ledger is past its size cap, removes some ignored events, else some of the oldest finished ones,
+/// else old dead letters.
 fn trim(ledger: &SqliteLedger) -> Result<usize> {
     let sql = "SELECT (page_count - freelist_count) * page_size FROM pragma_page_count, pragma_freelist_count, pragma_page_size";
     if ledger.db.value(sql, [])?.unwrap_or(0) <= ledger.limits.max_bytes {
         return Ok(0);
+    }
+    let sql = "DELETE FROM events WHERE id IN (
+                   SELECT id FROM events INDEXED BY ignored_by_route WHERE state = 'ignored' ORDER BY id LIMIT ?1)";
+    if let ignored @ 1.. = ledger.db.run(sql, [BATCH / 10])? {
+        return Ok(ignored);
     }
     let finished = remove_finished(ledger, i64::MAX, BATCH / 10)?;
     if !finished.is_empty() {

@@ -20,6 +20,7 @@ CREATE TABLE events (
 ) STRICT;
 CREATE INDEX events_by_delivery_id ON events (delivery_id, route, profile, kind);
 CREATE INDEX events_by_finish ON events (finished_at);
+CREATE INDEX ignored_by_route ON events (profile, route) WHERE state = 'ignored';
 
 -- The delivery ids of webhook events that the size cap removed.
 CREATE TABLE trimmed (

@@ -1,0 +1,206 @@
+//! Conditions on an event. They judge as Python Hermes does, so one file of routes serves both programs.
+
+use std::borrow::Cow;
+use std::collections::HashMap;
+use std::fmt::{self, Write};
+use std::path::{Path, PathBuf};
+
+use fancy_regex::Regex;
+use serde_json::Value;
+
+use super::payload::lookup;
+use super::request::Headers;
+use super::text::one_line;
+
+const SHOWN_CHARS: usize = 80;
+
+#[derive(Clone, Debug)]
+pub enum Filter {
+    All(Vec<Filter>),
+    Any(Vec<Filter>),
+    Not(Box<Filter>),
+    Field(String, Test),
+}
+
+#[derive(Clone, Debug)]
+pub enum Test {
+    Exists(bool),
+    /// Equal to one of them.
+    In(Vec<Value>),
+    NotIn(Vec<Value>),
+    Contains(Value),
+    InFile(PathBuf),
+    Matches(Regex),
+}
+
+/// What a filter judges.
+pub struct Subject<'a> {
+    pub event_type: &'a str,
+    pub headers: &'a Headers,
+    pub payload: &'a Value,
+    /// What the files of `in_file` hold now.
+    pub lists: &'a HashMap<PathBuf, Vec<Value>>,
+}
+
+/// The filter could not say yes or no.
+#[derive(Debug, PartialEq, Eq, thiserror::Error)]
+#[error("the filter's regex gave up on {0}: it takes too many steps")]
+pub struct Undecided(String);
+
+impl Test {
+    pub fn regex(pattern: &str) -> Result<Self, String> {
+        // Python's `\Z` is the very end.
+        let pieces: Vec<_> = pattern.split(r"\\").map(|piece| piece.replace(r"\Z", r"\z")).collect();
+        Regex::new(&pieces.join(r"\\")).map(Self::Matches).map_err(|error| error.to_string())
+    }
+}
+
+impl Filter {
+    /// The condition that the event fails, if it fails one.
+    pub fn objection(&self, subject: &Subject) -> Result<Option<&Self>, Undecided> {
+        let holds = match self {
+            Self::All(all) => {
+                return all.iter().find_map(|filter| filter.objection(subject).transpose()).transpose();
+            }
+            Self::Any(any) => {
+                let mut verdicts = any.iter().map(|filter| filter.objection(subject));
+                verdicts.find(|verdict| !matches!(verdict, Ok(Some(_)))).transpose()?.is_some()
+            }
+            Self::Not(inner) => inner.objection(subject)?.is_some(),
+            Self::Field(field, test) => subject.passes(field, test)?,
+        };
+        Ok((!holds).then_some(self))
+    }
+
+    pub fn files(&self) -> Vec<&Path> {
+        match self {
+            Self::All(filters) | Self::Any(filters) => filters.iter().flat_map(Self::files).collect(),
+            Self::Not(inner) => inner.files(),
+            Self::Field(_, Test::InFile(path)) => vec![path],
+            Self::Field(..) => Vec::new(),
+        }
+    }
+}
+
+/// The values of an `in_file` file: a JSON list, an object's keys, one JSON value, or else its lines.
+pub fn listed_in(text: &str) -> Vec<Value> {
+    match serde_json::from_str(text) {
+        Ok(Value::Array(items)) => items,
+        Ok(Value::Object(map)) => map.into_iter().map(|(key, _)| key.into()).collect(),
+        Ok(scalar) => vec![scalar],
+        Err(_) => text.lines().map(str::trim).filter(|line| !line.is_empty()).map(Into::into).collect(),
+    }
+}
+
+impl Subject<'_> {
+    fn field(&self, path: &str) -> Option<Cow<'_, Value>> {
+        let inner = self.payload.get("payload").unwrap_or(self.payload);
+        match path.split_once('.').map_or((path, None), |(first, rest)| (first, Some(rest))) {
+            ("event" | "event_type", None) => Some(Cow::Owned(self.event_type.into())),
+            ("event" | "event_type", Some(_)) => None,
+            ("headers", Some(name)) => Some(Cow::Owned(self.headers.get(name)?.into())),
+            ("payload", None) => Some(Cow::Borrowed(inner)),
+            ("payload", Some(rest)) => lookup(inner, rest).map(Cow::Borrowed),
+            _ => lookup(self.payload, path).map(Cow::Borrowed),
+        }
+    }
+
+    fn passes(&self, path: &str, test: &Test) -> Result<bool, Undecided> {
+        let Some(value) = self.field(path) else {
+            return Ok(matches!(test, Test::Exists(false) | Test::NotIn(_)));
+        };
+        let is_in = |list: &[Value]| list.iter().any(|listed| equal(&value, listed));
+        Ok(match test {
+            Test::Exists(wanted) => *wanted,
+            Test::In(list) => is_in(list),
+            Test::NotIn(list) => !is_in(list),
+            Test::InFile(path) => self.lists.get(path).is_some_and(|list| is_in(list)),
+            Test::Contains(wanted) => match &*value {
+                Value::Array(items) => items.iter().any(|item| equal(item, wanted)),
+                Value::Object(map) => map.contains_key(&*text_form(wanted)),
+                scalar => text_form(scalar).contains(&*text_form(wanted)),
+            },
+            Test::Matches(regex) => {
+                regex.is_match(&*text_form(&value)).map_err(|_| Undecided(path.into()))?
+            }
+        })
+    }
+}
+
+/// `"4"` is not 4, but 1, 1.0 and true are equal. Whole numbers compare by every digit.
+fn equal(a: &Value, b: &Value) -> bool {
+    let number = |value: &Value| value.as_f64().or(value.as_bool().map(f64::from));
+    let is_whole = |value: &Value| value.as_number().is_some_and(|it| !it.as_str().contains(['.', 'e', 'E']));
+    match (a, b) {
+        (Value::Array(a), Value::Array(b)) => a.len() == b.len() && a.iter().zip(b).all(|(a, b)| equal(a, b)),
+        (Value::Object(a), Value::Object(b)) => {
+            a.len() == b.len() && a.iter().all(|(key, a)| b.get(key).is_some_and(|b| equal(a, b)))
+        }
+        _ if is_whole(a) && is_whole(b) => a == b,
+        _ => a == b || number(a).is_some_and(|a| Some(a) == number(b)),
+    }
+}
+
+/// What `contains` and `regex` search: Python's `str` of a scalar, and `json.dumps` with sorted keys.
+fn text_form(value: &Value) -> Cow<'_, str> {
+    match value {
+        Value::String(text) => text.into(),
+        Value::Bool(true) => "True".into(),
+        Value::Bool(false) => "False".into(),
+        Value::Null => "None".into(),
+        other => Dumped(other).to_string().into(),
+    }
+}
+
+struct Dumped<'v>(&'v Value);
+
+impl fmt::Display for Dumped<'_> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self.0 {
+            Value::Array(items) => write!(f, "[{}]", joined(items.iter().map(Dumped), ", ")),
+            Value::Object(map) => {
+                let mut entries: Vec<_> = map.iter().collect();
+                entries.sort_by_key(|(key, _)| *key);
+                let entry = |(key, value): (&String, _)| {
+                    format!("{}: {}", Dumped(&key.as_str().into()), Dumped(value))
+                };
+                write!(f, "{{{}}}", joined(entries.into_iter().map(entry), ", "))
+            }
+            scalar => scalar.to_string().encode_utf16().try_for_each(|unit| match u8::try_from(unit) {
+                Ok(byte @ ..0x7f) => f.write_char(byte.into()),
+                _ => write!(f, "\\u{unit:04x}"),
+            }),
+        }
+    }
+}
+
+fn joined(items: impl Iterator<Item = impl fmt::Display>, gap: &str) -> String {
+    items.map(|item| item.to_string()).collect::<Vec<_>>().join(gap)
+}
+
+/// For the record of an ignored event.
+impl fmt::Display for Filter {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let (field, test) = match self {
+            Self::All(all) => return write!(f, "({})", joined(all.iter(), " and ")),
+            Self::Any(any) => return write!(f, "({})", joined(any.iter(), " or ")),
+            Self::Not(inner) => return write!(f, "not {inner}"),
+            Self::Field(field, test) => (field, test),
+        };
+        let choice = |values: &[Value]| one_line(&joined(values.iter(), " or "), SHOWN_CHARS);
+        match test {
+            Test::Exists(true) => write!(f, "{field} exists"),
+            Test::Exists(false) => write!(f, "{field} is missing"),
+            // A header may be a credential.
+            _ if field.starts_with("headers.") => write!(f, "the condition on {field}"),
+            Test::In(values) => write!(f, "{field} is {}", choice(values)),
+            Test::NotIn(values) => write!(f, "{field} is not {}", choice(values)),
+            Test::Contains(value) => write!(f, "{field} contains {value}"),
+            Test::InFile(path) => write!(f, "{field} is in {}", path.display()),
+            Test::Matches(regex) => write!(f, "{field} matches {}", regex.as_str()),
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests;

@@ -1,0 +1,281 @@
+//! A route's `template`, in MiniJinja. Its own text is Markdown, and whatever an expression prints is literal.
+
+use std::sync::{Arc, LazyLock};
+
+use minijinja::value::{Kwargs, ValueKind};
+use minijinja::{Environment, Error, ErrorKind, Output, OutputSpanKind, State, UndefinedBehavior, Value};
+use regex::Regex;
+use serde_json::Value as Json;
+
+use super::template::{Filled, Reader, Scope};
+use super::text::head;
+
+const NAME: &str = "template";
+/// One pays for an instruction, or for 64 bytes made or written.
+const FUEL: u64 = 200_000;
+const MAX_OUTPUT_BYTES: usize = 256 << 10;
+/// Printing a list or a map costs no fuel, so it has a budget of its own.
+const MAX_PRINTED_BYTES: usize = 16 << 20;
+const BYTES_PER_ITEM: usize = 32;
+const MAX_DEPTH: usize = 130;
+const RECURSION_LIMIT: usize = 100;
+
+#[derive(Clone, Debug)]
+pub struct Jinja(Arc<Environment<'static>>);
+
+#[derive(Debug, PartialEq, Eq, thiserror::Error)]
+pub enum JinjaError {
+    #[error("line {line}: {cause}")]
+    At { line: usize, cause: String },
+    #[error("there is no filter '{0}'")]
+    NoFilter(String),
+    #[error("it takes too much work")]
+    TooMuchWork,
+    #[error("it gives more than 256 kB of text")]
+    TooLong,
+}
+
+impl From<Error> for JinjaError {
+    fn from(error: Error) -> Self {
+        let kind = error.kind();
+        if kind == ErrorKind::OutOfFuel {
+            return Self::TooMuchWork;
+        }
+        let cause = error.detail().map_or(kind.to_string(), |detail| format!("{kind}: {detail}"));
+        Self::At { line: error.line().unwrap_or(1), cause }
+    }
+}
+
+impl Jinja {
+    pub fn compile(source: &str, reader: Reader) -> Result<Self, JinjaError> {
+        let mut engine = Environment::new();
+        engine.set_debug(false);
+        engine.set_fuel(Some(FUEL));
+        engine.set_recursion_limit(RECURSION_LIMIT);
+        engine.set_undefined_behavior(UndefinedBehavior::Chainable);
+        engine.set_unknown_method_callback(minijinja_contrib::pycompat::unknown_method_callback);
+        engine.set_formatter(move |output, state, value| print(output, state, value, reader));
+        engine.add_filter("truncate", truncate);
+        engine.add_filter("tojson", tojson);
+        engine.add_template_owned(NAME, source.to_owned())?;
+        // The engine would find out only when an event takes that branch.
+        let exists = |name: &String| engine.render_str(&format!("{{{{ 1 if '{name}' is filter }}}}"), ());
+        match filters_in(source).into_iter().find(|name| exists(name).is_ok_and(|found| found.is_empty())) {
+            Some(unknown) => Err(JinjaError::NoFilter(unknown)),
+            None => Ok(Self(Arc::new(engine))),
+        }
+    }
+
+    pub fn source(&self) -> String {
+        self.0.get_template(NAME).map(|template| template.source().into()).unwrap_or_default()
+    }
+
+    pub fn fill(&self, scope: Scope) -> Result<Filled<'static>, JinjaError> {
+        let template = self.0.get_template(NAME)?;
+        let (output, spans) = template.render_with_spans(variables(scope))?;
+        if output.len() > MAX_OUTPUT_BYTES {
+            return Err(JinjaError::TooLong);
+        }
+        let (mut filled, mut own_text_end) = (Filled::default(), None);
+        for span in spans {
+            let (text, source) = (&output[span.output_range()], span.source_range());
+            if span.kind() == OutputSpanKind::Expression {
+                filled.push_value(text);
+                own_text_end = None;
+                continue;
+            }
+            // An expression that prints nothing has no span, but `**{{ x }}**` must not become `****`.
+            let skipped = own_text_end.and_then(|end| template.source().get(end..source.start));
+            if skipped.is_some_and(|skipped| skipped.starts_with("{{") && !skipped.contains("{%")) {
+                filled.push_value("");
+            }
+            filled.push_markdown(text);
+            own_text_end = Some(source.end);
+        }
+        Ok(filled)
+    }
+}
+
+/// The same names as a prompt's placeholders have.
+fn variables(scope: Scope) -> Value {
+    let payload = from_json(scope.payload);
+    let fields = scope.payload.as_object().into_iter().flat_map(|map| map.keys());
+    let fields = fields.map(|key| (key.as_str(), payload.get_attr(key).unwrap_or_default()));
+    let yielding = [("route", scope.route.into()), ("payload", payload.clone())];
+    let fixed = [
+        ("event_type", scope.event_type.into()),
+        ("__route__", scope.route.into()),
+        ("__raw__", payload.clone()),
+    ];
+    Value::from_pairs(yielding.into_iter().chain(fields).chain(fixed))
+}
+
+fn from_json(json: &Json) -> Value {
+    match json {
+        Json::Null => ().into(),
+        Json::Bool(switch) => (*switch).into(),
+        Json::String(text) => text.as_str().into(),
+        Json::Array(items) => items.iter().map(from_json).collect::<Vec<_>>().into(),
+        Json::Object(map) => {
+            Value::from_pairs(map.iter().map(|(key, value)| (key.as_str(), from_json(value))))
+        }
+        Json::Number(number) => match (number.as_i64(), number.as_i128(), number.as_f64()) {
+            (Some(small), ..) => small.into(),
+            (_, Some(large), _) => large.into(),
+            (.., Some(fraction)) if number.is_f64() => fraction.into(),
+            // As text it keeps every digit.
+            _ => number.as_str().into(),
+        },
+    }
+}
+
+#[derive(Default)]
+struct PrintedBytes(usize);
+
+fn to_json(state: &mut State, value: &Value, depth: usize) -> Result<Json, Error> {
+    let printed = state.get_or_insert_extension(PrintedBytes::default());
+    printed.0 += BYTES_PER_ITEM + value.as_str().map_or(0, str::len);
+    if printed.0 > MAX_PRINTED_BYTES || depth > MAX_DEPTH {
+        return Err(ErrorKind::OutOfFuel.into());
+    }
+    Ok(match value.kind() {
+        ValueKind::Undefined | ValueKind::None => Json::Null,
+        ValueKind::Bool => value.is_true().into(),
+        ValueKind::Number => value.to_string().parse().unwrap_or_else(|_| value.to_string().into()),
+        ValueKind::Seq | ValueKind::Iterable => {
+            value.try_iter()?.map(|item| to_json(state, &item, depth + 1)).collect::<Result<_, _>>()?
+        }
+        ValueKind::Map => {
+            let entry =
+                |key: Value| Ok((key.to_string(), to_json(state, &value.get_item(&key)?, depth + 1)?));
+            Json::Object(value.try_iter()?.map(entry).collect::<Result<_, Error>>()?)
+        }
+        _ => value.to_string().into(),
+    })
+}
+
+fn print(output: &mut Output, state: &mut State, value: &Value, reader: Reader) -> Result<(), Error> {
+    if value.is_undefined() {
+        return Ok(());
+    }
+    Ok(output.write_str(&reader.print(&to_json(state, value, 0)?))?)
+}
+
+fn truncate(value: &Value, length: Option<usize>, named: Kwargs) -> Result<String, Error> {
+    let length = length.or(named.get("length")?).unwrap_or(255);
+    let text = if value.is_none() { String::new() } else { value.to_string() };
+    Ok(head(&text, length).into())
+}
+
+fn tojson(state: &mut State, value: &Value, indent: Option<usize>, named: Kwargs) -> Result<String, Error> {
+    let json = to_json(state, value, 0)?;
+    Ok(if indent.or(named.get("indent")?).is_some() { format!("{json:#}") } else { json.to_string() })
+}
+
+fn filters_in(source: &str) -> Vec<String> {
+    static PATTERNS: LazyLock<Option<(Regex, Regex)>> = LazyLock::new(|| {
+        let tag = r"(?s)\{#.*?#\}|\{%\W*raw\b.*?endraw|(\{\{.*?\}\}|\{%.*?%\})";
+        let filter = r#"(?s)"(?:\\.|[^"\\])*"?|'(?:\\.|[^'\\])*'?|\|\s*([A-Za-z_][A-Za-z0-9_]*)"#;
+        Regex::new(tag).ok().zip(Regex::new(filter).ok())
+    });
+    let Some((tag, filter)) = &*PATTERNS else { return Vec::new() };
+    let tags = tag.captures_iter(source).filter_map(|found| found.get(1));
+    tags.flat_map(|tag| filter.captures_iter(tag.as_str()))
+        .filter_map(|it| Some(it.get(1)?.as_str().into()))
+        .collect()
+}
+
+#[cfg(test)]
+mod tests {
+    use proptest::prelude::*;
+    use serde_json::json;
+
+    use super::*;
+    use crate::model::document::Document;
+
+    fn fill(source: &str, payload: &Json) -> Result<Filled<'static>, JinjaError> {
+        Jinja::compile(source, Reader::Chat)?.fill(Scope { route: "ci", event_type: "push", payload })
+    }
+
+    #[test]
+    fn loops_conditions_and_names_work_as_in_a_prompt() {
+        let payload = json!({"route": "A1", "alerts": [{"up": true, "tags": {"a": 1}}, {"up": null}]});
+        let source = "{{ route }} {{ __route__ }} {{ event_type }}{{ no.such.key }}:\
+            {% for alert in payload.alerts %} {{ alert.up }}{% if alert.tags %}\
+            {% for name, value in alert.tags.items() %} {{ name }}={{ value }}{% endfor %}{% endif %}{% endfor %}";
+        assert_eq!(fill(source, &payload).unwrap().text(), "A1 ci push: true a=1 null");
+    }
+
+    #[test]
+    fn numbers_keep_every_digit() {
+        let numbers = "[9007199254740993, -170141183460469231731687303715884105728, 1.5, 1e999, 123456789012345678901234567890123456789012]";
+        let text =
+            fill("{% for n in payload %}{{ n }} {% endfor %}", &numbers.parse().unwrap()).unwrap().text();
+        let expected: Vec<Json> = serde_json::from_str(numbers).unwrap();
+        assert_eq!(text, expected.iter().map(|number| format!("{number} ")).collect::<String>());
+    }
+
+    #[test]
+    fn an_empty_value_leaves_no_marks_behind() {
+        let document =
+            fill("**{{ title }}**\nsee [the run]({{ url }})", &json!({"url": ""})).unwrap().document();
+        assert_eq!(document, Document::plain("\nsee the run"));
+    }
+
+    #[test]
+    fn mistakes_are_found_before_any_event() {
+        let error = |source| Jinja::compile(source, Reader::Chat).err();
+        assert_eq!(error("{% if x %}{{ x | uper }}{% endif %}"), Some(JinjaError::NoFilter("uper".into())));
+        assert!(matches!(error("ok\n{% for x in %}"), Some(JinjaError::At { line: 2, .. })));
+        assert_eq!(
+            error("a | b {{ x | join('|c') | truncate(9) }} {# {{ | d }} #}{% raw %}{{ | e }}{% endraw %}"),
+            None
+        );
+    }
+
+    #[test]
+    fn work_and_output_are_bounded() {
+        let payload = json!({"list": vec![1; 5000], "text": "x".repeat(90_000)});
+        for source in [
+            "{% for a in list %}{% for b in list %}{% endfor %}{% endfor %}",
+            "{{ text * 1000 }}",
+            "{% for a in list %}{{ payload }}{% endfor %}",
+            "{% set ns = namespace() %}{% set ns.me = ns %}{{ ns }}",
+        ] {
+            assert!(fill(source, &payload).is_err(), "{source}");
+        }
+        assert_eq!(fill("{{ text }}{{ text }}{{ text }}", &payload).err(), Some(JinjaError::TooLong));
+        assert!(fill("{% macro again() %}{{ again() }}{% endmacro %}{{ again() }}", &payload).is_err());
+    }
+
+    proptest! {
+        #![proptest_config(crate::seeded())]
+
+        #[test]
+        fn a_value_is_never_changed_or_read_as_markup(
+            value in r"(\PC|[*_`\[\]()<>{}%\n\u{FDD0}\u{FDD1}0]){0,40}",
+            expression in prop::sample::select(vec![
+                "{{ text }}",
+                "{{ text | safe }}",
+                "{{ [text] | join }}",
+                "{% set kept %}{{ text }}{% endset %}{{ kept }}",
+                "{% macro show(it) %}{{ it }}{% endmacro %}{{ show(text) }}",
+                "{% filter string %}{{ text }}{% endfilter %}",
+            ]),
+        ) {
+            let document = fill(&format!("**Alert** {expression}."), &json!({"text": value})).unwrap().document();
+            prop_assert_eq!(document.text(), format!("Alert {value}."));
+            prop_assert_eq!(document.spans, Document::from_markdown("**Alert**").spans);
+        }
+
+        #[test]
+        fn no_source_causes_a_panic(
+            source in r"(\{\{|\}\}|\{%|%\}|[ x|.é*\[\]()'1-]|for x in payload|endfor|if|endif|truncate|tojson){0,24}",
+        ) {
+            if let Ok(filled) = fill(&source, &json!({"x": ["é", 1]})) {
+                let shows_a_slot = filled.document().text().contains(['\u{FDD0}', '\u{FDD1}']);
+                prop_assert!(!shows_a_slot);
+            }
+        }
+    }
+}

@@ -1,0 +1,210 @@
+//! `RouteRenderer` turns an event into a prompt or a message for a place, and has that committed.
+//!
+//! It holds no state of its own: routes carry their compiled filters and templates. Intake permits bound it.
+//! A crash costs the event being rendered, whose sender gets 503.
+
+mod manual;
+mod replay;
+mod screen;
+
+use std::panic::AssertUnwindSafe;
+use std::sync::Arc;
+use std::sync::atomic::Ordering;
+
+use actix::{Actor, Context, Handler, Message, Supervised};
+use futures_util::FutureExt;
+use serde_json::Value;
+use tokio::sync::{OwnedSemaphorePermit, oneshot};
+
+pub use self::manual::SendManually;
+pub use self::replay::{Replay, ReplayError, Replayed};
+use self::screen::Stop;
+use crate::delivery::WakeLane;
+use crate::ingress::{Progress, Unavailable, Verdict, VerifiedEvent};
+use crate::model::event::{Kind, NewEvent, Origin, State, Work};
+use crate::model::names::fresh_id;
+use crate::model::payload::{self, BodyError, Payload};
+use crate::model::place::Place;
+use crate::model::route::{Route, TargetError};
+use crate::model::template::Scope;
+use crate::pipeline::Pipeline;
+use crate::ports::{Acceptance, Next};
+
+pub struct RouteRenderer {
+    pipeline: Arc<Pipeline>,
+}
+
+impl RouteRenderer {
+    pub(crate) const NAME: &str = "RouteRenderer";
+
+    pub(crate) fn new(pipeline: &Arc<Pipeline>) -> Self {
+        Self { pipeline: pipeline.clone() }
+    }
+}
+
+impl Actor for RouteRenderer {
+    type Context = Context<Self>;
+}
+
+impl Supervised for RouteRenderer {}
+
+#[derive(Message)]
+#[rtype(result = "()")]
+pub(crate) struct Render {
+    pub event: VerifiedEvent,
+    pub reply: oneshot::Sender<Verdict>,
+    pub permit: OwnedSemaphorePermit,
+}
+
+impl Handler<Render> for RouteRenderer {
+    type Result = ();
+
+    fn handle(&mut self, Render { event, reply, permit }: Render, _: &mut Context<Self>) {
+        let (pipeline, in_flight) = (self.pipeline.clone(), self.pipeline.runs.token());
+        // Spawned, so that the commit and the wake-up happen even if the sender hangs up.
+        actix::spawn(async move {
+            match AssertUnwindSafe(receive(&pipeline, event)).catch_unwind().await {
+                Ok(verdict) => drop(reply.send(verdict)),
+                Err(_) => pipeline.restarts.count(Self::NAME),
+            }
+            drop((permit, in_flight));
+        });
+    }
+}
+
+/// What an event comes to, unless its route stops it.
+enum Rendered {
+    Work(Work),
+    NoTarget(TargetError),
+    Duplicate,
+}
+
+async fn receive(pipeline: &Arc<Pipeline>, request: VerifiedEvent) -> Verdict {
+    let (route, headers, scheme) = (&request.route, &request.headers, request.verified.scheme.as_deref());
+    let Payload { value, json } = match read_body(pipeline, &request) {
+        Ok(payload) => payload,
+        Err(cause) => return Verdict::BadBody(cause),
+    };
+    if scheme.is_some_and(|scheme| scheme.name == "slack")
+        && value["type"] == "url_verification"
+        && let Some(challenge) = value["challenge"].as_str()
+    {
+        tracing::info!(route = %route.name, "Answered Slack's check of the URL");
+        return Verdict::Challenge(challenge.into());
+    }
+    let scrubbed = |text: String| pipeline.scrubber().text(&text).into_owned();
+    let event_type = scrubbed(route.event_type(scheme, headers, &value));
+    let origin = Origin {
+        kind: Kind::Webhook,
+        profile: route.profile.clone(),
+        route: route.name.clone(),
+        delivery_id: route.delivery_id(scheme, headers, &value).map_or_else(fresh_id, scrubbed),
+    };
+    let rendered = render(pipeline, &request, &origin, &event_type, (value, &json)).await;
+    let event = |work| NewEvent {
+        origin: origin.clone(),
+        event_type: event_type.clone(),
+        payload: json,
+        work,
+        rate_limit: route.rate_limit,
+    };
+    match rendered {
+        Ok(Rendered::Work(work)) => commit(pipeline, event(work), None).await,
+        Ok(Rendered::Duplicate) => Verdict::Duplicate { delivery_id: origin.delivery_id.clone() },
+        Ok(Rendered::NoTarget(error)) => {
+            let work = Work::End(State::Dead, error.to_string());
+            commit(pipeline, event(work), Some(Progress::NoTarget(error))).await
+        }
+        Err(Stop { by, state: State::Ignored, reason }) => {
+            tracing::info!(route = %route.name, delivery_id = origin.delivery_id, "Ignored: {reason}");
+            let event = event(Work::End(State::Ignored, reason));
+            // The sender has nothing to retry if only the record is lost.
+            let _ = pipeline.ledger.call(move |ledger| ledger.accept(&event)).await;
+            Verdict::Ignored { event_type, by }
+        }
+        Err(Stop { by, state, reason }) => {
+            commit(pipeline, event(Work::End(state, reason)), Some(Progress::Failed(by))).await
+        }
+    }
+}
+
+fn read_body(pipeline: &Pipeline, request: &VerifiedEvent) -> Result<Payload, BodyError> {
+    let (scrubber, content_type) =
+        (pipeline.scrubber(), request.headers.get("content-type").unwrap_or_default());
+    let text = payload::decode(&request.verified.body, content_type)?;
+    let mut payload =
+        payload::parse(&scrubber.text(&text), content_type, !request.route.auth.pinned.is_empty())?;
+    if scrubber.value(&mut payload.value) {
+        payload.json = payload.value.to_string();
+    }
+    Ok(payload)
+}
+
+async fn render(
+    pipeline: &Pipeline,
+    VerifiedEvent { route, headers, .. }: &VerifiedEvent,
+    origin: &Origin,
+    event_type: &str,
+    (payload, json): (Value, &str),
+) -> Result<Rendered, Stop> {
+    screen::filter(pipeline, route, headers, Scope { route: &route.name, event_type, payload: &payload })
+        .await?;
+    if route.script.is_some() {
+        // A script may have side effects, which a sender's retry should not repeat.
+        let origin = origin.clone();
+        if let Ok(true) = pipeline.ledger.call(move |ledger| ledger.is_duplicate(&origin)).await {
+            return Ok(Rendered::Duplicate);
+        }
+    }
+    let payload = screen::run_script(pipeline, route, payload, json).await?;
+    let scope = Scope { route: &route.name, event_type, payload: &payload };
+    let message = screen::draft(route, scope)?;
+    Ok(place(pipeline, route, scope)
+        .map_or_else(Rendered::NoTarget, |place| Rendered::Work(route.work(message, place))))
+}
+
+fn place(pipeline: &Pipeline, route: &Route, scope: Scope) -> Result<Place, TargetError> {
+    route.place(scope, pipeline.home_chat(&route.profile, &route.target.platform)?.as_deref())
+}
+
+/// `dead_end` is what to tell the sender of an event that is stored as a dead letter.
+async fn commit(pipeline: &Arc<Pipeline>, event: NewEvent, dead_end: Option<Progress>) -> Verdict {
+    let (Origin { route, delivery_id, .. }, event_type) = (event.origin.clone(), event.event_type.clone());
+    let reporter = pipeline.clone();
+    let accepted = pipeline.ledger.call(move |ledger| {
+        let acceptance = ledger.accept(&event)?;
+        if let (Acceptance::Accepted(ticket), Work::End(State::Dead, reason)) = (&acceptance, &event.work) {
+            reporter.report_dead(ledger, ticket.event, &event.origin, None, reason)?;
+        }
+        Ok(acceptance)
+    });
+    let ticket = match accepted.await {
+        Ok(Acceptance::Accepted(ticket)) => ticket,
+        Ok(Acceptance::Duplicate) => return Verdict::Duplicate { delivery_id },
+        Ok(Acceptance::RateLimited { retry_after }) => return Verdict::RateLimited { retry_after },
+        Ok(Acceptance::BacklogFull) => return Verdict::Unavailable(Unavailable::BacklogFull),
+        Err(_) => {
+            pipeline.unstored.fetch_add(1, Ordering::Relaxed);
+            return Verdict::Unavailable(Unavailable::Storage);
+        }
+    };
+    if let requests @ 1.. = pipeline.unstored.swap(0, Ordering::Relaxed) {
+        let reporter = pipeline.clone();
+        drop(pipeline.ledger.call(move |ledger| reporter.report_unstored(ledger, requests)));
+    }
+    let event = ticket.event;
+    tracing::info!(%event, %route, delivery_id, "Accepted {event_type}");
+    let progress = match (dead_end, ticket.next.clone()) {
+        (Some(progress), _) => progress,
+        (None, Next::Send(chat)) => {
+            let (ended, ends) = oneshot::channel();
+            pipeline.delivery.do_send(WakeLane { chat, watcher: Some((event, ended)) });
+            Progress::Sending(ends)
+        }
+        (None, _) => {
+            pipeline.wake(ticket);
+            Progress::Queued
+        }
+    };
+    Verdict::Stored { event, event_type, delivery_id, progress }
+}

@@ -1,0 +1,63 @@
+route:
+  auth: [bearer, basic]
+  event_from: status
+  template: |
+    {% set common = commonLabels or {} -%}
+    {% set notes = commonAnnotations or {} -%}
+    {% set group = (alerts or []) | sort(attribute="status") -%}
+    {% set firing = group | selectattr("status", "eq", "firing") | list | length -%}
+    {% set title = common.alertname or (groupLabels or {}).values() | join(" ") or "alerts" -%}
+    {% if status == "resolved" %}✅ **Resolved: {{ title }}**{% else %}🔥 **Firing{% if firing > 1 %} ({{ firing }}){% endif %}: {{ title }}**{% endif %}
+    {%- if common.severity %} · {{ common.severity }}{% endif %}
+    {%- for text in [notes.summary, notes.description or notes.message] if text %}
+    {{ text | trim | truncate(600) }}
+    {%- endfor %}
+    {%- for name, value in common | items if name not in ["alertname", "severity"] %}
+    {%- if loop.first %}
+    {% else %}, {% endif %}{{ name }}={{ value }}
+    {%- endfor %}
+    {%- for alert in group[:20] if group | length > 1 %}
+    {%- set own = alert.annotations or {} %}
+    {{ "✅" if alert.status != status else "•" }}
+    {%- for name, value in alert.labels | items if name not in common %}{{ "," if not loop.first }} {{ name }}={{ value }}{% endfor %}
+    {%- set text = (own.summary if not notes.summary) or (own.description if not notes.description) %}
+    {%- if text %}: {{ text | trim | truncate(200) }}{% endif %}
+    {%- endfor %}
+    {%- set more = group[20:] | length + (truncatedAlerts or 0) %}
+    {%- if more %}
+    … and {{ more }} more
+    {%- endif %}
+    {% if notes.runbook_url %}[Runbook]({{ notes.runbook_url }}) · {% endif %}
+    {%- if group[0].generatorURL %}[Graph]({{ group[0].generatorURL }}) · {% endif %}[Alertmanager]({{ externalURL }})
+
+setup: |
+  Add this receiver to alertmanager.yml, and name it in a route there:
+
+  receivers:
+    - name: hermes
+      webhook_configs:
+        - url: {url}
+          send_resolved: true
+          http_config:
+            authorization:
+              credentials: '{secret}'
+
+sample_event: firing
+sample:
+  version: "4"
+  status: firing
+  receiver: hermes
+  groupLabels: {alertname: DiskAlmostFull}
+  commonLabels: {alertname: DiskAlmostFull, severity: critical, job: node}
+  commonAnnotations: {summary: Less than 5% of the disk is free}
+  externalURL: https://alertmanager.example
+  truncatedAlerts: 0
+  alerts:
+    - status: firing
+      labels: {alertname: DiskAlmostFull, severity: critical, job: node, instance: db-1}
+      annotations: {summary: Less than 5% of the disk is free}
+      generatorURL: https://prometheus.example/graph
+    - status: resolved
+      labels: {alertname: DiskAlmostFull, severity: critical, job: node, instance: db-2}
+      annotations: {summary: Less than 5% of the disk is free}
+      generatorURL: https://prometheus.example/graph

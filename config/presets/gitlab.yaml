@@ -1,0 +1,73 @@
+route:
+  auth: gitlab
+  events: [Pipeline Hook, Merge Request Hook, Issue Hook, Release Hook]
+  filters:
+    - any:
+        - {field: event, not_equals: Pipeline Hook}
+        - {field: object_attributes.status, equals: failed}
+    - any:
+        - not: {field: event, in: [Merge Request Hook, Issue Hook]}
+        # The Test button's events have no action.
+        - {field: object_attributes.action, exists: false}
+        - {field: object_attributes.action, in: [open, reopen, close, merge]}
+    - any:
+        - {field: event, not_equals: Release Hook}
+        - {field: action, equals: create}
+  template: |
+    {% set repo = project.path_with_namespace or repository.name -%}
+    {% set it = object_attributes -%}
+    {% set verbs = {"open": "opened", "reopen": "reopened", "close": "closed", "merge": "merged", "update": "updated", "create": "created", "delete": "deleted"} -%}
+    {% if object_kind == "pipeline" -%}
+      {% set failed = (builds or []) | selectattr("status", "eq", "failed") | map(attribute="name") | list -%}
+      {{ {"failed": "❌", "success": "✅"}[it.status] or "⏳" }} **Pipeline {{ "passed" if it.status == "success" else it.status }}** in {{ repo }}
+    {{ (commit.title or commit.message) | truncate(200) }}
+    {{ it.ref }} at {{ (it.sha or "")[:8] }}{% if user.username %}, by {{ user.username }}{% endif %}
+      {%- if failed %}
+    Failed: {{ failed | join(", ") | truncate(300) }}
+      {%- endif %}
+    [Pipeline #{{ it.id }}]({{ it.url or project.web_url ~ "/-/pipelines/" ~ it.id }})
+    {%- elif object_kind in ["merge_request", "issue", "work_item"] -%}
+      {% set is_merge = object_kind == "merge_request" -%}
+      {{ "🔀" if is_merge else "📌" }} **{{ "Merge request" if is_merge else "Issue" }} {{ verbs[it.action] or it.action or it.state }}** in {{ repo }}
+    [{{ "!" if is_merge else "#" }}{{ it.iid }} {{ it.title }}]({{ it.url }})
+    by {{ user.username }}
+      {%- if it.action == "open" and it.description %}
+
+    {{ it.description | truncate(300) }}
+      {%- endif %}
+    {%- elif object_kind == "release" -%}
+      🚀 **Release {{ verbs[action] or action }}** in {{ repo }}
+    [{{ tag }}{% if name and name != tag %}: {{ name }}{% endif %}]({{ url }})
+    {%- elif object_kind == "push" -%}
+      ⬆️ **Push to {{ ref | replace("refs/heads/", "") }}** in [{{ repo }}]({{ project.web_url }})
+      {%- for commit in (commits or [])[-5:] %}
+    • {{ (commit.title or commit.message) | trim | truncate(100) }}
+      {%- endfor %}
+    by {{ user_username }}
+    {%- else -%}
+      **GitLab: {{ event_type }}**{% if repo %} in [{{ repo }}]({{ it.url or project.web_url }}){% endif %}
+      {%- if it.note %}
+    {{ it.note | truncate(300) }}
+      {%- endif %}
+    {%- endif %}
+
+setup: |
+  In GitLab, open the project's Settings → Webhooks → Add new webhook:
+    URL            {url}
+    Secret token   {secret}
+    Trigger        Issue, Merge request, Pipeline and Release events
+  With a signing token instead, give it to the route: {subscribe} --secret whsec_…
+
+sample_event: Pipeline Hook
+sample:
+  object_kind: pipeline
+  object_attributes:
+    id: 7001
+    status: failed
+    ref: main
+    sha: 9f2c1d7e5b3a4c6d8e0f1a2b3c4d5e6f7a8b9c0d
+    url: https://gitlab.example/example/shop/-/pipelines/7001
+  commit: {title: Raise the pool size}
+  builds: [{name: lint, status: success}, {name: test, status: failed}]
+  user: {username: ci-bot}
+  project: {path_with_namespace: example/shop, web_url: "https://gitlab.example/example/shop"}

@@ -1,0 +1,43 @@
+# It takes every event, since Stripe sends only those that the endpoint names.
+route:
+  auth: stripe
+  template: |
+    {% set it = data.object -%}
+    {% set amount = it.amount_refunded if type == "charge.refunded" else it.amount or it.amount_due or it.amount_total -%}
+    {% set currency = (it.currency or "") | upper -%}
+    {% set is_whole = currency in "BIF CLP DJF GNF JPY KMF KRW MGA PYG RWF VND VUV XAF XOF XPF" | split -%}
+    {% set digits = 3 if currency in "BHD JOD KWD OMR TND" | split else 2 -%}
+    {% set is_bad = "failed" in event_type or "dispute" in event_type or "fraud" in event_type -%}
+    {{ "⚠️" if is_bad else "💳" }} **{{ event_type | replace(".", " ") | replace("_", " ") | capitalize }}**{% if livemode is false %} (test mode){% endif %}
+    {%- if amount is integer and currency %}
+    {{ amount if is_whole else ("%." ~ digits ~ "f") | format(amount / 10 ** digits) }} {{ currency }}
+    {%- endif %}
+    {%- for text in [it.description, it.last_payment_error.message or it.failure_message or it.reason, it.customer_email or it.receipt_email or it.customer] if text and text is string %}
+    {{ text | truncate(300) }}
+    {%- endfor %}
+    {%- if id %}
+    [{{ it.id or id }}](https://dashboard.stripe.com/{{ "test/" if livemode is false }}events/{{ id }})
+    {%- elif it.id %}
+    {{ it.id }}
+    {%- endif %}
+
+issues_secret: true
+setup: |
+  In Stripe, open Developers → Webhooks → Add destination:
+    Endpoint URL   {url}
+    Events         those you want, such as invoice.payment_failed and charge.dispute.created
+  Stripe then shows a signing secret. Give it to the route:
+    {subscribe} --secret whsec_…
+
+sample_event: payment_intent.payment_failed
+sample:
+  object: event
+  type: payment_intent.payment_failed
+  livemode: false
+  data:
+    object:
+      id: pi_example
+      amount: 4990
+      currency: eur
+      customer: cus_example
+      last_payment_error: {message: The card was declined.}

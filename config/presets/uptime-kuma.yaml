@@ -1,0 +1,26 @@
+route:
+  auth: [bearer, basic]
+  event_from: heartbeat.status
+  template: |
+    {% if heartbeat and monitor -%}
+      {% set icon, state = [("🔴", "is down"), ("✅", "is up"), ("🟡", "is pending"), ("🔧", "is under maintenance")][heartbeat.status] or ("❔", "has changed") -%}
+      {{ icon }} **{{ monitor.name }} {{ state }}**
+      {%- for text in [heartbeat.msg, monitor.hostname or (monitor.url or "") | split("@") | last] if text and text != "https://" %}
+    {{ text | truncate(500) }}
+      {%- endfor %}
+    {%- else -%}
+      **Uptime Kuma**
+    {{ (msg or text or __raw__ | tojson) | truncate(1000) }}
+    {%- endif %}
+
+setup: |
+  In Uptime Kuma, open Settings → Notifications → Set Up Notification, and choose Webhook:
+    Post URL             {url}
+    Request Body         Preset - application/json
+    Additional Headers   {"Authorization": "Bearer {secret}"}
+
+sample_event: "0"
+sample:
+  msg: "[Shop] [🔴 Down] timeout of 48000ms exceeded"
+  heartbeat: {status: 0, msg: timeout of 48000ms exceeded}
+  monitor: {name: Shop, type: http, url: "https://shop.example/health", hostname: null}

@@ -1,0 +1,73 @@
+//! What `subscribe` prints.
+
+use hermes_actors::model::auth::Carrier;
+use hermes_actors::model::event::Mirror;
+use hermes_actors::model::route::Route;
+use hermes_actors::model::text::one_line;
+use reqwest::Url;
+use serde_json::Value;
+
+use super::{Served, events};
+use crate::cli::output::indented;
+use crate::config::presets;
+use crate::config::routes::LOG;
+use crate::net;
+
+const PROMPT_CHARS_SHOWN: usize = 80;
+
+/// Scripts read these lines.
+pub(super) fn describe(served: &Served, route: &Route, record: &Value) {
+    let secret = &record["secret"];
+    say!("  URL:    {}\n  Profile: {}", served.url(route), route.profile);
+    say!("  Secret: {}", secret.as_str().or(secret[0].as_str()).unwrap_or("(the listener's shared secret)"));
+    say!("  Events: {}\n  Deliver: {}", events(route), route.target.platform);
+    if route.is_direct() {
+        say!("  Mode: direct delivery (no model is called)");
+    }
+    if route.mirror != Mirror::Off {
+        say!("  Replies: each delivery is mirrored into the target chat's session");
+    }
+    let prompt = if route.is_direct() { "Message" } else { "Prompt" };
+    for (heading, key) in
+        [(prompt, "prompt"), ("Template", "template"), ("Script", "script"), ("Preset", "preset")]
+    {
+        if let Some(text) = record[key].as_str().filter(|text| !text.is_empty()) {
+            say!("  {heading}: {}", one_line(text, PROMPT_CHARS_SHOWN));
+        }
+    }
+}
+
+/// What to do next. `has_chosen_secret` is false if the secret is one that we have just made up.
+pub(super) fn advise(served: &Served, route: &Route, has_chosen_secret: bool) {
+    let (url, hermes) = (served.url(route), format!("hermes{}", served.home.flag()));
+    let secret = route.auth.secrets.first().map_or("", |secret| secret.expose());
+    let preset = route.preset.and_then(presets::named);
+    match (route.auth.pinned.first().map(|scheme| &scheme.carrier), preset) {
+        (Some(Carrier::Query(name)), _) if let Ok(whole) = Url::parse_with_params(&url, [(name, secret)]) => {
+            say!("\n  Give the sender this address, which holds the secret: {whole}")
+        }
+        (_, Some(preset)) => {
+            let subscribe = format!("{hermes} webhook subscribe {}", route.name);
+            let setup = preset.setup.replace("{subscribe}", &subscribe).replace("{url}", &url);
+            say!("\n{}\n", indented(&setup.replace("{secret}", secret)));
+            if preset.issues_secret && !has_chosen_secret {
+                say!("  Until the route has that secret, the service's events get 401.");
+            }
+            if net::is_loopback(&url) {
+                say!(
+                    "  A service on another machine needs this one's address: set platforms.webhook.extra.public_url."
+                );
+            }
+        }
+        _ => say!("\n  Give the sender this URL and this secret."),
+    }
+    if route.target.platform == LOG {
+        say!(
+            "  Answers go only to the gateway's log. For a chat, add --deliver telegram or --deliver local."
+        );
+    }
+    if served.running.is_none() {
+        say!("  The gateway is not running. Start it with: hermes{} gateway run", served.gateway.flag());
+    }
+    say!("  Try it with: {hermes} webhook test {}\n", route.name);
+}

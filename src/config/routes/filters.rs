@@ -1,0 +1,113 @@
+//! A route's `filters`. One that can never work is an error.
+
+use hermes_actors::model::filter::{Filter, Test};
+use serde_json::Value;
+
+use super::paths;
+use crate::config::home::Home;
+use crate::config::node::Node;
+use crate::config::problems::suggestion;
+
+/// The first that a condition has is the one that counts.
+const OPERATORS: &[&str] =
+    &["all", "any", "not", "exists", "missing", "equals", "not_equals", "contains", "in", "in_file", "regex"];
+
+/// The conditions that must all hold.
+pub(super) fn read(node: &Node, home: &Home) -> Vec<Filter> {
+    if node.is_used() { conditions(node, home) } else { Vec::new() }
+}
+
+fn conditions(node: &Node, home: &Home) -> Vec<Filter> {
+    node.items().iter().filter_map(|item| condition(item, home)).collect()
+}
+
+fn condition(node: &Node, home: &Home) -> Option<Filter> {
+    if !node.is_map() {
+        return node.error("expected a condition, such as {field: action, equals: opened}");
+    }
+    let operator = operator(node)?;
+    let operand = node.get(operator);
+    let is_list = operand.raw().is_some_and(Value::is_array);
+    if matches!(operator, "any" | "in") && is_list && !operand.is_used() {
+        operand.warn("an empty list matches no event");
+    }
+    match operator {
+        "all" | "any" | "in" if !is_list => operand.error("expected a list, such as [a, b]"),
+        "all" => Some(Filter::All(conditions(&operand, home))),
+        "any" => Some(Filter::Any(conditions(&operand, home))),
+        "not" if is_list => operand.error("takes one condition. Put the list under any or all, inside not"),
+        "not" => Some(Filter::Not(condition(&operand, home)?.into())),
+        _ => {
+            let (field, test) = (field(&node.get("field")), test(operator, &operand, home));
+            Some(Filter::Field(field?, test?))
+        }
+    }
+}
+
+fn operator(node: &Node) -> Option<&'static str> {
+    let mut present = OPERATORS.iter().copied().filter(|operator| node.get(operator).is_written());
+    let Some(first) = present.next() else {
+        return match node.entries().into_iter().find(|(key, _)| *key != "field") {
+            Some((key, at)) => {
+                at.error(format!("'{key}' is not an operator. {}", suggestion(key, OPERATORS)))
+            }
+            None => node.error(format!("the condition needs an operator: one of {}", OPERATORS.join(", "))),
+        };
+    };
+    for other in present {
+        node.get(other).warn(format!("has no effect beside {first}. Make it a condition of its own"));
+    }
+    node.expect_keys(&[OPERATORS, &["field"]].concat());
+    Some(first)
+}
+
+fn field(node: &Node) -> Option<String> {
+    if !node.is_used() {
+        return node.error("the condition needs a field, such as field: action");
+    }
+    let field = node.verbatim()?.trim().to_owned();
+    match field.split_once('.') {
+        Some((first @ ("event" | "event_type"), _)) => node.error(format!(
+            "{first} is the event's type, which has no fields. For the body's, write payload.{field}"
+        )),
+        _ if field.starts_with('{') => node.error("write the path without braces, such as repository.name"),
+        _ => Some(field),
+    }
+}
+
+fn test(operator: &str, operand: &Node, home: &Home) -> Option<Test> {
+    let is_text = matches!(operator, "in_file" | "regex");
+    if !matches!(operator, "equals" | "not_equals") && (!operand.is_set() || is_text && !operand.is_used()) {
+        return operand.error("needs a value");
+    }
+    match operator {
+        "exists" => operand.switch().map(Test::Exists),
+        "missing" if operand.switch()? => Some(Test::Exists(false)),
+        "missing" => operand.error("missing: false is no condition. Write exists: true"),
+        "equals" => Some(Test::In(readings(operand))),
+        "not_equals" => Some(Test::NotIn(readings(operand))),
+        "in" => Some(Test::In(operand.items().iter().flat_map(readings).collect())),
+        "contains" => readings(operand).into_iter().next().map(Test::Contains),
+        "in_file" => {
+            let path = home.folder().join(paths::read(operand, home)?);
+            if !path.is_file() {
+                operand.warn(format!("there is no file {}, so the list is empty", path.display()));
+            }
+            Some(Test::InFile(path))
+        }
+        _ => Test::regex(&operand.verbatim()?)
+            .map_or_else(|why| operand.error(format!("not a regular expression: {why}")), Some),
+    }
+}
+
+/// The values that an operand stands for: to Python's YAML, `yes` and `no` are booleans.
+fn readings(node: &Node) -> Vec<Value> {
+    let Some(Value::String(_)) = node.raw() else { return vec![node.raw().cloned().unwrap_or_default()] };
+    let text = node.expanded().unwrap_or_default();
+    let switch = match text.to_lowercase().as_str() {
+        "yes" | "on" => Some(true.into()),
+        "no" | "off" => Some(false.into()),
+        _ => None,
+    };
+    [text.into()].into_iter().chain(switch).collect()
+}

@@ -1,0 +1,309 @@
+//! A route as it is written, in `config.yaml` or in the subscriptions file.
+
+mod auth;
+pub(super) mod destinations;
+mod filters;
+pub mod paths;
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+use std::time::Duration;
+
+use hermes_actors::model::event::{Mirror, OnModelFailure};
+use hermes_actors::model::filter::Filter;
+use hermes_actors::model::jinja::Jinja;
+use hermes_actors::model::names::ProfileName;
+use hermes_actors::model::route::{Mode, Route, Target, Wording};
+use hermes_actors::model::script::Script;
+use hermes_actors::model::template::Template;
+use serde_json::Value;
+
+pub use self::destinations::{CheckChatId, Destinations, LOG, Reach, ServedProfile};
+use self::paths::Unusable;
+use super::gateway::{Listener, gateway_keys};
+use super::node::{Block, Node};
+use super::problems::Problems;
+use super::{Config, presets};
+
+pub const DEFAULT_MODEL_DEADLINE: Duration = Duration::from_secs(120);
+pub const MAX_BODY_BYTES: usize = 64 << 20;
+const DEFAULT_SCRIPT_TIME: Duration = Duration::from_secs(30);
+const MIRROR_WARNING: &str = "this route mirrors payload text with no model in between, so outsiders' text will \
+    enter the conversation with a user's authority. Use it only for senders that you trust";
+
+const KEYS: &[&str] = &[
+    "secret",
+    "enabled",
+    "events",
+    "prompt",
+    "deliver",
+    "deliver_extra",
+    "deliver_only",
+    "profile",
+    "description",
+    "created_at",
+    "mirror_to_session",
+    "mirror_creates_session",
+    "payload_markup",
+    "on_model_failure",
+    "model_deadline_seconds",
+    "direct_wait_seconds",
+    "rate_limit",
+    "max_body_bytes",
+    "preset",
+    "auth",
+    "event_from",
+    "id_from",
+    "success_status",
+    "template",
+    "filters",
+    "script",
+    "script_timeout_seconds",
+    "skills",
+    "toolsets",
+    "cron_job",
+    "coalesce",
+];
+/// Keys of Python Hermes that we do not act on, with what happens instead.
+const UNSUPPORTED: &[(&str, &str)] = &[
+    ("skills", "the prompt runs without them"),
+    ("toolsets", "the prompt runs without tools"),
+    ("cron_job", "the route's own prompt and target are used"),
+    ("coalesce", "each event runs by itself"),
+];
+
+/// By name. `None` for a route with a mistake in it.
+pub type Routes = BTreeMap<String, Option<Arc<Route>>>;
+
+pub struct RouteReader<'a> {
+    config: &'a Config,
+    destinations: &'a Destinations,
+    problems: &'a Problems,
+    /// What a route has unless it says otherwise.
+    defaults: Block<'a>,
+    is_loopback: bool,
+}
+
+impl<'a> RouteReader<'a> {
+    /// `listener` is the one that is in force, which a changed file does not move.
+    pub fn new(
+        config: &'a Config,
+        listener: &Listener,
+        destinations: &'a Destinations,
+        problems: &'a Problems,
+    ) -> Self {
+        let defaults = gateway_keys(config, problems);
+        Self { config, destinations, problems, defaults, is_loopback: listener.is_loopback() }
+    }
+
+    pub fn in_config(&self) -> Routes {
+        let block = self.config.platform("webhook", self.problems);
+        block.layers().iter().rev().flat_map(|layer| self.all(&layer.get("routes"))).collect()
+    }
+
+    pub fn in_subscriptions(&self, subscriptions: &Value) -> Routes {
+        self.all(&Node::root(
+            subscriptions,
+            self.config.home.subscriptions(),
+            &self.config.env,
+            self.problems,
+        ))
+    }
+
+    fn all(&self, routes: &Node) -> Routes {
+        let read = |name, node| self.problems.clean(|| self.route(name, &node)).flatten().map(Arc::new);
+        routes.entries().into_iter().map(|(name, node)| (name.into(), read(name, node))).collect()
+    }
+
+    fn route(&self, name: &str, node: &Node) -> Option<Route> {
+        if name.is_empty() || name.contains(|c: char| c.is_control() || c == '/') {
+            return node.error("a route's name is part of its URL, and cannot be empty or hold '/'");
+        }
+        if node.raw().is_some_and(|value| !value.is_object()) {
+            return node
+                .error("expected the route's keys, such as secret and deliver, indented below its name");
+        }
+        node.expect_keys(KEYS);
+        for (key, instead) in UNSUPPORTED.iter().filter(|(key, _)| node.get(key).is_used()) {
+            node.get(key).note(format!("not supported: {instead}"));
+        }
+        let preset = node.get("preset").word(&presets::names()).and_then(presets::named);
+        let preset_keys = preset.map_or(&Value::Null, |preset| &preset.route);
+        let keys = Keys {
+            own: node.clone(),
+            preset: Node::root(preset_keys, "the preset".into(), &self.config.env, self.problems),
+            defaults: &self.defaults,
+        };
+        let profile = self.profile(&node.get("profile"));
+        let target = self.destinations.target(node, &profile);
+        let is_chat = target.as_ref().is_none_or(|target| self.destinations.is_chat(target));
+        let mode = mode(&keys, target.as_ref(), is_chat);
+        if matches!(mode, Mode::Agent { .. })
+            && self.destinations.served.get(&profile).is_some_and(|it| !it.has_model)
+        {
+            node.warn(format!(
+                "profile '{profile}' has no model to run this route's prompt. Set one up, or deliver the \
+                 message as it is with deliver_only: true (--deliver-only)"
+            ));
+        }
+        let (auth, wording) = (self.auth(&keys), wording(&keys, &mode));
+        let is_linear = auth.iter().flat_map(|auth| &auth.pinned).any(|scheme| scheme.name == "linear");
+        Some(Route {
+            name: name.into(),
+            description: node.get("description").verbatim().unwrap_or_default(),
+            enabled: node.get("enabled").switch().unwrap_or(true),
+            preset: preset.map(|preset| preset.name),
+            event_from: auth::source(&keys, "event_from", auth.as_ref()),
+            id_from: auth::source(&keys, "id_from", auth.as_ref()),
+            // Linear retries on any other status.
+            always_answers_200: keys
+                .inherited("success_status")
+                .word(&["200", "202"])
+                .map_or(is_linear, |it| it == "200"),
+            max_body_bytes: keys.inherited("max_body_bytes").number(1..=MAX_BODY_BYTES).unwrap_or(1 << 20),
+            rate_limit: keys.inherited("rate_limit").number(1..=usize::MAX >> 16),
+            events: Some(node.get("events").list())
+                .filter(|own| !own.is_empty())
+                .unwrap_or_else(|| keys.preset.get("events").list()),
+            filter: self.filter(&keys),
+            script: self.script(&keys, &profile),
+            mirror: mirror(node, &mode, is_chat),
+            auth: auth?,
+            wording: wording?,
+            target: target?,
+            profile,
+            mode,
+        })
+    }
+
+    /// A route's own filters narrow its preset's, and empty ones drop them.
+    fn filter(&self, keys: &Keys) -> Filter {
+        let (own, home) = (keys.own.get("filters"), &self.config.home);
+        let drops_preset = own.is_set() && !own.is_used();
+        let of_preset = (!drops_preset).then(|| filters::read(&keys.preset.get("filters"), home));
+        Filter::All([of_preset.unwrap_or_default(), filters::read(&own, home)].concat())
+    }
+
+    fn script(&self, keys: &Keys, profile: &ProfileName) -> Option<Script> {
+        let (node, home) = (keys.own.get("script"), self.config.home.of(profile.clone()));
+        let time_limit = keys.inherited("script_timeout_seconds").seconds(0.0).unwrap_or(DEFAULT_SCRIPT_TIME);
+        let script = Script {
+            folder: home.scripts(),
+            path: paths::read(&node, &home)?,
+            time_limit: time_limit.max(Duration::from_secs(1)),
+        };
+        match paths::locate(&script) {
+            Err(outside @ Unusable::Outside { .. }) => return node.error(outside.to_string()),
+            // It may be on its way, and is looked for again with each event.
+            Err(missing) => {
+                node.warn(format!("{missing}. Until it is there, events are kept as dead letters"))
+            }
+            Ok(_) => {}
+        }
+        Some(script)
+    }
+
+    /// In a named profile's own gateway, `default` means that profile.
+    fn profile(&self, node: &Node) -> ProfileName {
+        let own = &self.config.home.profile;
+        let named = node.text().and_then(|name| {
+            name.to_lowercase().parse::<ProfileName>().map_or_else(|bad| node.error(bad.to_string()), Some)
+        });
+        let profile = named.filter(|name| !name.is_default()).unwrap_or_else(|| own.clone());
+        if !self.destinations.served.contains_key(&profile) {
+            let remedy = match self.config.home.find(profile.as_str()) {
+                Err(missing) => missing.to_string(),
+                Ok(_) => {
+                    "set gateway.multiplex_profiles: true in the default profile and restart the gateway"
+                        .into()
+                }
+            };
+            node.warn(format!(
+                "this gateway does not serve profile '{profile}', so the route answers 404: {remedy}"
+            ));
+        }
+        profile
+    }
+}
+
+/// The places in which a route's keys may be set.
+struct Keys<'a> {
+    own: Node<'a>,
+    preset: Node<'a>,
+    defaults: &'a Block<'a>,
+}
+
+impl<'a> Keys<'a> {
+    fn get(&self, key: &str) -> Node<'a> {
+        self.own.get(key).or(self.preset.get(key))
+    }
+
+    fn inherited(&self, key: &str) -> Node<'a> {
+        self.get(key).or(self.defaults.get(key))
+    }
+}
+
+fn mode(keys: &Keys, target: Option<&Target>, is_chat: bool) -> Mode {
+    let deliver_only = keys.own.get("deliver_only");
+    if deliver_only.switch() == Some(true) {
+        if target.is_some_and(|target| target.platform == LOG) {
+            deliver_only.error::<()>("needs a chat to deliver to, such as deliver: telegram");
+        }
+        return Mode::Direct {
+            payload_markup: keys.own.get("payload_markup").switch().unwrap_or(false),
+            wait: keys.inherited("direct_wait_seconds").seconds(0.0).unwrap_or(Duration::from_secs(2)),
+        };
+    }
+    let chosen =
+        keys.inherited("on_model_failure").word(OnModelFailure::WORDS).and_then(OnModelFailure::from_word);
+    Mode::Agent {
+        on_failure: chosen.unwrap_or(if is_chat { OnModelFailure::Deliver } else { OnModelFailure::Hold }),
+        deadline: keys.inherited("model_deadline_seconds").seconds(0.1).unwrap_or(DEFAULT_MODEL_DEADLINE),
+    }
+}
+
+/// The route's template, else its prompt, else its preset's template.
+fn wording(keys: &Keys, mode: &Mode) -> Option<Wording> {
+    let (prompt, own) = (keys.own.get("prompt"), keys.own.get("template"));
+    let template = if own.is_used() || prompt.is_used() { own } else { keys.preset.get("template") };
+    if !template.is_used() {
+        let source = prompt.verbatim().unwrap_or_default();
+        if source.contains("{{ ") || source.contains("{% ") {
+            prompt.warn("{{ … }} and {% … %} stay as they are in a prompt. Write {a.b}, or use template");
+        }
+        return Some(Wording::Prompt(Template::compile(&source)));
+    }
+    if prompt.is_used() {
+        prompt.warn("not used, since the route has a template");
+    }
+    let source = template.verbatim()?;
+    if !source.contains("{{") && !source.contains("{%") && Template::compile(&source).constant().is_none() {
+        template.warn("{a.b} stays as it is in a template. Write {{ a.b }}, or use prompt");
+    }
+    Jinja::compile(&source, mode.reader())
+        .map_or_else(|error| template.error(error.to_string()), |it| Some(Wording::Jinja(it)))
+}
+
+fn mirror(route: &Node, mode: &Mode, is_chat: bool) -> Mirror {
+    let (switch, creates) = (route.get("mirror_to_session"), route.get("mirror_creates_session"));
+    let creates_session = creates.switch() == Some(true);
+    match switch.raw() {
+        Some(Value::Bool(true)) if is_chat => {
+            if matches!(mode, Mode::Direct { .. }) {
+                switch.note(MIRROR_WARNING);
+            }
+            return if creates_session { Mirror::CreatingSession } else { Mirror::IntoSession };
+        }
+        Some(Value::Bool(true)) => {
+            switch.warn("has no effect, since the route delivers to no chat. Set deliver")
+        }
+        None | Some(Value::Bool(false)) if creates_session => {
+            creates.warn("has no effect without mirror_to_session: true")
+        }
+        None | Some(Value::Bool(false)) => {}
+        Some(other) => switch.warn(format!(
+            "{other} leaves the mirror off. To turn it on, write mirror_to_session: true, with no quotes"
+        )),
+    }
+    Mirror::Off
+}

@@ -1,0 +1,47 @@
+//! The files that a route names: its script, and the lists of its filters.
+
+use std::io;
+use std::path::{Component, PathBuf};
+use std::sync::LazyLock;
+
+use hermes_actors::model::script::Script;
+use regex::Regex;
+
+use crate::config::home::Home;
+use crate::config::node::Node;
+
+/// With variables and `~` filled in. `~/.hermes` means `home`, wherever that is.
+pub(super) fn read(node: &Node, home: &Home) -> Option<PathBuf> {
+    static BARE_VARIABLE: LazyLock<Option<Regex>> = LazyLock::new(|| Regex::new(r"\$([A-Za-z_]\w*)").ok());
+    let written = node.verbatim().filter(|text| !text.trim().is_empty())?;
+    let braced = BARE_VARIABLE.as_ref()?.replace_all(written.trim(), "$${${1}}");
+    let path = PathBuf::from(node.expand(&braced.replace("${HERMES_HOME}", "~/.hermes"))?);
+    Some(match (path.strip_prefix("~/.hermes"), path.strip_prefix("~"), std::env::home_dir()) {
+        (Ok(rest), ..) => home.folder().join(rest),
+        (_, Ok(rest), Some(user)) => user.join(rest),
+        _ => path,
+    })
+}
+
+#[derive(Debug, thiserror::Error)]
+pub enum Unusable {
+    #[error("{path} is outside {folder}, where scripts must be")]
+    Outside { path: PathBuf, folder: PathBuf },
+    #[error("cannot find the script {path}: {cause}")]
+    Missing { path: PathBuf, cause: io::Error },
+}
+
+/// The script's file, with links followed.
+pub fn locate(Script { folder, path, .. }: &Script) -> Result<PathBuf, Unusable> {
+    let path = folder.join(path);
+    let outside = |path| Unusable::Outside { path, folder: folder.clone() };
+    let leaves_folder =
+        !path.starts_with(folder) || path.components().any(|part| part == Component::ParentDir);
+    match path.canonicalize() {
+        Ok(real) if !folder.canonicalize().is_ok_and(|folder| real.starts_with(folder)) => Err(outside(real)),
+        Ok(real) if real.is_file() => Ok(real),
+        Ok(_) => Err(Unusable::Missing { path, cause: io::Error::other("it is not a file") }),
+        Err(_) if leaves_folder => Err(outside(path)),
+        Err(cause) => Err(Unusable::Missing { path, cause }),
+    }
+}
