@@ -13,6 +13,9 @@ fail() {
 # note LABEL TEXT
 note() { printf '   %s: %s\n' "$1" "${2//$'\n'/$'\n'     }"; }
 
+# expect_equal WHAT TEXT EXPECTED
+expect_equal() { [[ $2 == "$3" ]] || fail "$1 should be:"$'\n'"$3"$'\nbut is:\n'"$2"; }
+
 # expect_in WHAT TEXT PART
 expect_in() { [[ $2 == *"$3"* ]] || fail "$1 should hold '$3', but is: $2"; }
 

@@ -6,9 +6,8 @@ export FALLBACK_NOTICE='model was unavailable'
 
 hermes() { timeout --foreground 180 "$HERMES_BIN" "$@"; }
 
-# hermes_start MODEL_URL MODEL_KEY <ROUTES: starts it in a new home. ROUTES is the YAML under `routes:`.
-# Sets HERMES_HOME and HERMES_URL.
-hermes_start() {
+# Makes a home with no model and no routes. Sets HERMES_HOME and HERMES_URL.
+hermes_new_home() {
   local port admin_port
   free_port port
   free_port admin_port
@@ -16,13 +15,6 @@ hermes_start() {
   export HERMES_HOME
   HERMES_URL=http://127.0.0.1:$port
   cat >"$HERMES_HOME/config.yaml" <<YAML
-model:
-  provider: custom
-  default: smol
-  base_url: "$1/v1"
-  api_key: "$2"
-  context_length: 4096
-  max_tokens: 96
 admin: {port: $admin_port}
 platforms:
   webhook:
@@ -30,11 +22,29 @@ platforms:
     extra:
       host: 127.0.0.1
       port: $port
-      routes:
-$(sed 's/^/        /')
 YAML
+}
+
+hermes_run() {
   start hermes "$HERMES_BIN" gateway run
   wait_for "hermes to be ready" http "$HERMES_URL/health"
+}
+
+# hermes_start MODEL_URL MODEL_KEY <ROUTES: runs it in a new home. ROUTES is the YAML under `routes:`.
+hermes_start() {
+  hermes_new_home
+  cat >>"$HERMES_HOME/config.yaml" <<YAML
+      routes:
+$(sed 's/^/        /')
+model:
+  provider: custom
+  default: smol
+  base_url: "$1/v1"
+  api_key: "$2"
+  context_length: 4096
+  max_tokens: 96
+YAML
+  hermes_run
 }
 
 hermes_stop() { stop hermes || fail "hermes exited with status $? on SIGTERM"; }
@@ -48,3 +58,23 @@ hermes_history() { hermes chat --history </dev/null; }
 hermes_history_holds() { [[ $(hermes_history) == *"$1"* ]]; }
 
 hermes_history_has_messages() { [[ -n $(hermes_history) ]]; }
+
+# hermes_subscribe ROUTE PRESET: prints what to paste into the service.
+hermes_subscribe() { hermes webhook subscribe "$1" --preset "$2" --deliver local --deliver-only; }
+
+# hermes_events ROUTE [STATE]: prints their ids, the oldest first.
+hermes_events() {
+  hermes deliveries list --json --limit 0 --route "$1" ${2:+--state "$2"} | jq -r 'reverse[].id'
+}
+
+# hermes_has_delivered ROUTE COUNT
+hermes_has_delivered() { (($(hermes_events "$1" delivered | wc -l) >= $2)); }
+
+# hermes_message ROUTE NUMBER: waits for the route's NUMBERth delivery, and prints its text.
+hermes_message() {
+  wait_for "message $2 of route $1" hermes_has_delivered "$1" "$2"
+  hermes deliveries show --json "$(hermes_events "$1" delivered | sed -n "$2p")" | jq -er .message
+}
+
+# hermes_log_holds TEXT
+hermes_log_holds() { grep -qF -- "$1" "$SCRATCH/hermes.log"; }
