@@ -16,14 +16,17 @@ route:
     {%- if loop.first %}
     {% else %}, {% endif %}{{ name }}={{ value }}
     {%- endfor %}
-    {%- for alert in group[:20] if group | length > 1 %}
+    {%- for alert in group[:50] if group | length > 1 %}
     {%- set own = alert.annotations or {} %}
     {{ "✅" if alert.status != status else "•" }}
     {%- for name, value in alert.labels | items if name not in common %}{{ "," if not loop.first }} {{ name }}={{ value }}{% endfor %}
     {%- set text = (own.summary if not notes.summary) or (own.description if not notes.description) %}
     {%- if text %}: {{ text | trim | truncate(200) }}{% endif %}
     {%- endfor %}
-    {%- set more = group[20:] | length + (truncatedAlerts or 0) %}
+    {%- if not group %}
+    {{ __raw__ | tojson | truncate(1000) }}
+    {%- endif %}
+    {%- set more = group[50:] | length + (truncatedAlerts or 0) %}
     {%- if more %}
     … and {{ more }} more
     {%- endif %}

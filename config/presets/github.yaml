@@ -24,7 +24,7 @@ route:
     {{ comment.body | truncate(300) }}
     [Open the comment]({{ comment.html_url }})
     {%- elif item -%}
-      {% if pull_request %}🔀 **Pull request{% else %}📌 **Issue{% endif %} {{ "merged" if action == "closed" and item.merged else action | replace("_", " ") }}** in {{ repo }}
+      {% if pull_request %}🔀 **Pull request{{ " review" if review }}{% else %}📌 **Issue{% endif %} {{ "merged" if action == "closed" and item.merged else action | replace("_", " ") }}** in {{ repo }}
     [#{{ item.number }} {{ item.title }}]({{ item.html_url }})
     by {{ sender.login }}
       {%- if action == "opened" and item.body %}

@@ -1,5 +1,6 @@
 # Settings of the hermes gateway. Keys and tokens go in .env, beside this file.
 # Routes take effect as soon as you save. For anything else, restart the gateway.
+# `hermes config check` names any mistake.
 
 # The model writes summaries and answers questions. Without one, alerts go out as they came.
 # model:

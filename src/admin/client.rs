@@ -9,6 +9,7 @@ use serde::de::DeserializeOwned;
 use serde_json::{Value, json};
 
 use super::chat::{FEED_WAIT, Feed};
+use super::send::{Order, Outcome};
 use super::token;
 use crate::config::home::Home;
 use crate::net::{self, Clients, Path};
@@ -64,6 +65,13 @@ impl Client {
     ) -> Result<Feed, ApiError> {
         let request = self.http.get(format!("{}/profiles/{profile}/chat", self.url)).query(&[("chat", chat)]);
         self.call(request.query(&[("after", after)]).timeout(TIMEOUT + FEED_WAIT)).await
+    }
+
+    pub async fn send(&self, profile: &ProfileName, order: &Order) -> Result<Outcome, ApiError> {
+        self.call(
+            self.http.post(format!("{}/profiles/{profile}/send", self.url)).json(order).timeout(TIMEOUT),
+        )
+        .await
     }
 
     /// Returns where it is being sent, or `None` if it waits for the model.

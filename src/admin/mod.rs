@@ -3,6 +3,7 @@
 mod chat;
 pub mod client;
 mod mend;
+pub mod send;
 pub mod token;
 
 use std::fmt::Display;
@@ -48,6 +49,7 @@ pub fn serve(listener: TcpListener, api: Api) -> io::Result<Server> {
             .wrap(from_fn(close_if_unread))
             .route("/api/profiles/{profile}/chat", web::post().to(chat::say))
             .route("/api/profiles/{profile}/chat", web::get().to(chat::feed))
+            .route("/api/profiles/{profile}/send", web::post().to(send::send))
             .route("/api/profiles/{profile}/sessions/delete", web::post().to(mend::delete_sessions))
             .route("/api/deliveries/{event}/replay", web::post().to(mend::replay))
             .route("/api/deliveries/{event}/drop", web::post().to(mend::drop_event))

@@ -6,6 +6,7 @@ pub mod lock;
 pub mod plan;
 pub mod profile;
 pub mod routes;
+pub mod shown;
 
 use std::io::{self, ErrorKind};
 use std::net::{Ipv4Addr, Ipv6Addr, SocketAddr, TcpListener, ToSocketAddrs};
@@ -87,7 +88,7 @@ impl Gateway {
         let (clients, mut adapters, mut parts) = (Clients::default(), Vec::new(), Vec::new());
         for profile in profiles {
             let path = profile.home.state_db();
-            let sessions = SqliteSessions::new(path.clone())
+            let sessions = SqliteSessions::new(&profile.home)
                 .map_err(|error| StartError::Sessions { path: path.display().to_string(), error })?;
             parts.push((
                 profile.open(&clients, &mut adapters)?,

@@ -8,7 +8,7 @@ use crate::config::gateway::{GatewaySettings, multiplexes, stands_alone};
 use crate::config::home::Home;
 use crate::config::problems::Problems;
 use crate::config::routes::Destinations;
-use crate::platforms::PLATFORMS;
+use crate::platforms;
 
 pub struct Plan {
     pub home: Home,
@@ -36,7 +36,7 @@ impl Plan {
             }
         }
         let destinations = Destinations {
-            known: PLATFORMS.iter().map(|(name, _)| *name).collect(),
+            known: platforms::names(),
             served: profiles.iter().map(|it| (it.home.profile.clone(), it.served())).collect(),
         };
         let settings = GatewaySettings::read(&config, &destinations, problems);

@@ -5,33 +5,38 @@ use std::io;
 use std::sync::Arc;
 use std::time::Duration;
 
+use crate::config::pairing::Pairings;
+use hermes_actors::model::secret::Secret;
 use hermes_actors::ports::{Model, ProfileFiles};
 use hermes_actors::profile::{Channel, Profile, Sharing};
+use jiff::Timestamp;
 use jiff::tz::TimeZone;
 
+use super::plan::gateway_home;
 use crate::config::gateway::{days, gateway_keys};
 use crate::config::home::Home;
 use crate::config::problems::Problems;
 use crate::config::routes::{DEFAULT_MODEL_DEADLINE, Reach, ServedProfile};
-use crate::config::{Config, dotenv, files};
+use crate::config::{Config, dotenv, files, survey};
 use crate::models::{self, ChatCompletions, Endpoint};
 use crate::net::{Clients, NoClient};
-use crate::platforms::{Adapter, PLATFORMS, Setup};
+use crate::platforms::{self, Adapter, PLATFORMS, Setup};
 
 pub struct ProfilePlan {
     pub home: Home,
     pub platforms: BTreeMap<&'static str, Setup>,
     pub model: Result<Endpoint, String>,
-    model_deadline: Duration,
-    run_slots: usize,
-    zone: TimeZone,
-    sharing: Sharing,
-    mirror_retention: Option<Duration>,
+    pub model_deadline: Duration,
+    pub run_slots: usize,
+    pub zone: TimeZone,
+    pub sharing: Sharing,
+    pub mirror_retention: Option<Duration>,
     instructions: Option<String>,
 }
 
 impl ProfilePlan {
     pub fn read(config: &Config, problems: &Problems) -> Self {
+        survey::run(config, &platforms::names(), problems);
         let keys = gateway_keys(config, problems);
         let zone = config.variable("HERMES_TIMEZONE", problems).or(keys.get("timezone"));
         let named_zone = zone.text().and_then(|name| {
@@ -63,6 +68,17 @@ impl ProfilePlan {
         }
     }
 
+    /// For a command, which leaves mistakes to `config check`.
+    pub fn of(home: &Home) -> Self {
+        let unheard = Problems::default();
+        Self::read(&Config::read(home, gateway_home(home) == *home, &unheard), &unheard)
+    }
+
+    pub(super) fn secrets(&self) -> impl Iterator<Item = &Secret> {
+        let tokens = self.platforms.values().flat_map(|setup| &setup.token);
+        tokens.chain(self.model.iter().flat_map(|endpoint| &endpoint.key))
+    }
+
     pub(super) fn served(&self) -> ServedProfile {
         let reach =
             |setup: &Setup| Reach { has_home: setup.home.is_some(), check_chat_id: setup.check_chat_id };
@@ -79,7 +95,7 @@ impl ProfilePlan {
         adapters: &mut Vec<Arc<dyn Adapter>>,
     ) -> Result<Profile, NoClient> {
         let profile = self.home.profile.clone();
-        let (mut channels, mut secrets) = (BTreeMap::new(), Vec::new());
+        let (mut channels, secrets) = (BTreeMap::new(), self.secrets().cloned().collect());
         for (name, Setup { access, home, token, open, .. }) in self.platforms {
             if token.is_some() {
                 tracing::info!(%profile, "Bot: {name}, home channel {}", home.as_deref().unwrap_or("not set (send /sethome)"));
@@ -87,12 +103,10 @@ impl ProfilePlan {
             let adapter = open(clients)?;
             channels.insert(name.into(), Channel::new(adapter.clone(), access, home));
             adapters.push(adapter);
-            secrets.extend(token);
         }
         let model = match self.model {
             Ok(endpoint) => {
                 tracing::info!(%profile, "Model: {} ({})", endpoint.model, endpoint.provider);
-                secrets.extend(endpoint.key.clone());
                 Ok(Arc::new(ChatCompletions { client: clients.get(&endpoint.path)?, endpoint })
                     as Arc<dyn Model>)
             }
@@ -136,5 +150,19 @@ impl ProfileFiles for Files {
 
     fn save_home_chat(&self, platform: &str, chat: &str) -> io::Result<()> {
         dotenv::set(&self.home.dotenv(), &format!("{}_HOME_CHANNEL", platform.to_uppercase()), chat)
+    }
+
+    fn is_paired(&self, platform: &str, user: &str) -> io::Result<bool> {
+        Ok(Pairings::new(&self.home, platform).approved()?.iter().any(|person| person.id == user))
+    }
+
+    fn pairing_code(
+        &self,
+        platform: &str,
+        user: &str,
+        name: &str,
+        now: Timestamp,
+    ) -> io::Result<Option<String>> {
+        Pairings::new(&self.home, platform).request(user, name, now)
     }
 }

@@ -1,6 +1,7 @@
 //! `hermes backup` and `hermes restore`. A backup is laid out as a home.
 
 use std::fs::{self, File};
+use std::os::unix::fs::symlink;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, anyhow, ensure};
@@ -26,6 +27,9 @@ const CONTENTS: &[(Locate, Copy)] = &[
     (Home::dotenv, copy_plainly),
     (Home::soul, copy_plainly),
     (Home::subscriptions, copy_plainly),
+    (Home::scripts, copy_plainly),
+    (|home| home.pairing_folders()[0].clone(), copy_plainly),
+    (|home| home.pairing_folders()[1].clone(), copy_plainly),
 ];
 
 #[derive(Args)]
@@ -111,6 +115,18 @@ fn copy_durably(from: &Path, to: &Path, copy: Copy) -> Result<()> {
 }
 
 fn copy_plainly(from: &Path, to: &Path) -> Result<()> {
-    fs::copy(from, to)?;
+    if from.is_dir() {
+        files::create_private_folder(to)?;
+        for entry in fs::read_dir(from)? {
+            let entry = entry?;
+            match (entry.file_type()?, to.join(entry.file_name())) {
+                (kind, to) if kind.is_symlink() => symlink(fs::read_link(entry.path())?, to)?,
+                (kind, to) if kind.is_dir() || kind.is_file() => copy_plainly(&entry.path(), &to)?,
+                _ => {}
+            }
+        }
+    } else {
+        fs::copy(from, to)?;
+    }
     Ok(File::open(to)?.sync_all()?)
 }

@@ -5,12 +5,15 @@ mod output;
 
 mod backup;
 mod chat;
+mod config;
 mod deliveries;
 mod demo;
 mod gateway;
 mod init;
 mod moment;
+mod pairing;
 mod profile;
+mod send;
 mod sessions;
 mod webhook;
 
@@ -50,6 +53,14 @@ enum Command {
     /// Add, list, remove and test routes
     #[command(subcommand)]
     Webhook(webhook::Command),
+    /// Check the settings, or show those in force
+    #[command(subcommand)]
+    Config(config::Command),
+    /// Send a message through the running gateway, with no model
+    Send(send::Options),
+    /// Let people talk to the bot by the code that it gave them
+    #[command(subcommand)]
+    Pairing(pairing::Command),
     /// Talk in the built-in chat, `local`
     Chat(chat::Options),
     /// Look up what became of events, and replay or drop them
@@ -93,6 +104,9 @@ async fn run(Cli { profile, command }: Cli) -> Result<()> {
         Command::Init => init::run(&home()?),
         Command::Gateway(options) => gateway::run(&home()?, options).await,
         Command::Webhook(command) => webhook::run(&home()?, command).await,
+        Command::Config(command) => config::run(&home()?, &command),
+        Command::Send(options) => send::run(&home()?, options).await,
+        Command::Pairing(command) => pairing::run(&home()?, command),
         Command::Chat(options) => chat::run(&home()?, options).await,
         Command::Deliveries(command) => deliveries::run(&home()?, command).await,
         Command::Sessions(command) => sessions::run(&home()?, command).await,

@@ -16,7 +16,10 @@ use super::files;
 use super::problems::Problems;
 
 #[derive(Default)]
-pub struct Env(HashMap<String, Value>);
+pub struct Env {
+    values: HashMap<String, Value>,
+    names_in_file: Vec<String>,
+}
 
 impl Env {
     /// The file wins over the process's environment.
@@ -26,12 +29,11 @@ impl Env {
             |name: &str| inherits || name.to_uppercase().ends_with("_PROXY") && !name.starts_with("TELEGRAM");
         let process = std::env::vars_os()
             .filter_map(|(name, value)| Some((name.into_string().ok()?, value.into_string().ok()?)));
-        let mut env = Self(
-            process
-                .filter(|(name, _)| is_inherited(name))
-                .map(|(name, value)| (name, value.into()))
-                .collect(),
-        );
+        let values = process
+            .filter(|(name, _)| is_inherited(name))
+            .map(|(name, value)| (name, value.into()))
+            .collect();
+        let mut env = Self { values, names_in_file: Vec::new() };
         match files::read_text(path) {
             Ok(text) => env.load(&text.unwrap_or_default(), |line| {
                 problems.warn(
@@ -51,15 +53,20 @@ impl Env {
                 Some((name, raw)) => {
                     // A name that is not set stays as written, so that a secret made from it is refused later.
                     let value = self.expand(&unquote(raw)).0;
-                    self.0.insert(name.into(), value.into());
+                    self.values.insert(name.into(), value.into());
+                    self.names_in_file.push(name.into());
                 }
                 None => on_bad_line(text[..range.start].matches('\n').count() + 1),
             }
         }
     }
 
+    pub(super) fn names_in_file(&self) -> impl Iterator<Item = &str> {
+        self.names_in_file.iter().map(String::as_str)
+    }
+
     pub(super) fn value(&self, name: &str) -> Option<&Value> {
-        self.0.get(name).filter(|value| value.as_str().is_some_and(|text| !text.trim().is_empty()))
+        self.values.get(name).filter(|value| value.as_str().is_some_and(|text| !text.trim().is_empty()))
     }
 
     /// `None` if it is unset or blank.

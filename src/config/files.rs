@@ -11,10 +11,14 @@ use encoding_rs::UTF_8;
 pub fn read_text(path: &Path) -> io::Result<Option<String>> {
     match fs::read(path) {
         Err(error) if error.kind() == ErrorKind::NotFound => Ok(None),
-        read => match UTF_8.decode(&read?) {
-            (_, _, true) => Err(io::Error::new(ErrorKind::InvalidData, "not UTF-8 text; save it as UTF-8")),
-            (text, _, false) => Ok(Some(text.into())),
-        },
+        read => decode(&read?).map(Some),
+    }
+}
+
+pub fn decode(bytes: &[u8]) -> io::Result<String> {
+    match UTF_8.decode(bytes) {
+        (_, _, true) => Err(io::Error::new(ErrorKind::InvalidData, "not UTF-8 text; save it as UTF-8")),
+        (text, _, false) => Ok(text.into()),
     }
 }
 
@@ -56,10 +60,14 @@ pub fn lock_folder(path: &Path) -> io::Result<File> {
     Ok(folder)
 }
 
+pub(super) fn random<const N: usize>() -> io::Result<[u8; N]> {
+    let mut bytes = [0; N];
+    getrandom::fill(&mut bytes).map_err(|error| io::Error::other(error.to_string()))?;
+    Ok(bytes)
+}
+
 /// 32 random bytes as base64url.
 pub fn fresh_secret() -> io::Result<String> {
     use base64::Engine;
-    let mut bytes = [0; 32];
-    getrandom::fill(&mut bytes).map_err(|error| io::Error::other(error.to_string()))?;
-    Ok(base64::engine::general_purpose::URL_SAFE_NO_PAD.encode(bytes))
+    Ok(base64::engine::general_purpose::URL_SAFE_NO_PAD.encode(random::<32>()?))
 }

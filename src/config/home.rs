@@ -132,6 +132,11 @@ impl Home {
         self.folder().join("scripts")
     }
 
+    /// The usual one, and the one of older releases of Python Hermes.
+    pub fn pairing_folders(&self) -> [PathBuf; 2] {
+        ["platforms/pairing", "pairing"].map(|name| self.folder().join(name))
+    }
+
     pub fn state_db(&self) -> PathBuf {
         self.folder().join("state.db")
     }

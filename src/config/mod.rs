@@ -7,11 +7,13 @@ pub mod files;
 pub mod gateway;
 pub mod home;
 pub mod node;
+pub mod pairing;
 pub mod presets;
 pub mod problems;
 pub mod routes;
 pub mod subscriptions;
-mod yaml;
+pub mod survey;
+pub mod yaml;
 
 use std::path::Path;
 

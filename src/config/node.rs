@@ -131,6 +131,20 @@ impl<'a> Node<'a> {
         }
     }
 
+    /// For a map that also holds keys of the wider Hermes agent.
+    pub fn suspect_keys(&self, known: &[&str]) {
+        for (name, node) in
+            self.entries().iter().filter(|(name, _)| !known.iter().any(|it| it.eq_ignore_ascii_case(name)))
+        {
+            let is_close = |meant: &&str| {
+                strsim::damerau_levenshtein(&name.to_lowercase().replace('-', "_"), meant) <= 2
+            };
+            if let Some(meant) = nearest(name, known.iter().copied()).filter(is_close) {
+                node.warn(format!("unknown key, which has no effect. Did you mean '{meant}'?"));
+            }
+        }
+    }
+
     /// As written. For templates, in which `${x}` is a dollar sign before a placeholder.
     pub fn verbatim(&self) -> Option<String> {
         match self.raw()? {

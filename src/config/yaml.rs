@@ -9,6 +9,24 @@ pub(super) fn parse(text: &str) -> Result<Value, String> {
     to_json(parsed)
 }
 
+pub fn print(value: &Value) -> Result<String, serde_yaml::Error> {
+    serde_yaml::to_string(&from_json(value))
+}
+
+/// Through serde, a number of any length would come out as a map.
+fn from_json(json: &Value) -> Yaml {
+    match json {
+        Value::Null => Yaml::Null,
+        Value::Bool(switch) => (*switch).into(),
+        Value::Number(number) => number.as_str().parse().map_or(number.as_str().into(), Yaml::Number),
+        Value::String(text) => text.as_str().into(),
+        Value::Array(items) => items.iter().map(from_json).collect(),
+        Value::Object(map) => {
+            Yaml::Mapping(map.iter().map(|(key, it)| (key.as_str().into(), from_json(it))).collect())
+        }
+    }
+}
+
 fn explain(error: &serde_yaml::Error, text: &str) -> String {
     let line =
         error.location().and_then(|at| text.lines().nth(at.line().saturating_sub(1))).unwrap_or_default();

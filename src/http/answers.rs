@@ -29,7 +29,7 @@ fn try_later(status: StatusCode, after: Duration, error: &str) -> HttpResponse {
     response
 }
 
-pub(super) fn explain(why: Unavailable) -> &'static str {
+pub fn explain(why: Unavailable) -> &'static str {
     match why {
         Unavailable::Busy => "The gateway is too busy to take this event",
         Unavailable::BacklogFull => "The gateway's backlog is full",
@@ -109,6 +109,7 @@ async fn stored(route: &Route, event_type: &str, progress: Progress) -> (StatusC
             accepted["warning"] = format!("kept as a dead letter: {error}").into();
             (StatusCode::ACCEPTED, accepted)
         }
+        (_, Mode::Direct { wait: Duration::ZERO, .. }) => (StatusCode::ACCEPTED, sent("queued")),
         (Progress::Sending(ends), Mode::Direct { wait, .. }) => match timeout(*wait, ends).await {
             Ok(Ok(State::Delivered)) => (StatusCode::OK, sent("delivered")),
             Ok(Ok(_)) => (StatusCode::BAD_GATEWAY, failed),

@@ -1,6 +1,6 @@
 //! The public listener: `/health` and webhooks, and nothing else.
 
-mod answers;
+pub mod answers;
 mod body;
 pub mod unread;
 mod webhook;

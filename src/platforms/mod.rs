@@ -28,6 +28,10 @@ pub const PLATFORMS: &[(&str, Configure)] = &[
     (crate::config::routes::LOG, log::configure),
 ];
 
+pub fn names() -> Vec<&'static str> {
+    PLATFORMS.iter().map(|(name, _)| *name).collect()
+}
+
 /// A profile's settings for one platform. Nothing has touched the network yet.
 pub struct Setup {
     pub access: Access,

@@ -3,13 +3,21 @@
 #![allow(clippy::unwrap_used, clippy::expect_used, clippy::panic, reason = "a test fails by panicking")]
 
 mod chaos;
+mod config;
 mod failing_model;
+mod filters;
 mod first_run;
 mod lanes;
 mod mending;
 mod mirror;
+mod pairing;
+mod presets;
+mod python_home;
 mod recovery;
 mod requests;
+mod scripts;
+mod send;
+mod signatures;
 mod storage;
 mod subscriptions;
 mod support;

@@ -32,7 +32,7 @@ pub struct Replied {
 pub struct IdList(pub Vec<String>);
 
 impl IdList {
-    fn has(&self, id: &str) -> bool {
+    pub fn has(&self, id: &str) -> bool {
         self.0.iter().any(|listed| listed == "*" || listed == id)
     }
 
@@ -60,6 +60,8 @@ pub struct Access {
     pub mention_patterns: Vec<Regex>,
     /// Groups in which no mention is needed.
     pub free_groups: IdList,
+    /// A stranger who writes in private is given a pairing code.
+    pub offers_pairing: bool,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

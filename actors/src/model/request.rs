@@ -40,6 +40,10 @@ impl Source {
         Self(name.into())
     }
 
+    pub fn as_str(&self) -> &str {
+        &self.0
+    }
+
     /// The header that it may name.
     pub fn header(&self) -> Option<&str> {
         self.0.strip_prefix("headers.").or(Some(&*self.0).filter(|name| !name.contains('.')))

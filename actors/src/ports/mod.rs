@@ -20,10 +20,19 @@ pub trait Clock: Send + Sync {
     fn now(&self) -> Timestamp;
 }
 
-/// The settings of a profile that may change while the gateway runs.
+/// The settings of a profile that may change while the gateway runs. Each call may block.
 pub trait ProfileFiles: Send + Sync {
     fn persona(&self) -> Option<String>;
     fn save_home_chat(&self, platform: &str, chat: &str) -> io::Result<()>;
+    fn is_paired(&self, platform: &str, user: &str) -> io::Result<bool>;
+    /// `None` if they may not have a code just now.
+    fn pairing_code(
+        &self,
+        platform: &str,
+        user: &str,
+        name: &str,
+        now: Timestamp,
+    ) -> io::Result<Option<String>>;
 }
 
 /// A database could not be read or written. Nothing of the failed call took effect.

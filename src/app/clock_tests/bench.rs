@@ -151,7 +151,7 @@ impl Bench {
             ledger: Box::new(SqliteLedger::open(&home.ledger_db(), crate::app::limits(&settings)).unwrap()),
             clock: world.clone(),
             host: Arc::new(crate::host::Machine::default()),
-            profiles: vec![(profile, Box::new(SqliteSessions::new(home.state_db()).unwrap()))],
+            profiles: vec![(profile, Box::new(SqliteSessions::new(&home).unwrap()))],
             notify_failures: Some(operator),
         });
         Self { pipeline, home, world, routes, _folder: folder }

@@ -39,7 +39,11 @@ fn condition(node: &Node, home: &Home) -> Option<Filter> {
         "not" => Some(Filter::Not(condition(&operand, home)?.into())),
         _ => {
             let (field, test) = (field(&node.get("field")), test(operator, &operand, home));
-            Some(Filter::Field(field?, test?))
+            let (field, test) = (field?, test?);
+            let has_variable = operand.raw().is_some_and(|value| value.to_string().contains("${"));
+            let may_be_credential = (field.starts_with("headers.") || has_variable)
+                && !matches!(test, Test::Exists(_) | Test::InFile(_));
+            Some(if may_be_credential { Filter::Private(field, test) } else { Filter::Field(field, test) })
         }
     }
 }

@@ -117,10 +117,16 @@ fn access(keys: &Keys) -> Access {
     let has_no_list = users.is_empty() && group_users.is_empty() && open_groups.is_empty();
     if is_on("TELEGRAM_ALLOW_ALL_USERS") || (has_no_list && is_on("GATEWAY_ALLOW_ALL_USERS")) {
         users.push("*".into());
-    } else if has_no_list {
-        keys.variable("TELEGRAM_ALLOWED_USERS").warn(
-            "not set, so the bot delivers but answers nobody. Write to the bot, and its log shows your id",
-        );
+    }
+    let behavior = |node: Node| node.word(&["pair", "ignore"]);
+    let for_all = behavior(keys.config.general(keys.problems).get("unauthorized_dm_behavior"));
+    let offers_pairing = behavior(keys.block.get("unauthorized_dm_behavior"))
+        .map_or(has_no_list && for_all != Some("ignore"), |own| own == "pair");
+    if has_no_list && users.is_empty() {
+        keys.variable("TELEGRAM_ALLOWED_USERS").note(match offers_pairing {
+            true => "not set, so the bot answers only people who are paired. Write to it, and it gives you a code",
+            false => "not set, so the bot answers only people who are paired. Write to it, and its log shows your id",
+        });
     }
     let at_top = keys.config.root(keys.problems).get("require_mention");
     let pattern = |node: &Node| {
@@ -142,5 +148,6 @@ fn access(keys: &Keys) -> Access {
             .filter_map(pattern)
             .collect(),
         free_groups: IdList(keys.ids("FREE_RESPONSE_CHATS", "free_response_chats")),
+        offers_pairing,
     }
 }

@@ -1,9 +1,10 @@
 //! A profile's `state.db`.
 
+mod import;
 pub mod reports;
 mod transcript;
 
-use std::path::{Path, PathBuf};
+use std::path::Path;
 
 use hermes_actors::model::session::{Applied, Entry, History, Session, SessionSummary};
 use hermes_actors::ports::{SessionStorage, StoreError, StoreResult};
@@ -12,6 +13,7 @@ use rusqlite::config::DbConfig;
 use rusqlite::{Connection, TransactionBehavior};
 
 use super::{Cached, DbError, Format};
+use crate::config::home::Home;
 
 const FORMAT: Format = Format {
     migrations: &[include_str!("v1.sql")],
@@ -25,7 +27,7 @@ const PRUNE_BATCH: usize = 500;
 
 /// Opens its file on first use, and again after a failure, so that a bad file never stops a start.
 pub struct SqliteSessions {
-    path: PathBuf,
+    home: Home,
     db: Option<Connection>,
     /// A damaged file was set aside, and the new one does not say so yet.
     is_replacing: bool,
@@ -33,10 +35,10 @@ pub struct SqliteSessions {
 
 impl SqliteSessions {
     /// Fails only for a file from a newer release, which waiting would not cure.
-    pub fn new(path: PathBuf) -> Result<Self, DbError> {
-        match FORMAT.open_to_read(&path) {
+    pub fn new(home: &Home) -> Result<Self, DbError> {
+        match FORMAT.open_to_read(&home.state_db()) {
             Err(newer @ DbError::Newer { .. }) => Err(newer),
-            _ => Ok(Self { path, db: None, is_replacing: false }),
+            _ => Ok(Self { home: home.clone(), db: None, is_replacing: false }),
         }
     }
 
@@ -69,7 +71,11 @@ impl SqliteSessions {
     fn connection(&mut self) -> Result<&mut Connection, DbError> {
         let db = match self.db.take() {
             Some(db) => db,
-            None => FORMAT.open(&self.path)?,
+            None => {
+                let mut db = FORMAT.open(&self.home.state_db())?;
+                import::once(&mut db, &self.home)?;
+                db
+            }
         };
         if self.is_replacing {
             db.run("INSERT OR IGNORE INTO gw_flags VALUES ('replacement')", [])?;
@@ -83,11 +89,11 @@ impl SqliteSessions {
             db.set_db_config(DbConfig::SQLITE_DBCONFIG_NO_CKPT_ON_CLOSE, true)?;
         }
         let suffix = format!(".corrupt-{}", Timestamp::now().strftime("%Y%m%dT%H%M%S%.3fZ"));
-        let kept = super::set_aside(&self.path, &suffix)?;
+        let kept = super::set_aside(&self.home.state_db(), &suffix)?;
         self.is_replacing = true;
         tracing::error!(
             "{} is damaged ({damage}). It is kept as {}, and sessions start afresh",
-            self.path.display(),
+            self.home.state_db().display(),
             kept.display()
         );
         Ok(())

@@ -38,6 +38,12 @@ impl SessionReader {
         Ok(FORMAT.open_to_read(path)?.map(Self))
     }
 
+    /// As `platform:chat[:thread]`.
+    pub fn places(&self) -> Result<Vec<String>> {
+        let sql = "SELECT platform || ':' || chat || coalesce(':' || nullif(thread, ''), '') FROM gw_places";
+        self.0.all(sql, [], |row| row.get(0))
+    }
+
     /// The most recently active first.
     pub fn list(&self) -> Result<Vec<SessionListing>> {
         let sql = format!(

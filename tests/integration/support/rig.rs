@@ -184,9 +184,14 @@ impl Rig {
     }
 
     pub fn start(&self) {
+        self.start_with(&[]);
+    }
+
+    pub fn start_with(&self, variables: &[(&str, &str)]) {
         let log =
             File::options().create(true).append(true).open(self.root.path().join("gateway.log")).unwrap();
-        let child = self.command(&["gateway", "run"]).stderr(log).spawn().unwrap();
+        let child =
+            self.command(&["gateway", "run"]).envs(variables.iter().copied()).stderr(log).spawn().unwrap();
         let pid = child.id();
         *self.gateway.lock().unwrap() = Some(child);
         let running: Value = eventually("the gateway listens", || {

@@ -20,6 +20,8 @@ pub enum Filter {
     Any(Vec<Filter>),
     Not(Box<Filter>),
     Field(String, Test),
+    /// Its values may be credentials, and are never shown.
+    Private(String, Test),
 }
 
 #[derive(Clone, Debug)]
@@ -67,7 +69,7 @@ impl Filter {
                 verdicts.find(|verdict| !matches!(verdict, Ok(Some(_)))).transpose()?.is_some()
             }
             Self::Not(inner) => inner.objection(subject)?.is_some(),
-            Self::Field(field, test) => subject.passes(field, test)?,
+            Self::Field(field, test) | Self::Private(field, test) => subject.passes(field, test)?,
         };
         Ok((!holds).then_some(self))
     }
@@ -77,7 +79,7 @@ impl Filter {
             Self::All(filters) | Self::Any(filters) => filters.iter().flat_map(Self::files).collect(),
             Self::Not(inner) => inner.files(),
             Self::Field(_, Test::InFile(path)) => vec![path],
-            Self::Field(..) => Vec::new(),
+            Self::Field(..) | Self::Private(..) => Vec::new(),
         }
     }
 }
@@ -185,14 +187,13 @@ impl fmt::Display for Filter {
             Self::All(all) => return write!(f, "({})", joined(all.iter(), " and ")),
             Self::Any(any) => return write!(f, "({})", joined(any.iter(), " or ")),
             Self::Not(inner) => return write!(f, "not {inner}"),
+            Self::Private(field, _) => return write!(f, "the condition on {field}"),
             Self::Field(field, test) => (field, test),
         };
         let choice = |values: &[Value]| one_line(&joined(values.iter(), " or "), SHOWN_CHARS);
         match test {
             Test::Exists(true) => write!(f, "{field} exists"),
             Test::Exists(false) => write!(f, "{field} is missing"),
-            // A header may be a credential.
-            _ if field.starts_with("headers.") => write!(f, "the condition on {field}"),
             Test::In(values) => write!(f, "{field} is {}", choice(values)),
             Test::NotIn(values) => write!(f, "{field} is not {}", choice(values)),
             Test::Contains(value) => write!(f, "{field} contains {value}"),

@@ -3,6 +3,8 @@
 //! Each adapter hands over one message at a time, and confirms it to its platform only after the reply. So
 //! a crash costs nothing: the platform hands the message over again, and the ledger knows its id.
 
+mod door;
+
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -10,7 +12,7 @@ use actix::{Actor, Context, Handler, Message as ActorMessage, ResponseFuture, Su
 use serde_json::json;
 use tokio::time::timeout;
 
-use crate::model::access::{Admission, Incoming};
+use crate::model::access::Incoming;
 use crate::model::command::{Command, MENU};
 use crate::model::event::{Job, Kind, Message, NewEvent, Origin, Question, Queue, State, Work};
 use crate::model::names::EventId;
@@ -63,7 +65,7 @@ impl Handler<Receive> for ChatInbox {
             else {
                 return Ok(None);
             };
-            if !is_admitted(&pipeline, channel, &message).await? {
+            if !door::admits(&pipeline, profile, channel, &message).await? {
                 return Ok(None);
             }
             message.text = message.text.map(|text| pipeline.scrubber().text(&text).into());
@@ -91,20 +93,14 @@ impl Handler<ChatMoved> for ChatInbox {
     }
 }
 
-async fn is_admitted(pipeline: &Pipeline, channel: &Channel, message: &Incoming) -> StoreResult<bool> {
-    let mut admission = channel.access.judge(message, None);
-    if admission != Admission::Admitted && message.in_group {
-        let chat = message.place.chat.clone();
-        let former_id = pipeline.ledger.call(move |ledger| ledger.former_id(&chat)).await?;
-        admission = channel.access.judge(message, former_id.as_deref());
+fn origin(message: &Incoming) -> Origin {
+    let chat = &message.place.chat;
+    Origin {
+        kind: Kind::Chat,
+        profile: chat.profile.clone(),
+        route: chat.platform.clone(),
+        delivery_id: message.id.clone(),
     }
-    if admission == Admission::Stranger {
-        let (user, name, place) =
-            (&message.sender_id, one_line(&message.sender_name, SPEAKER_CHARS), &message.place);
-        let variable = format!("{}_ALLOWED_USERS", place.chat.platform.to_uppercase());
-        tracing::warn!(profile = %place.chat.profile, "Ignored user {user} ({name}) in {place}: to admit them, add {user} to {variable} in .env");
-    }
-    Ok(admission == Admission::Admitted)
 }
 
 fn session_of(profile: &Profile, message: &Incoming) -> Session {
@@ -135,12 +131,7 @@ impl Visit<'_> {
         };
         let expects_answer = !matches!(work, Work::End(..));
         let event = NewEvent {
-            origin: Origin {
-                kind: Kind::Chat,
-                profile: chat.profile.clone(),
-                route: chat.platform.clone(),
-                delivery_id: message.id.clone(),
-            },
+            origin: origin(message),
             event_type: if command.is_some() { "command" } else { "message" }.into(),
             payload: json!({"from": message.sender_id, "text": message.text}).to_string(),
             work,
@@ -193,7 +184,7 @@ impl Visit<'_> {
             Command::Help => MENU.map(|(name, what)| format!("/{name} - {what}")).join("\n"),
             Command::Unknown => "I do not know that command. /help lists the ones I do.".into(),
             Command::Status => self.status().await,
-            Command::SetHome if !self.may_move_home() => {
+            Command::SetHome if !self.may_move_home().await => {
                 "Only someone who may write to me in private can move the home channel.".into()
             }
             Command::SetHome => self.set_home().await,
@@ -212,9 +203,10 @@ impl Visit<'_> {
     }
 
     /// Otherwise any member of an open group could draw every alert there.
-    fn may_move_home(&self) -> bool {
-        let in_private = Incoming { in_group: false, ..self.message.clone() };
-        self.channel.home().is_none() || self.channel.access.judge(&in_private, None) == Admission::Admitted
+    async fn may_move_home(&self) -> bool {
+        self.channel.home().is_none()
+            || self.channel.access.users.has(&self.message.sender_id)
+            || door::is_paired(self.profile, &self.message).await
     }
 
     async fn set_home(&self) -> String {

@@ -1,0 +1,80 @@
+//! The gateway's end of `hermes send`.
+
+use std::time::Duration;
+
+use actix_web::http::StatusCode;
+use actix_web::{Error, HttpResponse, web};
+use hermes_actors::ingress::{Progress, Verdict};
+use hermes_actors::model::event::{Mirror, Stage, State};
+use hermes_actors::model::names::EventId;
+use hermes_actors::model::place::Place;
+use hermes_actors::renderer::SendManually;
+use hermes_actors::session_store::CatchUp;
+use serde::{Deserialize, Serialize};
+use tokio::time::timeout;
+
+use super::{Api, failure, unavailable};
+use crate::http::answers::explain;
+
+const PATIENCE: Duration = Duration::from_secs(10);
+const MIRROR_PATIENCE: Duration = Duration::from_secs(2);
+
+#[derive(Serialize, Deserialize)]
+pub struct Order {
+    pub platform: String,
+    /// `None` for the home channel.
+    pub chat: Option<String>,
+    pub thread: Option<String>,
+    pub text: String,
+    #[serde(default)]
+    pub plain: bool,
+    #[serde(default)]
+    pub mirror: bool,
+}
+
+#[derive(Serialize, Deserialize)]
+pub struct Outcome {
+    pub event: String,
+    pub target: String,
+    pub state: State,
+    /// The last thing that happened to the message, and to its mirror.
+    pub detail: String,
+    pub mirror: Option<String>,
+}
+
+pub(super) async fn send(
+    api: web::Data<Api>,
+    profile: web::Path<String>,
+    order: web::Json<Order>,
+) -> Result<HttpResponse, Error> {
+    let (profile, Order { platform, chat, thread, text, plain, mirror }) =
+        (api.served(&profile)?, order.into_inner());
+    let refused = |reason: String| failure(StatusCode::UNPROCESSABLE_ENTITY, reason);
+    let home = api.pipeline.home_chat(&profile, &platform).map_err(|error| refused(error.to_string()))?;
+    let no_home = || refused(format!("{platform} has no home channel. Name a chat, or send /sethome in one"));
+    let place = Place::new(&profile, &platform, &chat.or(home).ok_or_else(no_home)?, thread.as_deref());
+    if text.trim().is_empty() {
+        return Err(refused("the message is empty".into()));
+    }
+    let (target, mirror) = (place.to_string(), if mirror { Mirror::IntoSession } else { Mirror::Off });
+    let stored = api.pipeline.renderer.send(SendManually { place, text, is_markdown: !plain, mirror });
+    let (event, ends) = match stored.await.map_err(unavailable)? {
+        Verdict::Stored { event, progress: Progress::Sending(ends), .. } => (event, ends),
+        Verdict::Unavailable(why) => return Err(unavailable(explain(why))),
+        _ => return Err(unavailable("the message was not stored")),
+    };
+    let state = timeout(PATIENCE, ends).await.ok().and_then(Result::ok).unwrap_or(State::Sending);
+    if let Some(store) = api.pipeline.sessions(&profile).filter(|_| mirror != Mirror::Off) {
+        let _ = timeout(MIRROR_PATIENCE, store.send(CatchUp)).await;
+    }
+    // The message is stored, so an error from here on would make a script send it twice.
+    let (detail, mirror) = last_steps(&api, event).unwrap_or_default();
+    Ok(HttpResponse::Ok().json(Outcome { event: event.to_string(), target, state, detail, mirror }))
+}
+
+fn last_steps(api: &Api, event: EventId) -> Option<(String, Option<String>)> {
+    let timeline = api.reader().ok()?.timeline(event).ok()?;
+    let (mut of_mirror, mut others): (Vec<_>, Vec<_>) =
+        timeline.into_iter().partition(|step| step.stage == Stage::Mirror.word());
+    Some((others.pop()?.detail, of_mirror.pop().map(|step| step.detail)))
+}

@@ -1,0 +1,195 @@
+//! A plan as `config show` prints it: under the names that the keys have in the files, and with no secret.
+
+use std::time::Duration;
+
+use hermes_actors::model::access::Access;
+use hermes_actors::model::auth::Auth;
+use hermes_actors::model::event::Mirror;
+use hermes_actors::model::filter::Filter;
+use hermes_actors::model::route::{Mode, Route, Wording};
+use hermes_actors::model::secret::{Scrubber, Secret};
+use hermes_actors::model::template::Template;
+use serde_json::{Value, json};
+
+use super::plan::Plan;
+use super::profile::ProfilePlan;
+use super::routes;
+use crate::config::routes::LOG;
+use crate::net::without_password;
+use crate::platforms::Setup;
+
+pub fn settings(plan: &Plan) -> Value {
+    let (settings, listener) = (&plan.settings, &plan.settings.listener);
+    let mut routes: Vec<_> = plan.routes.table().into_values().collect();
+    routes.sort_by(|a, b| a.name.cmp(&b.name));
+    let notified = settings.notify_failures.as_ref().map(|target| {
+        [Some(&target.platform), target.chat.as_ref(), target.thread.as_ref()]
+            .into_iter()
+            .flatten()
+            .cloned()
+            .collect::<Vec<_>>()
+            .join(":")
+    });
+    let mut shown = json!({
+        "home": plan.home.folder().to_string_lossy(),
+        "webhook": {
+            "enabled": listener.enabled,
+            "host": listener.host.as_deref().unwrap_or("(every interface)"),
+            "port": listener.port,
+            "public_url": listener.public_url.as_deref().map(without_password),
+            "body_timeout_seconds": seconds(listener.body_timeout),
+        },
+        "admin": {"host": settings.admin.host, "port": settings.admin.port},
+        "gateway": {
+            "max_backlog": settings.max_backlog,
+            "notify_failures": notified,
+            "retention": {"events_days": days(settings.event_retention), "max_ledger_mb": settings.max_ledger_bytes >> 20},
+        },
+        "profiles": plan.profiles.iter().map(|it| (it.home.profile.as_str(), profile(it))).collect::<Value>(),
+        "routes": routes.iter().map(|it| (it.name.as_str(), route(plan, it))).collect::<Value>(),
+    });
+    // A prompt or a description may repeat one.
+    let of_routes = routes.iter().flat_map(|route| &route.auth.secrets);
+    Scrubber::new(plan.profiles.iter().flat_map(ProfilePlan::secrets).chain(of_routes)).value(&mut shown);
+    drop_unset(&mut shown);
+    shown
+}
+
+fn profile(plan: &ProfilePlan) -> Value {
+    let model = match &plan.model {
+        Ok(endpoint) => json!({
+            "provider": endpoint.provider,
+            "default": endpoint.model,
+            "base_url": without_password(&endpoint.base_url),
+            "api_key": endpoint.key.as_ref().map(masked),
+            "context_length": endpoint.context_tokens,
+            "max_tokens": endpoint.max_tokens,
+        }),
+        Err(why_none) => format!("none ({why_none})").into(),
+    };
+    let platforms = plan.platforms.iter().filter(|(name, _)| **name != LOG);
+    json!({
+        "model": model,
+        "model_deadline_seconds": seconds(plan.model_deadline),
+        "max_concurrent_runs": plan.run_slots,
+        "timezone": plan.zone.iana_name().unwrap_or("(the system's)"),
+        "group_sessions_per_user": plan.sharing.per_user_in_groups,
+        "thread_sessions_per_user": plan.sharing.per_user_in_threads,
+        "retention": {"mirrors_days": days(plan.mirror_retention)},
+        "platforms": platforms.map(|(name, setup)| (*name, platform(setup))).collect::<Value>(),
+    })
+}
+
+fn platform(Setup { access, home, token, shown, .. }: &Setup) -> Value {
+    let mut all = json!({"token": token.as_ref().map(masked), "home_channel": home});
+    extend(&mut all, shown.clone());
+    if token.is_some() {
+        extend(&mut all, who(access));
+    }
+    all
+}
+
+fn who(access: &Access) -> Value {
+    json!({
+        "allow_from": access.users.0,
+        "group_allow_from": access.group_users.0,
+        "group_allowed_chats": access.open_groups.0,
+        "allowed_chats": access.only_groups.0,
+        "allowed_topics": access.only_threads.0,
+        "ignored_threads": access.ignored_threads.0,
+        "require_mention": access.require_mention,
+        "mention_patterns": access.mention_patterns.iter().map(|it| it.as_str()).collect::<Value>(),
+        "free_response_chats": access.free_groups.0,
+        "unauthorized_dm_behavior": if access.offers_pairing { "pair" } else { "ignore" },
+    })
+}
+
+fn route(plan: &Plan, route: &Route) -> Value {
+    let (target, script) = (&route.target, route.script.as_ref());
+    let filters = if let Filter::All(all) = &route.filter {
+        all.as_slice()
+    } else {
+        std::slice::from_ref(&route.filter)
+    };
+    let mut shown = json!({
+        "url": without_password(&(plan.settings.listener.url() + &routes::path(&plan.home, route))),
+        "file": if plan.routes.in_config.contains_key(&route.name) { "config.yaml" } else { "webhook_subscriptions.json" },
+        "enabled": route.enabled,
+        "profile": route.profile,
+        "preset": route.preset,
+        "auth": schemes(&route.auth),
+        "secret": route.auth.secrets.iter().map(masked).collect::<Value>(),
+        "event_from": route.event_from.as_ref().map(|it| it.as_str()),
+        "id_from": route.id_from.as_ref().map(|it| it.as_str()),
+        "events": route.events,
+        "filters": filters.iter().map(ToString::to_string).collect::<Value>(),
+        "script": script.map(|it| it.folder.join(&it.path).to_string_lossy().into_owned()),
+        "script_timeout_seconds": script.map(|it| seconds(it.time_limit)),
+        "max_body_bytes": route.max_body_bytes,
+        "rate_limit": route.rate_limit,
+        "success_status": route.always_answers_200.then_some(200),
+        "deliver": target.platform,
+        "deliver_extra": {
+            "chat_id": target.chat.as_ref().map(Template::source),
+            "message_thread_id": target.thread.as_ref().map(Template::source),
+        },
+        "deliver_only": route.is_direct(),
+        "mirror_to_session": route.mirror != Mirror::Off,
+        "mirror_creates_session": route.mirror == Mirror::CreatingSession,
+    });
+    let of_mode = match route.mode {
+        Mode::Direct { payload_markup, wait } => {
+            json!({"payload_markup": payload_markup, "direct_wait_seconds": seconds(wait)})
+        }
+        Mode::Agent { on_failure, deadline } => {
+            json!({"on_model_failure": on_failure, "model_deadline_seconds": seconds(deadline)})
+        }
+    };
+    extend(&mut shown, of_mode);
+    match &route.wording {
+        Wording::Prompt(prompt) => shown["prompt"] = prompt.source().into(),
+        Wording::Jinja(template) => shown["template"] = template.source().into(),
+    }
+    shown
+}
+
+fn schemes(Auth { secrets, pinned }: &Auth) -> String {
+    let mut names: Vec<_> =
+        pinned.iter().map(|scheme| format!("{} ({})", scheme.name, scheme.place())).collect();
+    names.dedup();
+    match (secrets.is_empty(), names.is_empty()) {
+        (true, _) => "(none: every request is let in)".into(),
+        (_, true) => "(the strongest that a request has)".into(),
+        _ => names.join(" or "),
+    }
+}
+
+fn masked(secret: &Secret) -> String {
+    format!("{secret:?}")
+}
+
+fn seconds(duration: Duration) -> Value {
+    number(duration.as_secs_f64())
+}
+
+fn days(retention: Option<Duration>) -> Value {
+    number(retention.unwrap_or_default().as_secs_f64() / 86_400.0)
+}
+
+/// With no `.0`.
+fn number(value: f64) -> Value {
+    value.to_string().parse().unwrap_or_default()
+}
+
+fn extend(map: &mut Value, more: Value) {
+    if let (Value::Object(map), Value::Object(more)) = (map, more) {
+        map.extend(more);
+    }
+}
+
+fn drop_unset(value: &mut Value) {
+    if let Value::Object(map) = value {
+        map.values_mut().for_each(drop_unset);
+        map.retain(|_, value| !(value.is_null() || *value == json!([]) || *value == json!({})));
+    }
+}

@@ -1,0 +1,68 @@
+//! `hermes config`. Both commands read the files just as a starting gateway does.
+
+use anyhow::{Result, ensure};
+use clap::Subcommand;
+use serde_json::json;
+
+use super::{output, require_set_up};
+use crate::app::plan::{Plan, gateway_home};
+use crate::app::shown;
+use crate::config::home::Home;
+use crate::config::problems::{Problem, Problems, Severity};
+use crate::config::yaml;
+
+#[derive(Subcommand)]
+pub enum Command {
+    /// Name every mistake, and every setting that is not supported. Fails on an error or a warning
+    Check {
+        #[arg(long)]
+        json: bool,
+    },
+    /// Print the settings in force, with defaults filled in and secrets masked
+    Show {
+        #[arg(long)]
+        json: bool,
+    },
+}
+
+pub fn run(home: &Home, command: &Command) -> Result<()> {
+    let (gateway, problems) = (gateway_home(home), Problems::default());
+    require_set_up(&gateway)?;
+    let plan = Plan::read(&gateway, &problems);
+    plan.routes.skipped.iter().cloned().for_each(|problem| problems.add(problem));
+    match command {
+        Command::Check { json } => check(&plan, &problems, *json),
+        Command::Show { json } => {
+            let settings = shown::settings(&plan);
+            say!(
+                "{}",
+                if *json { output::json(&settings)? } else { yaml::print(&settings)?.trim_end().into() }
+            );
+            Ok(problems.into_result()?)
+        }
+    }
+}
+
+fn check(plan: &Plan, problems: &Problems, as_json: bool) -> Result<()> {
+    let kinds = [("error", Severity::Error), ("warning", Severity::Warning), ("note", Severity::Note)];
+    let found = kinds.map(|(word, severity)| (word, problems.of(severity)));
+    let all = found.iter().flat_map(|(word, problems)| problems.iter().map(move |problem| (word, problem)));
+    let [errors, warnings, _] = found.each_ref().map(|(_, problems)| problems.len());
+    if as_json {
+        let listed = all.map(|(word, Problem { file, key, message, .. })| {
+            json!({"severity": word, "file": file.to_string_lossy(), "key": key, "message": message})
+        });
+        say!("{}", output::json(&listed.collect::<Vec<_>>())?);
+    } else {
+        all.for_each(|(word, problem)| say!("{word}: {problem}"));
+    }
+    ensure!(errors + warnings == 0, "the settings have {errors} error(s) and {warnings} warning(s)");
+    if !as_json {
+        say!(
+            "The settings are sound: {} route(s), {} profile(s).",
+            plan.routes.table().len(),
+            plan.profiles.len()
+        );
+    }
+    Ok(())
+}

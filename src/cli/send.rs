@@ -1,0 +1,173 @@
+//! `hermes send`. It exits with 0 once the message is sent or queued, 1 if it failed, and 2 if it was misused.
+
+use std::collections::BTreeSet;
+use std::fs::File;
+use std::io::{self, IsTerminal, Read};
+use std::path::{Path, PathBuf};
+
+use anyhow::{Result, anyhow, bail};
+use clap::Args;
+use hermes_actors::model::event::State;
+use serde_json::json;
+
+use super::{Exit, connect, output, require_set_up};
+use crate::admin::send::{Order, Outcome};
+use crate::app::profile::ProfilePlan;
+use crate::config::files;
+use crate::config::home::Home;
+use crate::config::problems::suggestion;
+use crate::config::routes::LOG;
+use crate::platforms;
+use crate::sqlite::sessions::reports::SessionReader;
+
+/// With JSON's escapes it still fits the admin listener's limit.
+const MAX_BYTES: usize = 128 << 10;
+const MISUSED: u8 = 2;
+
+#[derive(Args)]
+pub struct Options {
+    /// Markdown. Default: --file, or else standard input
+    #[arg(conflicts_with = "file")]
+    message: Option<String>,
+    /// platform for its home channel, or platform:chat, or platform:chat:thread
+    #[arg(short, long, value_name = "TARGET", required_unless_present = "list")]
+    to: Option<String>,
+    /// Read the message from a file, or from standard input with -
+    #[arg(short, long, value_name = "PATH")]
+    file: Option<PathBuf>,
+    /// A line to put above the message
+    #[arg(short, long, value_name = "LINE", allow_hyphen_values = true)]
+    subject: Option<String>,
+    /// Send the text as it is, with no Markdown read. For logs and other people's text
+    #[arg(long)]
+    plain: bool,
+    /// Also put it into the chat's session, so that follow-up questions know about it
+    #[arg(long)]
+    mirror: bool,
+    /// List the targets that are known, and send nothing
+    #[arg(short, long, value_name = "PLATFORM", num_args = 0..=1, default_missing_value = "")]
+    list: Option<String>,
+    /// Print nothing unless it fails
+    #[arg(short, long)]
+    quiet: bool,
+    #[arg(long)]
+    json: bool,
+}
+
+pub async fn run(home: &Home, options: Options) -> Result<()> {
+    require_set_up(home)?;
+    if let Some(platform) = &options.list {
+        return list(home, &platform.to_lowercase(), options.json);
+    }
+    let sent = send(home, &options).await;
+    if let (Err(error), true) = (&sent, options.json) {
+        say!("{}", output::json(&json!({"success": false, "error": format!("{error:#}")}))?);
+    }
+    report(&sent?, &options)
+}
+
+async fn send(home: &Home, options: &Options) -> Result<Outcome> {
+    let order = order(options).map_err(|error| Exit { status: MISUSED, message: format!("{error:#}") })?;
+    let outcome = connect(home)?.send(&home.profile, &order).await?;
+    let Outcome { event, target, detail, .. } = &outcome;
+    match outcome.state {
+        State::Delivered | State::Sending => Ok(outcome),
+        _ => bail!(
+            "not sent to {target}: {detail}. To try again: hermes{} deliveries replay {event}",
+            home.flag()
+        ),
+    }
+}
+
+fn order(options: &Options) -> Result<Order> {
+    let mut parts = options.to.as_deref().unwrap_or_default().splitn(3, ':').map(str::trim);
+    let mut next = || parts.next().filter(|part| !part.is_empty()).map(String::from);
+    let (platform, chat, thread) = (next().unwrap_or_default().to_lowercase(), next(), next());
+    let known = platforms::names();
+    if !known.contains(&&*platform) {
+        bail!("'{platform}' is not a platform. {}", suggestion(&platform, &known));
+    }
+    if chat.as_ref().is_some_and(|chat| chat.starts_with('#')) {
+        bail!("name the chat by its id. To see the ids: hermes send --list");
+    }
+    let body = options.message.clone().map_or_else(|| read(options.file.as_deref()), Ok)?;
+    if body.trim().is_empty() {
+        bail!("the message is empty");
+    }
+    let text =
+        options.subject.iter().chain([&body]).map(|part| part.trim_end()).collect::<Vec<_>>().join("\n\n");
+    if text.len() > MAX_BYTES {
+        bail!(too_long());
+    }
+    Ok(Order {
+        platform,
+        chat,
+        thread,
+        text: text.replace("\r\n", "\n"),
+        plain: options.plain,
+        mirror: options.mirror,
+    })
+}
+
+fn too_long() -> String {
+    format!("the message is longer than {} kB", MAX_BYTES >> 10)
+}
+
+fn read(file: Option<&Path>) -> Result<String> {
+    let source: Box<dyn Read> = match file.filter(|path| *path != Path::new("-")) {
+        Some(path) => {
+            Box::new(File::open(path).map_err(|error| anyhow!("cannot read {}: {error}", path.display()))?)
+        }
+        None if file.is_none() && io::stdin().is_terminal() => {
+            bail!("give a message, --file, or text on standard input")
+        }
+        None => Box::new(io::stdin()),
+    };
+    let mut bytes = Vec::new();
+    if source.take(MAX_BYTES as u64 + 1).read_to_end(&mut bytes)? > MAX_BYTES {
+        bail!(too_long());
+    }
+    files::decode(&bytes).map_err(|error| anyhow!("the message is {error}"))
+}
+
+fn report(Outcome { event, target, state, mirror, .. }: &Outcome, options: &Options) -> Result<()> {
+    let (is_sent, is_mirrored) =
+        (*state == State::Delivered, mirror.as_ref().is_some_and(|it| it.starts_with("written")));
+    if options.json {
+        let status = if is_sent { "delivered" } else { "queued" };
+        let whole = json!({"success": true, "status": status, "event": event, "target": target, "mirrored": is_mirrored});
+        say!("{}", output::json(&whole)?);
+    } else if !options.quiet && is_sent {
+        say!("sent");
+    } else if !options.quiet {
+        say!("queued as {event}: {target} has not taken it yet, and the gateway keeps trying");
+    }
+    if let Some(mirror) = mirror.as_ref().filter(|_| !is_mirrored) {
+        remark!("Warning: mirror {mirror}");
+    }
+    Ok(())
+}
+
+/// Home channels, and the places in which someone has talked.
+fn list(home: &Home, only: &str, as_json: bool) -> Result<()> {
+    let plan = ProfilePlan::of(home);
+    let platforms = plan.platforms.iter().filter(|(name, _)| **name != LOG);
+    let homes: BTreeSet<_> =
+        platforms.filter_map(|(name, it)| Some(format!("{name}:{}", it.home.as_ref()?))).collect();
+    let talked_in =
+        SessionReader::open(&home.state_db())?.map_or(Ok(Vec::new()), |reader| reader.places())?;
+    let mut targets: BTreeSet<_> = homes.iter().cloned().chain(talked_in).collect();
+    targets.retain(|target| only.is_empty() || target.split(':').next() == Some(only));
+    if as_json {
+        let targets: Vec<_> =
+            targets.iter().map(|it| json!({"target": it, "home": homes.contains(it)})).collect();
+        say!("{}", output::json(&targets)?);
+    } else if targets.is_empty() {
+        say!("No targets yet. A chat is listed once someone writes to the bot there.");
+    } else {
+        targets
+            .iter()
+            .for_each(|it| say!("{it}{}", if homes.contains(it) { "  (home channel)" } else { "" }));
+    }
+    Ok(())
+}
