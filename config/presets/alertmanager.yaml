@@ -5,9 +5,9 @@ route:
     {% set common = commonLabels or {} -%}
     {% set notes = commonAnnotations or {} -%}
     {% set group = (alerts or []) | sort(attribute="status") -%}
-    {% set firing = group | selectattr("status", "eq", "firing") | list | length -%}
+    {% set count = group | selectattr("status", "eq", status) | list | length -%}
     {% set title = common.alertname or (groupLabels or {}).values() | join(" ") or "alerts" -%}
-    {% if status == "resolved" %}✅ **Resolved: {{ title }}**{% else %}🔥 **Firing{% if firing > 1 %} ({{ firing }}){% endif %}: {{ title }}**{% endif %}
+    {% if status == "resolved" %}✅ **Resolved{% else %}🔥 **Firing{% endif %}{% if count > 1 %} ({{ count }}){% endif %}: {{ title }}**
     {%- if common.severity %} · {{ common.severity }}{% endif %}
     {%- for text in [notes.summary, notes.description or notes.message] if text %}
     {{ text | trim | truncate(600) }}
@@ -18,7 +18,7 @@ route:
     {%- endfor %}
     {%- for alert in group[:50] if group | length > 1 %}
     {%- set own = alert.annotations or {} %}
-    {{ "✅" if alert.status != status else "•" }}
+    {{ "✅" if alert.status == "resolved" else "•" }}
     {%- for name, value in alert.labels | items if name not in common %}{{ "," if not loop.first }} {{ name }}={{ value }}{% endfor %}
     {%- set text = (own.summary if not notes.summary) or (own.description if not notes.description) %}
     {%- if text %}: {{ text | trim | truncate(200) }}{% endif %}

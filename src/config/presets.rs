@@ -30,7 +30,8 @@ pub struct Preset {
     pub name: &'static str,
     /// The keys that a route has unless it sets them.
     pub route: Value,
-    /// What to do in the service, with `{url}`, `{secret}` and `{subscribe}` in it.
+    /// What to do in the service, with `{url}`, `{secret}` and `{subscribe}` in it. What follows a blank
+    /// line is for pasting into a file, and is printed with no indent.
     pub setup: String,
     /// The service chooses the secret, so ours is of no use to it.
     #[serde(default)]

@@ -31,7 +31,7 @@ pub fn configure(config: &Config, problems: &Problems) -> Result<Endpoint, Strin
     let name =
         if is_map { node.get("default").or(node.get("model")).or(node.get("name")) } else { node.clone() };
     let unusable = |at: &Node, reason: String| {
-        if node.is_set() {
+        if node.is_used() {
             at.warn(format!("{reason}. Until then, alerts go out as they came and questions get no answer"));
         }
         reason

@@ -49,7 +49,9 @@ pub(super) fn advise(served: &Served, route: &Route, has_chosen_secret: bool) {
         (_, Some(preset)) => {
             let subscribe = format!("{hermes} webhook subscribe {}", route.name);
             let setup = preset.setup.replace("{subscribe}", &subscribe).replace("{url}", &url);
-            say!("\n{}\n", indented(&setup.replace("{secret}", secret)));
+            let setup = setup.replace("{secret}", secret);
+            let (steps, pasted) = setup.split_at(setup.find("\n\n").unwrap_or(setup.len()));
+            say!("\n{}{}\n", indented(steps), pasted.trim_end());
             if preset.issues_secret && !has_chosen_secret {
                 say!("  Until the route has that secret, the service's events get 401.");
             }

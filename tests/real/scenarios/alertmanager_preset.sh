@@ -5,11 +5,10 @@ needs alertmanager
 hermes_new_home
 hermes_run
 setup=$(hermes_subscribe alerts alertmanager)
-receivers=$(sed -n '/^ *receivers:$/,/^$/p' <<<"$setup")
+receivers=$(sed -n '/^receivers:$/,/^$/p' <<<"$setup")
 [[ -n $receivers ]] || fail "subscribe printed no receiver: $setup"
-# The printed block is indented, and YAML wants `route` at the same depth.
 alertmanager_run <<YAML
-${receivers%%receivers:*}route: {receiver: hermes, group_by: [alertname], group_wait: 1s, group_interval: 2s}
+route: {receiver: hermes, group_by: [alertname], group_wait: 1s, group_interval: 2s}
 $receivers
 YAML
 
@@ -24,18 +23,18 @@ job=node
 • instance=db-2: 4% of /var is free
 [Graph](https://prometheus.example/graph) · [Alertmanager]($ALERTMANAGER_URL)"
 
-# expect_message NUMBER HEADLINE
+# expect_message NUMBER HEADLINE BULLET
 expect_message() {
   local message
   message=$(hermes_message alerts "$1")
   note "message $1" "$message"
-  expect_equal "message $1" "$message" "$2"$'\n'"$details"
+  expect_equal "message $1" "$message" "$2"$'\n'"${details//•/$3}"
   expect_in "the chat" "$(hermes_history)" "$message"
 }
 
 alertmanager_post "$alerts"
-expect_message 1 '🔥 **Firing (2): DiskAlmostFull** · critical'
+expect_message 1 '🔥 **Firing (2): DiskAlmostFull** · critical' •
 
 alertmanager_post "$(jq 'map(.endsAt = (now | todate))' <<<"$alerts")"
-expect_message 2 '✅ **Resolved: DiskAlmostFull** · critical'
+expect_message 2 '✅ **Resolved (2): DiskAlmostFull** · critical' ✅
 hermes_stop
