@@ -154,6 +154,8 @@ pub enum Progress {
     NoTarget(TargetError),
     /// It could not be judged, and is kept as a dead letter.
     Failed(Check),
+    /// Its script had no turn. It is kept as a dead letter, in case the sender does not try again.
+    Busy,
 }
 
 impl Handler<Submit> for WebhookIngress {

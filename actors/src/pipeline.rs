@@ -23,7 +23,7 @@ use crate::model::session::{Change, Entry};
 use crate::notices::NoticeTarget;
 use crate::ports::{Clock, Host, LedgerStore, Next, SessionStorage, StoreResult, Ticket};
 use crate::profile::{Channel, Profile};
-use crate::renderer::RouteRenderer;
+use crate::renderer::{RouteRenderer, Screen};
 use crate::runner::{AgentRunner, WakeQueue};
 use crate::runtime::{Phase, Phases, Restarts, supervise};
 use crate::session_store::{CatchUp, MirrorAppend, SessionStore};
@@ -52,7 +52,7 @@ pub struct Pipeline {
     pub ledger: LedgerHandle,
     pub restarts: Restarts,
     pub(crate) delivery: Addr<DeliveryActor>,
-    pub(crate) host: Arc<dyn Host>,
+    host: Arc<dyn Host>,
     pub(crate) notify_failures: Option<NoticeTarget>,
     pub(crate) phases: Phases,
     pub(crate) runs: TaskTracker,
@@ -161,6 +161,10 @@ impl Pipeline {
     /// Masks every profile's tokens and keys, and every route's secrets.
     pub(crate) fn scrubber(&self) -> Scrubber {
         self.scrubber.read().unwrap_or_else(PoisonError::into_inner).clone()
+    }
+
+    pub fn screen(&self) -> Screen<'_> {
+        Screen { host: &self.host, scrubber: self.scrubber() }
     }
 
     pub(crate) fn mask_route_secrets<'s>(&'s self, secrets: impl IntoIterator<Item = &'s Secret>) {

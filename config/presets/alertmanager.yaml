@@ -4,13 +4,17 @@ route:
   template: |
     {% set common = commonLabels or {} -%}
     {% set notes = commonAnnotations or {} -%}
+    {% set prose = ["title", "summary", "description", "message"] -%}
     {% set group = (alerts or []) | sort(attribute="status") -%}
     {% set count = group | selectattr("status", "eq", status) | list | length -%}
     {% set title = common.alertname or (groupLabels or {}).values() | join(" ") or "alerts" -%}
     {% if status == "resolved" %}✅ **Resolved{% else %}🔥 **Firing{% endif %}{% if count > 1 %} ({{ count }}){% endif %}: {{ title }}**
     {%- if common.severity %} · {{ common.severity }}{% endif %}
-    {%- for text in [notes.summary, notes.description or notes.message] if text %}
-    {{ text | trim | truncate(600) }}
+    {%- for name in prose if notes[name] %}
+    {{ notes[name] | trim | truncate(600) }}
+    {%- endfor %}
+    {%- for name, text in notes | items if name not in prose and name != "runbook_url" and text %}
+    {{ name }}: {{ text | trim | truncate(300) }}
     {%- endfor %}
     {%- for name, value in common | items if name not in ["alertname", "severity"] %}
     {%- if loop.first %}
@@ -18,9 +22,10 @@ route:
     {%- endfor %}
     {%- for alert in group[:50] if group | length > 1 %}
     {%- set own = alert.annotations or {} %}
+    {%- set differing = own | reject("in", notes) | list %}
     {{ "✅" if alert.status == "resolved" else "•" }}
     {%- for name, value in alert.labels | items if name not in common %}{{ "," if not loop.first }} {{ name }}={{ value }}{% endfor %}
-    {%- set text = (own.summary if not notes.summary) or (own.description if not notes.description) %}
+    {%- set text = own[(prose | select("in", differing) | first) or (differing | first) or ""] %}
     {%- if text %}: {{ text | trim | truncate(200) }}{% endif %}
     {%- endfor %}
     {%- if not group %}

@@ -20,7 +20,7 @@ route:
     {% set item = pull_request or issue -%}
     {% if event_type == "push" -%}
       {% set count = total_commits or commits | default([], true) | length -%}
-      ⬆️ **{% if count %}{{ count }} commit{{ "s" if count > 1 }} pushed{% else %}Push{% endif %} to {{ ref | replace("refs/heads/", "") }}** in {{ repo }}
+      ⬆️ **{% if count %}{{ count }} commit{{ "s" if count > 1 }} pushed to{% elif after == "0" * 40 %}Deleted{% else %}Push to{% endif %} {{ ref | replace("refs/heads/", "") }}** in {{ repo }}
       {%- for commit in (commits or [])[:5] %}
     • {{ commit.message | lines | first | truncate(100) }}
       {%- endfor %}
@@ -31,7 +31,7 @@ route:
     {{ description | truncate(300) }}
       {%- endif %}
     {{ sha[:7] }} {{ (commit.message or "") | lines | first | truncate(100) }}
-    [Details]({{ target_url or commit.url }})
+    [Details]({{ (repository.html_url | split("/") | list)[:3] | join("/") if (target_url or "")[:1] == "/" }}{{ target_url or commit.url }})
     {%- elif workflow_run -%}
       {% if workflow_run.conclusion == "failure" %}❌ **{{ workflow.name or "A workflow" }} failed**{% else %}**{{ workflow.name or "A workflow" }}: {{ workflow_run.conclusion or action }}**{% endif %} in {{ repo }}
     {{ workflow_run.display_title | truncate(200) }}

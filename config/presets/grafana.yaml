@@ -5,11 +5,11 @@ route:
     {% for alert in ((alerts or []) | sort(attribute="status"))[:10] -%}
     {% set labels = alert.labels or {} -%}
     {% if alert.status == "resolved" %}✅ **Resolved{% else %}🔥 **Firing{% endif %}: {{ labels.alertname or title }}**{% if labels.severity %} · {{ labels.severity }}{% endif %}
-    {%- for text in [alert.annotations.summary, alert.annotations.description] | select %}
-    {{ text | trim | truncate(300) }}
+    {%- for name, text in (alert.annotations or {}) | items | reverse if text and name[:2] != "__" %}
+    {% if name not in ["summary", "description", "message"] %}{{ name }}: {% endif %}{{ text | trim | truncate(300) }}
     {%- endfor %}
     {%- for name in labels | reject("in", ["alertname", "severity", "grafana_folder"]) %}{{ "\n" if loop.first else ", " }}{{ name }}={{ labels[name] }}{% endfor %}
-    {%- for name, value in (alert["values"] or {}) | items %}{{ "\nValues: " if loop.first else ", " }}{{ name }}={{ value | round(3) if value is float else value }}{% endfor %}
+    {%- for name, value in (alert["values"] or {}) | items %}{{ "\nValues: " if loop.first else ", " }}{{ name }}={{ value | round(3) if value is float and value | abs >= 0.1 else value }}{% endfor %}
     {%- for name, url in [("Panel", alert.panelURL or alert.dashboardURL), ("Rule", alert.generatorURL), ("Silence", alert.silenceURL if alert.status != "resolved")] if url %}{{ "\n" if loop.first else " · " }}[{{ name }}]({{ url }}){% endfor %}
 
     {% else -%}

@@ -7,7 +7,7 @@ route:
     {% if it.type == "incident" -%}
       {{ {"resolved": "✅", "acknowledged": "👀"}[it.status] or "🚨" }} **Incident {{ what }}**{% if it.service.summary %} on {{ it.service.summary }}{% endif %}
     [#{{ it.number }} {{ it.title | truncate(300) }}]({{ it.html_url }})
-    {% if it.priority.summary %}{{ it.priority.summary }} · {% endif %}{{ it.urgency }} urgency
+    {% if it.priority.summary %}{{ it.priority.summary }} · {% endif %}{{ it.urgency or "unknown" }} urgency
       {%- if it.assignees %} · assigned to {{ it.assignees | map(attribute="summary") | join(", ") }}{% endif %}
       {%- if event.agent.type == "user_reference" %}
     by {{ event.agent.summary }}

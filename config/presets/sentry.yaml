@@ -8,7 +8,7 @@ route:
     {% if data.metric_alert -%}
       {{ {"resolved": "✅", "warning": "⚠️"}[action] or "🔥" }} **{{ data.description_title or data.metric_alert.title }}**
     {{ data.description_text | truncate(500) }}
-    [Open in Sentry]({{ data.web_url }})
+    [Open in Sentry]({{ data.web_url or "" }})
     {%- elif it -%}
       {% if action == "resolved" %}✅{% else %}🐞{% endif %} **{{ data.triggered_rule or ("New issue" if action == "created" and data.issue else "New error" if data.error else "Issue " ~ action) }}**
       {%- if it.project.slug %} in {{ it.project.slug }}{% endif %}
@@ -16,7 +16,7 @@ route:
       {%- if it.culprit %}
     at {{ it.culprit | truncate(200) }}
       {%- endif %}
-    {% for fact in [it.level, it.environment, it.shortId] if fact %}{{ fact }} · {% endfor %}[Open in Sentry]({{ it.web_url or it.permalink }})
+    {% for fact in [it.level, it.environment, it.shortId] if fact %}{{ fact }} · {% endfor %}[Open in Sentry]({{ it.web_url or it.permalink or "" }})
     {%- else -%}
       **Sentry: {{ event_type }}{% if action %} {{ action }}{% endif %}**
     {%- endif %}

@@ -7,8 +7,8 @@ route:
     {% set currency = (it.currency or "") | upper -%}
     {% set is_whole = currency in "BIF CLP DJF GNF JPY KMF KRW MGA PYG RWF VND VUV XAF XOF XPF" | split -%}
     {% set digits = 3 if currency in "BHD JOD KWD OMR TND" | split else 2 -%}
-    {% set is_bad = "failed" in event_type or "dispute" in event_type or "fraud" in event_type -%}
-    {{ "⚠️" if is_bad else "💳" }} **{{ event_type | replace(".", " ") | replace("_", " ") | capitalize }}**{% if livemode is false %} (test mode){% endif %}
+    {% set is_bad = "failed" in event_type or ("dispute" in event_type and it.status != "won") or "fraud" in event_type -%}
+    {{ "⚠️" if is_bad else "💳" }} **{{ event_type | replace(".", " ") | replace("_", " ") | capitalize }}**{% if it.object == "dispute" %}: {{ it.status | replace("_", " ") }}{% endif %}{% if livemode is false %} (test mode){% endif %}
     {%- if amount is integer and currency %}
     {{ amount if is_whole else ("%." ~ digits ~ "f") | format(amount / 10 ** digits) }} {{ currency }}
     {%- endif %}

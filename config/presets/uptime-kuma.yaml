@@ -4,8 +4,10 @@ route:
   template: |
     {% if heartbeat and monitor -%}
       {% set icon, state = [("🔴", "is down"), ("✅", "is up"), ("🟡", "is pending"), ("🔧", "is under maintenance")][heartbeat.status] or ("❔", "has changed") -%}
+      {# A query or a user name may hold a credential. -#}
+      {% set address = (monitor.url or "") | split("?") | first -%}
       {{ icon }} **{{ monitor.name }} {{ state }}**
-      {%- for text in [heartbeat.msg, monitor.hostname or (monitor.url or "") | split("@") | last] if text and text != "https://" %}
+      {%- for text in [heartbeat.msg, monitor.hostname or (address if "@" not in address)] if text and text != "https://" %}
     {{ text | truncate(500) }}
       {%- endfor %}
     {%- else -%}

@@ -37,6 +37,10 @@ pub struct Running {
 pub enum LockError {
     #[error("another gateway{} is already running on {folder}. Stop it first, or use --replace", named(.holder))]
     Held { folder: String, holder: Option<u32> },
+    #[error(
+        "Python Hermes's gateway is running on {0}. Stop it first, or the two would take each other's messages"
+    )]
+    Python(String),
     #[error("cannot lock {0}: {1}")]
     Io(String, io::Error),
 }
@@ -53,6 +57,10 @@ pub struct Lock(File);
 
 impl Lock {
     pub fn take(home: &Home) -> Result<Self, LockError> {
+        let python = File::open(home.folder().join("gateway.lock"));
+        if python.is_ok_and(|file| matches!(file.try_lock_shared(), Err(TryLockError::WouldBlock))) {
+            return Err(LockError::Python(home.folder().display().to_string()));
+        }
         let failed = |error| LockError::Io(home.lock().display().to_string(), error);
         let file = OpenOptions::new()
             .write(true)

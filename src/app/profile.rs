@@ -149,7 +149,13 @@ impl ProfileFiles for Files {
     }
 
     fn save_home_chat(&self, platform: &str, chat: &str) -> io::Result<()> {
-        dotenv::set(&self.home.dotenv(), &format!("{}_HOME_CHANNEL", platform.to_uppercase()), chat)
+        let (path, name) = (self.home.dotenv(), format!("{}_HOME_CHANNEL", platform.to_uppercase()));
+        // Python Hermes would take the last home's thread for one of the new home.
+        let thread = format!("{name}_THREAD_ID");
+        if files::read_text(&path)?.is_some_and(|text| text.contains(&thread)) {
+            dotenv::set(&path, &thread, "")?;
+        }
+        dotenv::set(&path, &name, chat)
     }
 
     fn is_paired(&self, platform: &str, user: &str) -> io::Result<bool> {

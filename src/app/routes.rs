@@ -87,6 +87,7 @@ struct State {
     files: RouteFiles,
     /// The lines logged for the last reading, which are not logged again while they hold.
     said: HashSet<String>,
+    was_broken: bool,
 }
 
 impl RouteSource {
@@ -102,7 +103,7 @@ impl RouteSource {
             listener,
             destinations,
             pipeline,
-            state: Mutex::new(State { files, said: HashSet::new() }),
+            state: Mutex::new(State { files, said: HashSet::new(), was_broken: false }),
         };
         source
             .publish(&mut source.state.lock().unwrap_or_else(PoisonError::into_inner), &Problems::default());
@@ -129,6 +130,7 @@ impl RouteSource {
     pub fn reload(&self) {
         let mut state = self.state.lock().unwrap_or_else(PoisonError::into_inner);
         state.said.clear();
+        tracing::info!("Reading the routes again. Any other setting needs a restart");
         self.read(&mut state);
     }
 
@@ -179,12 +181,17 @@ impl RouteSource {
         lines.iter().filter(|line| is_news(line)).for_each(|line| tracing::info!("{line}"));
         let warnings = problems.remarks().into_iter().map(|it| it.to_string());
         warnings.filter(&mut is_news).for_each(|line| tracing::warn!("{line}"));
-        let errors = problems
+        let errors: Vec<_> = problems
             .of(Severity::Error)
             .into_iter()
             .chain(state.files.skipped.clone())
-            .map(|it| it.to_string());
+            .map(|it| it.to_string())
+            .collect();
+        if std::mem::replace(&mut state.was_broken, !errors.is_empty()) && errors.is_empty() {
+            tracing::info!("The routes' files are in order again");
+        }
         errors
+            .into_iter()
             .filter(&mut is_news)
             .for_each(|line| tracing::error!("{line}. The last good routes stay in force"));
         self.pipeline.ingress.do_send(RouteTable { own_profile: self.home.profile.clone(), routes });

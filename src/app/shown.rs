@@ -92,6 +92,7 @@ fn platform(Setup { access, home, token, shown, .. }: &Setup) -> Value {
 fn who(access: &Access) -> Value {
     json!({
         "allow_from": access.users.0,
+        "allow_admin_from": access.admins.0,
         "group_allow_from": access.group_users.0,
         "group_allowed_chats": access.open_groups.0,
         "allowed_chats": access.only_groups.0,

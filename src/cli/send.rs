@@ -5,7 +5,7 @@ use std::fs::File;
 use std::io::{self, IsTerminal, Read};
 use std::path::{Path, PathBuf};
 
-use anyhow::{Result, anyhow, bail};
+use anyhow::{Context, Result, anyhow, bail};
 use clap::Args;
 use hermes_actors::model::event::State;
 use serde_json::json;
@@ -83,10 +83,7 @@ fn order(options: &Options) -> Result<Order> {
     let mut parts = options.to.as_deref().unwrap_or_default().splitn(3, ':').map(str::trim);
     let mut next = || parts.next().filter(|part| !part.is_empty()).map(String::from);
     let (platform, chat, thread) = (next().unwrap_or_default().to_lowercase(), next(), next());
-    let known = platforms::names();
-    if !known.contains(&&*platform) {
-        bail!("'{platform}' is not a platform. {}", suggestion(&platform, &known));
-    }
+    require_platform(&platform)?;
     if chat.as_ref().is_some_and(|chat| chat.starts_with('#')) {
         bail!("name the chat by its id. To see the ids: hermes send --list");
     }
@@ -109,22 +106,29 @@ fn order(options: &Options) -> Result<Order> {
     })
 }
 
+fn require_platform(name: &str) -> Result<()> {
+    let known = platforms::names();
+    if !known.contains(&name) {
+        bail!("'{name}' is not a platform. {}", suggestion(name, &known));
+    }
+    Ok(())
+}
+
 fn too_long() -> String {
     format!("the message is longer than {} kB", MAX_BYTES >> 10)
 }
 
 fn read(file: Option<&Path>) -> Result<String> {
+    let unreadable = || format!("cannot read {}", file.unwrap_or(Path::new("-")).display());
     let source: Box<dyn Read> = match file.filter(|path| *path != Path::new("-")) {
-        Some(path) => {
-            Box::new(File::open(path).map_err(|error| anyhow!("cannot read {}: {error}", path.display()))?)
-        }
+        Some(path) => Box::new(File::open(path).with_context(unreadable)?),
         None if file.is_none() && io::stdin().is_terminal() => {
             bail!("give a message, --file, or text on standard input")
         }
         None => Box::new(io::stdin()),
     };
     let mut bytes = Vec::new();
-    if source.take(MAX_BYTES as u64 + 1).read_to_end(&mut bytes)? > MAX_BYTES {
+    if source.take(MAX_BYTES as u64 + 1).read_to_end(&mut bytes).with_context(unreadable)? > MAX_BYTES {
         bail!(too_long());
     }
     files::decode(&bytes).map_err(|error| anyhow!("the message is {error}"))
@@ -150,6 +154,9 @@ fn report(Outcome { event, target, state, mirror, .. }: &Outcome, options: &Opti
 
 /// Home channels, and the places in which someone has talked.
 fn list(home: &Home, only: &str, as_json: bool) -> Result<()> {
+    if !only.is_empty() {
+        require_platform(only)?;
+    }
     let plan = ProfilePlan::of(home);
     let platforms = plan.platforms.iter().filter(|(name, _)| **name != LOG);
     let homes: BTreeSet<_> =

@@ -19,6 +19,8 @@ use super::problems::Problems;
 pub struct Env {
     values: HashMap<String, Value>,
     names_in_file: Vec<String>,
+    /// Variables whose value names one that is not set, with that name.
+    incomplete: HashMap<String, String>,
 }
 
 impl Env {
@@ -33,7 +35,7 @@ impl Env {
             .filter(|(name, _)| is_inherited(name))
             .map(|(name, value)| (name, value.into()))
             .collect();
-        let mut env = Self { values, names_in_file: Vec::new() };
+        let mut env = Self { values, ..Self::default() };
         match files::read_text(path) {
             Ok(text) => env.load(&text.unwrap_or_default(), |line| {
                 problems.warn(
@@ -52,7 +54,9 @@ impl Env {
             match assignment {
                 Some((name, raw)) => {
                     // A name that is not set stays as written, so that a secret made from it is refused later.
-                    let value = self.expand(&unquote(raw)).0;
+                    let (value, unset) = self.expand(&unquote(raw));
+                    self.incomplete.remove(name);
+                    self.incomplete.extend(unset.map(|unset| (name.into(), unset)));
                     self.values.insert(name.into(), value.into());
                     self.names_in_file.push(name.into());
                 }
@@ -84,7 +88,10 @@ impl Env {
             let (name, default) = reference.split_once(":-").map_or((reference, None), |(a, b)| (a, Some(b)));
             expanded.push_str(before);
             match self.get(name).or(default) {
-                Some(value) => expanded.push_str(value),
+                Some(value) => {
+                    unset = unset.or_else(|| self.incomplete.get(name).cloned());
+                    expanded.push_str(value);
+                }
                 None => {
                     unset = unset.or_else(|| is_name(name).then(|| name.into()));
                     expanded.extend(["${", inside, "}"]);
@@ -182,6 +189,12 @@ mod tests {
             let (env, bad_lines) = load(&format!("{text}\n"));
             assert_eq!((env.get("A"), bad_lines), (expected, vec![]), "{text}");
         }
+    }
+
+    #[test]
+    fn an_unset_name_is_found_through_other_variables() {
+        let (env, _) = load("A=${NOT_SET}\nB=x${A}\n");
+        assert_eq!(env.expand("${B}").1.as_deref(), Some("NOT_SET"));
     }
 
     #[test]

@@ -9,7 +9,7 @@ use hermes_actors::model::secret::Secret;
 use serde_json::Value;
 
 use super::dotenv::Env;
-use super::problems::{Problems, nearest, suggestion};
+use super::problems::{Problems, is_slip, nearest, suggestion};
 
 /// Longer than any wait that makes sense, and short enough for no sum of times to overflow.
 const MAX_SECONDS: f64 = 7.0 * 86_400.0;
@@ -136,10 +136,7 @@ impl<'a> Node<'a> {
         for (name, node) in
             self.entries().iter().filter(|(name, _)| !known.iter().any(|it| it.eq_ignore_ascii_case(name)))
         {
-            let is_close = |meant: &&str| {
-                strsim::damerau_levenshtein(&name.to_lowercase().replace('-', "_"), meant) <= 2
-            };
-            if let Some(meant) = nearest(name, known.iter().copied()).filter(is_close) {
+            if let Some(meant) = nearest(name, known.iter().copied()).filter(|meant| is_slip(name, meant)) {
                 node.warn(format!("unknown key, which has no effect. Did you mean '{meant}'?"));
             }
         }
@@ -179,6 +176,12 @@ impl<'a> Node<'a> {
     pub fn secret(&self) -> Option<Secret> {
         if self.raw().is_some_and(|value| value.is_boolean() || value.is_f64()) {
             return self.error("YAML does not read this as text. Put it in quotes");
+        }
+        let bare_name = self.raw().and_then(Value::as_str).and_then(|text| text.strip_prefix('$'));
+        if let Some(name) = bare_name.filter(|name| self.env.get(name).is_some()) {
+            self.warn(format!("this text itself is the secret. For the variable, write ${{{name}}}"));
+        } else if self.raw().is_some_and(Value::is_number) {
+            self.warn("YAML reads this as a number, which may spell it differently. Put it in quotes");
         }
         self.text().map(|text| Secret::new(&text))
     }

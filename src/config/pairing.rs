@@ -154,10 +154,12 @@ impl Pairings {
         write(&self.file("pending"), Records::new()).map(|()| count)
     }
 
-    /// The older folder, as long as it holds anything.
+    /// The older folder as long as it holds anything. For a named profile also from the start, since it is
+    /// the only one that Python Hermes's shared gateway reads.
     fn folder(&self) -> PathBuf {
         let [usual, legacy] = self.home.pairing_folders();
-        if legacy.read_dir().is_ok_and(|mut entries| entries.next().is_some()) { legacy } else { usual }
+        let is_used = |folder: &Path| folder.read_dir().is_ok_and(|mut entries| entries.next().is_some());
+        if is_used(&legacy) || !(self.home.profile.is_default() || is_used(&usual)) { legacy } else { usual }
     }
 
     fn file(&self, kind: &str) -> PathBuf {

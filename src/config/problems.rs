@@ -107,3 +107,9 @@ pub fn suggestion(typed: &str, known: &[&str]) -> String {
         None => format!("Use one of: {}", known.join(", ")),
     }
 }
+
+/// Whether `typed` is within two keystrokes of `meant`.
+pub fn is_slip(typed: &str, meant: &str) -> bool {
+    let plain = |word: &str| word.to_lowercase().replace('-', "_");
+    strsim::damerau_levenshtein(&plain(typed), &plain(meant)) <= 2
+}

@@ -31,6 +31,22 @@ fn explain(error: &serde_yaml::Error, text: &str) -> String {
     let line =
         error.location().and_then(|at| text.lines().nth(at.line().saturating_sub(1))).unwrap_or_default();
     let value = line.split_once(": ").map_or("", |(_, value)| value.trim());
+    let cause = error.to_string();
+    if let Some(key) = cause.split("duplicate entry with key ").nth(1).and_then(|rest| rest.split('"').nth(1))
+    {
+        let lines =
+            text.lines().zip(1..).filter(|(line, _)| line.trim_start().starts_with(&format!("{key}:")));
+        let lines: Vec<_> = lines.map(|(_, number): (_, usize)| number.to_string()).collect();
+        return format!(
+            "not valid YAML: a duplicate key, '{key}' (see lines {}). Merge the two",
+            lines.join(", ")
+        );
+    }
+    // The library's message repeats the number, which may be a secret.
+    if cause.contains("invalid type: integer") {
+        let at = error.location().map_or(0, |at| at.line());
+        return format!("not valid YAML: the number on line {at} is too long. Put it in quotes");
+    }
     let hint = if line.trim_start_matches(' ').starts_with('\t') {
         ". Indent with spaces, not tabs"
     } else if value.starts_with(['{', '[', '*', '@', '`', '%']) || value.contains(": ") {
@@ -48,7 +64,9 @@ fn to_json(yaml: Yaml) -> Result<Value, String> {
         Yaml::Number(number) => number.to_string().parse().unwrap_or_else(|_| number.to_string().into()),
         Yaml::String(text) => text.into(),
         Yaml::Sequence(items) => items.into_iter().map(to_json).collect::<Result<_, _>>()?,
-        Yaml::Tagged(tagged) => to_json(tagged.value)?,
+        Yaml::Tagged(tagged) => {
+            return Err(format!("the tag {} is not known. For a variable, write ${{NAME}}", tagged.tag));
+        }
         Yaml::Mapping(entries) => {
             let (mut map, mut inherited) = (serde_json::Map::new(), Vec::new());
             for (key, value) in entries {
@@ -89,6 +107,8 @@ mod tests {
     fn common_slips_are_explained() {
         assert!(parse("a:\n\tb: 1").unwrap_err().contains("not tabs"));
         assert!(parse("prompt: build failed: {id}").unwrap_err().contains("quotes"));
-        assert!(parse("a: 1\na: 2").unwrap_err().contains("duplicate"));
+        assert!(parse("a: 1\na: 2").unwrap_err().contains("duplicate key, 'a' (see lines 1, 2)"));
+        assert!(parse("a: !secret name").unwrap_err().contains("!secret"));
+        assert!(!parse("a: 123456789012345678901234567890").unwrap_err().contains("1234"));
     }
 }

@@ -11,7 +11,7 @@ use std::sync::{Arc, Mutex, PoisonError};
 use futures_util::future::LocalBoxFuture;
 use hermes_actors::model::script::Script;
 use hermes_actors::model::text::rounded;
-use hermes_actors::ports::Host;
+use hermes_actors::ports::{Host, ScriptError};
 use tokio::sync::Semaphore;
 use tokio::time::timeout;
 
@@ -54,17 +54,22 @@ impl Host for Machine {
         &'a self,
         script: &'a Script,
         input: &'a str,
-    ) -> LocalBoxFuture<'a, Result<String, String>> {
+    ) -> LocalBoxFuture<'a, Result<String, ScriptError>> {
         Box::pin(async move {
             let own_slots = self.slots_of(script);
-            let in_line =
-                self.waiting.try_acquire().map_err(|_| "too many events are waiting for scripts")?;
+            let in_line = self
+                .waiting
+                .try_acquire()
+                .map_err(|_| ScriptError::Busy("too many events are waiting for scripts".into()))?;
             let turn = async { (own_slots.acquire().await, self.slots.acquire().await) };
-            let _slots = timeout(script.time_limit, turn)
-                .await
-                .map_err(|_| format!("earlier runs left it no turn within {}", rounded(script.time_limit)))?;
+            let _slots = timeout(script.time_limit, turn).await.map_err(|_| {
+                ScriptError::Busy(format!(
+                    "earlier runs left it no turn within {}",
+                    rounded(script.time_limit)
+                ))
+            })?;
             drop(in_line);
-            script::run(script, input).await
+            script::run(script, input).await.map_err(ScriptError::Failed)
         })
     }
 

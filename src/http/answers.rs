@@ -60,6 +60,7 @@ pub(super) async fn verdict(route: &Route, verdict: Verdict) -> HttpResponse {
             return try_later(StatusCode::TOO_MANY_REQUESTS, retry_after, "Rate limit exceeded");
         }
         Verdict::Unavailable(why) => return unavailable(why),
+        Verdict::Stored { progress: Progress::Busy, .. } => return unavailable(Unavailable::Busy),
         Verdict::Challenge(challenge) => (StatusCode::OK, json!({"challenge": challenge})),
         Verdict::Ignored { event_type, by: Check::Events } => {
             (StatusCode::OK, json!({"status": "ignored", "event": event_type}))

@@ -132,7 +132,16 @@ impl Intake {
             } else {
                 " (further refusals may go unlogged)"
             };
-            tracing::warn!("Refused {}: {why}{more}", one_line(request.path(), MAX_LOGGED_NAME_CHARS));
+            tracing::warn!(
+                "Refused {}: {why}{more}",
+                one_line(without_query(request.path()), MAX_LOGGED_NAME_CHARS)
+            );
         }
     }
+}
+
+/// A query whose `?` was mistyped or escaped is part of the path.
+fn without_query(path: &str) -> &str {
+    let ends = ["&", "=", ";", "%3F", "%3f"].into_iter().filter_map(|mark| path.find(mark));
+    &path[..ends.min().unwrap_or(path.len())]
 }

@@ -43,13 +43,19 @@ fn every_mistake_is_named_at_once_with_its_key_and_a_way_out() {
     ];
     let routes: Value =
         cases.iter().enumerate().map(|(n, (keys, ..))| (format!("r{n}"), direct(keys.clone()))).collect();
-    let rig =
-        Rig::configured(routes, json!({"platforms": {"webhook": {"prot": 1}, "telegarm": {}}, "modle": "m"}));
-    rig.write(".env", rig.read(".env").replace("HOME_CHANNEL", "CHAT_ID"));
+    let rig = Rig::configured(
+        routes,
+        json!({"platforms": {"webhook": {"prot": 1}, "telegarm": {}, "extra": {}, "telegram": {"chat_id": 1}}, "modle": "m", "profile_routes": [{}]}),
+    );
+    rig.write(".env", rig.read(".env").replace("HOME_CHANNEL", "CHAT_ID") + "WEBHOOK_SECRET=stale\n");
     rig.write("webhook_subscriptions.json", "{");
     let elsewhere = [
         ("warning prot", "'port'"),
         ("warning platforms.telegarm", "'telegram'"),
+        ("warning platforms.extra", "Indent"),
+        ("warning platforms.telegram.chat_id", "home_channel"),
+        ("warning profile_routes", "not supported"),
+        ("warning secret", "WEBHOOK_SECRET"),
         ("warning modle", "'model'"),
         ("warning TELEGRAM_CHAT_ID", "TELEGRAM_HOME_CHANNEL"),
         ("warning routes.r2.deliver", "/sethome"),
@@ -142,7 +148,9 @@ fn subscribe_sets_and_clears_what_its_flags_name() {
     let second =
         subscribe(r#"--no-mirror-to-session --deliver-thread-id= --auth {"header":"X-S"} --prompt {a}"#);
     assert_eq!(keys(&second), json!([{"header": "X-S"}, false, {}, null, "{a}"]));
-    for flags in [["--auth", "githb"], ["--template", "{% if %}"]] {
+    for flags in
+        [["--auth", "githb"], ["--deliver-chat-id", "ops"], ["--thread-id", "x"], ["--template", "{% if %}"]]
+    {
         assert_has(
             &rig.refused(&[&["webhook", "subscribe", "r"], &flags[..]].concat()),
             &["nothing was saved"],

@@ -104,3 +104,14 @@ fn a_large_group_of_alerts_is_counted_whole() {
     assert_has(&rig.arrives("Firing (3000): Down").text, &["instance=h0\n", "… and 2950 more"]);
     rig.arrives(r#"{"custom":"body"}"#);
 }
+
+#[test]
+fn an_alerts_words_are_shown_whatever_annotation_holds_them() {
+    let alert = |host| json!({"status": "firing", "labels": {"instance": host}, "annotations": {"Error": "refused", "message": format!("{host} is full")}, "values": {"A": 0.00004}});
+    let group = json!({"status": "firing", "commonAnnotations": {"Error": "refused"}, "alerts": [alert("h1"), alert("h2")]});
+    for (preset, own) in [("alertmanager", "instance=h2: h2"), ("grafana", "A=0.00004")] {
+        let rig = serving(preset, json!({}));
+        rig.hermes(&["webhook", "test", "r", "--payload", &group.to_string()]);
+        assert_has(&rig.arrives("Firing").text, &["Error: refused", "h1 is full", "h2 is full", own]);
+    }
+}

@@ -103,3 +103,23 @@ fn tables_of_an_unknown_shape_stop_no_conversation() {
     assert_has(&rig.ask("two"), &["ask-one"]);
     rig.logs("not carried over");
 }
+
+#[test]
+fn we_do_not_start_beside_its_gateway() {
+    let rig = Rig::configured(json!({}), json!({}));
+    let theirs = std::fs::File::create(rig.path("gateway.lock")).unwrap();
+    theirs.lock().unwrap();
+    assert_has(&rig.refused(&["gateway", "run"]), &["Python Hermes's gateway is running"]);
+    theirs.unlock().unwrap();
+    rig.start();
+}
+
+#[test]
+fn only_its_admins_move_the_home_channel() {
+    let rig =
+        Rig::configured(json!({}), json!({"platforms": {"telegram": {"allow_admin_from": [ME]}}})).started();
+    rig.telegram.say(BOT, COLLEAGUE, COLLEAGUE, "/sethome", json!({}));
+    rig.arrives("You may not move");
+    rig.say("/sethome");
+    rig.arrives("is now the home channel");
+}

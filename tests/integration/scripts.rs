@@ -126,3 +126,16 @@ fn a_script_cannot_be_outside_its_folder() {
     rig.post_as("d-1", "r", "x");
     assert_has(&rig.reaches("d-1", "dead")["last_step"].to_string(), &["is outside"]);
 }
+
+#[test]
+fn copies_that_arrive_during_a_run_do_not_run_it_again() {
+    let rig =
+        serving("s.sh", "echo run >> runs; until [ -e ../go ]; do sleep 0.01; done; echo done", json!({}));
+    std::thread::scope(|scope| {
+        (0..4).for_each(|_| drop(scope.spawn(|| rig.post_as("d-1", "r", "x"))));
+        wait_until("one has started", || rig.path("scripts/runs").exists());
+        rig.post("plain", "meanwhile");
+        rig.write("go", "");
+    });
+    assert_eq!((rig.read("scripts/runs"), rig.telegram.texts("done").len()), ("run\n".into(), 1));
+}

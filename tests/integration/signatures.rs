@@ -59,6 +59,8 @@ fn a_query_token_counts_only_where_pinned_and_is_never_logged() {
     let paths =
         [format!("pinned?token={SECRET}"), format!("open?token={SECRET}"), "pinned?token=a-near-miss".into()];
     assert_eq!(paths.map(|path| status(&rig, &path, &[])), [200, 401, 401]);
+    assert_eq!(status(&rig, &format!("pinned&token={SECRET}"), &[]), 404);
+    rig.logs("no such route");
     rig.logs("?token= is wrong");
     assert_lacks(&rig.log(), &[SECRET, "a-near-miss"]);
 }

@@ -115,6 +115,6 @@ fn a_guest_in_an_open_group_cannot_move_the_home_channel() {
         Rig::configured(json!({}), json!({"platforms": {"telegram": {"group_allowed_chats": [GROUP]}}}))
             .started();
     rig.telegram.say(BOT, GROUP, 999, "/sethome", json!({}));
-    rig.arrives("Only someone");
+    rig.arrives("You may not move");
     assert_lacks(&rig.read(".env"), &[&GROUP.to_string()]);
 }

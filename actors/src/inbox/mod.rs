@@ -185,7 +185,7 @@ impl Visit<'_> {
             Command::Unknown => "I do not know that command. /help lists the ones I do.".into(),
             Command::Status => self.status().await,
             Command::SetHome if !self.may_move_home().await => {
-                "Only someone who may write to me in private can move the home channel.".into()
+                "You may not move the home channel. Ask whoever runs this bot.".into()
             }
             Command::SetHome => self.set_home().await,
             Command::Stop if self.stop().await? => "Stopped.".into(),
@@ -204,6 +204,10 @@ impl Visit<'_> {
 
     /// Otherwise any member of an open group could draw every alert there.
     async fn may_move_home(&self) -> bool {
+        let admins = &self.channel.access.admins;
+        if !admins.is_empty() {
+            return admins.has(&self.message.sender_id);
+        }
         self.channel.home().is_none()
             || self.channel.access.users.has(&self.message.sender_id)
             || door::is_paired(self.profile, &self.message).await

@@ -1,7 +1,6 @@
 //! Whom a bot listens to. Closed by default.
 
-use regex::Regex;
-
+use super::pattern::Pattern;
 use super::place::Place;
 
 /// A message from a person, as an adapter reports it.
@@ -57,9 +56,11 @@ pub struct Access {
     pub only_threads: IdList,
     pub ignored_threads: IdList,
     pub require_mention: bool,
-    pub mention_patterns: Vec<Regex>,
+    pub mention_patterns: Vec<Pattern>,
     /// Groups in which no mention is needed.
     pub free_groups: IdList,
+    /// If not empty, only they may move the home channel.
+    pub admins: IdList,
     /// A stranger who writes in private is given a pairing code.
     pub offers_pairing: bool,
 }
@@ -95,8 +96,8 @@ impl Access {
         // A forum's General topic has no id in messages, and is 1 in settings.
         let thread = message.place.thread.as_deref().unwrap_or("1");
         let text = message.text.as_deref().unwrap_or_default();
-        let is_called =
-            message.addresses_bot || self.mention_patterns.iter().any(|pattern| pattern.is_match(text));
+        let is_called = message.addresses_bot
+            || self.mention_patterns.iter().any(|pattern| pattern.is_in(text) == Some(true));
         // Stickers and photos between members of a group are not for the bot to remark on.
         let overhears = message.text.is_some() && (!self.require_mention || self.free_groups.has_any(chat));
         (self.only_groups.is_empty() || self.only_groups.has_any(chat))
@@ -145,7 +146,7 @@ mod tests {
     fn a_required_mention_applies_to_groups_only() {
         let access = Access {
             require_mention: true,
-            mention_patterns: vec![Regex::new("^hermes").unwrap()],
+            mention_patterns: vec![Pattern::new(r"(?<!@)Hermes\b", true).unwrap()],
             free_groups: list("-2"),
             ..Access::everyone()
         };

@@ -27,8 +27,8 @@ pub struct Jinja(Arc<Environment<'static>>);
 pub enum JinjaError {
     #[error("line {line}: {cause}")]
     At { line: usize, cause: String },
-    #[error("there is no filter '{0}'")]
-    NoFilter(String),
+    #[error("there is no {0} '{1}'")]
+    Unknown(&'static str, String),
     #[error("it takes too much work")]
     TooMuchWork,
     #[error("it gives more than 256 kB of text")]
@@ -59,9 +59,13 @@ impl Jinja {
         engine.add_filter("tojson", tojson);
         engine.add_template_owned(NAME, source.to_owned())?;
         // The engine would find out only when an event takes that branch.
-        let exists = |name: &String| engine.render_str(&format!("{{{{ 1 if '{name}' is filter }}}}"), ());
-        match filters_in(source).into_iter().find(|name| exists(name).is_ok_and(|found| found.is_empty())) {
-            Some(unknown) => Err(JinjaError::NoFilter(unknown)),
+        let exists =
+            |(kind, name): &(_, String)| engine.render_str(&format!("{{{{ 1 if '{name}' is {kind} }}}}"), ());
+        match filters_and_tests_in(source)
+            .into_iter()
+            .find(|it| exists(it).is_ok_and(|found| found.is_empty()))
+        {
+            Some((kind, name)) => Err(JinjaError::Unknown(kind, name)),
             None => Ok(Self(Arc::new(engine))),
         }
     }
@@ -155,16 +159,28 @@ fn to_json(state: &mut State, value: &Value, depth: usize) -> Result<Json, Error
 }
 
 fn print(output: &mut Output, state: &mut State, value: &Value, reader: Reader) -> Result<(), Error> {
-    if value.is_undefined() {
+    // A missing field called `namespace` or `range` finds the function of that name.
+    if value.is_undefined() || value.kind() == ValueKind::Plain {
         return Ok(());
     }
     Ok(output.write_str(&reader.print(&to_json(state, value, 0)?))?)
 }
 
-fn truncate(value: &Value, length: Option<usize>, named: Kwargs) -> Result<String, Error> {
-    let length = length.or(named.get("length")?).unwrap_or(255);
-    let text = if value.is_none() { String::new() } else { value.to_string() };
-    Ok(head(&text, length).into())
+/// It cuts in mid-word, whatever `killwords` says.
+fn truncate(
+    state: &mut State,
+    value: &Value,
+    length: Option<usize>,
+    _killwords: Option<Value>,
+    named: Kwargs,
+) -> Result<String, Error> {
+    let length = length.or(named.get("length")?);
+    let text = match to_json(state, value, 0)? {
+        Json::Null => String::new(),
+        Json::String(text) => text,
+        other => other.to_string(),
+    };
+    Ok(head(&text, length.unwrap_or(255)).into())
 }
 
 fn tojson(state: &mut State, value: &Value, indent: Option<usize>, named: Kwargs) -> Result<String, Error> {
@@ -172,16 +188,20 @@ fn tojson(state: &mut State, value: &Value, indent: Option<usize>, named: Kwargs
     Ok(if indent.or(named.get("indent")?).is_some() { format!("{json:#}") } else { json.to_string() })
 }
 
-fn filters_in(source: &str) -> Vec<String> {
+fn filters_and_tests_in(source: &str) -> Vec<(&'static str, String)> {
     static PATTERNS: LazyLock<Option<(Regex, Regex)>> = LazyLock::new(|| {
         let tag = r"(?s)\{#.*?#\}|\{%\W*raw\b.*?endraw|(\{\{.*?\}\}|\{%.*?%\})";
-        let filter = r#"(?s)"(?:\\.|[^"\\])*"?|'(?:\\.|[^'\\])*'?|\|\s*([A-Za-z_][A-Za-z0-9_]*)"#;
+        let filter = r#"(?s)"(?:\\.|[^"\\])*"?|'(?:\\.|[^'\\])*'?|\|\s*([A-Za-z_][A-Za-z0-9_]*)|\sis\s+(?:not\s+)?([A-Za-z_][A-Za-z0-9_]*)"#;
         Regex::new(tag).ok().zip(Regex::new(filter).ok())
     });
     let Some((tag, filter)) = &*PATTERNS else { return Vec::new() };
     let tags = tag.captures_iter(source).filter_map(|found| found.get(1));
     tags.flat_map(|tag| filter.captures_iter(tag.as_str()))
-        .filter_map(|it| Some(it.get(1)?.as_str().into()))
+        .filter_map(|it| {
+            [("filter", it.get(1)), ("test", it.get(2))]
+                .into_iter()
+                .find_map(|(kind, name)| Some((kind, name?.as_str().into())))
+        })
         .collect()
 }
 
@@ -200,10 +220,10 @@ mod tests {
     #[test]
     fn loops_conditions_and_names_work_as_in_a_prompt() {
         let payload = json!({"route": "A1", "alerts": [{"up": true, "tags": {"a": 1}}, {"up": null}]});
-        let source = "{{ route }} {{ __route__ }} {{ event_type }}{{ no.such.key }}:\
+        let source = "{{ route }} {{ __route__ }} {{ event_type }}{{ no.such.key }}{{ namespace }}{{ route | truncate(0, true) }}:\
             {% for alert in payload.alerts %} {{ alert.up }}{% if alert.tags %}\
             {% for name, value in alert.tags.items() %} {{ name }}={{ value }}{% endfor %}{% endif %}{% endfor %}";
-        assert_eq!(fill(source, &payload).unwrap().text(), "A1 ci push: true a=1 null");
+        assert_eq!(fill(source, &payload).unwrap().text(), "A1 ci push…: true a=1 null");
     }
 
     #[test]
@@ -225,7 +245,11 @@ mod tests {
     #[test]
     fn mistakes_are_found_before_any_event() {
         let error = |source| Jinja::compile(source, Reader::Chat).err();
-        assert_eq!(error("{% if x %}{{ x | uper }}{% endif %}"), Some(JinjaError::NoFilter("uper".into())));
+        assert_eq!(
+            error("{% if x %}{{ x | uper }}{% endif %}"),
+            Some(JinjaError::Unknown("filter", "uper".into()))
+        );
+        assert_eq!(error("{{ x is not defind }}"), Some(JinjaError::Unknown("test", "defind".into())));
         assert!(matches!(error("ok\n{% for x in %}"), Some(JinjaError::At { line: 2, .. })));
         assert_eq!(
             error("a | b {{ x | join('|c') | truncate(9) }} {# {{ | d }} #}{% raw %}{{ | e }}{% endraw %}"),
@@ -240,6 +264,7 @@ mod tests {
             "{% for a in list %}{% for b in list %}{% endfor %}{% endfor %}",
             "{{ text * 1000 }}",
             "{% for a in list %}{{ payload }}{% endfor %}",
+            "{% for a in list %}{{ payload | truncate(9) }}{% endfor %}",
             "{% set ns = namespace() %}{% set ns.me = ns %}{{ ns }}",
         ] {
             assert!(fill(source, &payload).is_err(), "{source}");

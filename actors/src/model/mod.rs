@@ -11,6 +11,7 @@ pub mod jinja;
 mod markdown;
 pub mod names;
 pub mod pacing;
+pub mod pattern;
 pub mod payload;
 pub mod place;
 pub mod request;

@@ -17,6 +17,8 @@ pub enum BodyError {
     TooDeep,
     #[error("the body is neither JSON nor a form; plain text needs a route with `auth` set")]
     PlainText,
+    #[error("multipart bodies are not read. Have the sender post JSON")]
+    Multipart,
 }
 
 pub struct Payload {
@@ -47,33 +49,68 @@ pub fn parse(text: &str, content_type: &str, takes_text: bool) -> Result<Payload
     if trimmed.is_empty() {
         return Ok(built(json!({})));
     }
-    if media_type.contains("json") || trimmed.starts_with('{') {
+    if media_type.starts_with("multipart/") {
+        return Err(BodyError::Multipart);
+    }
+    // `[ERROR] disk full` is a sentence; `[{"a":` is JSON that was cut off.
+    let opens_json = |text: &str| {
+        text.starts_with('{')
+            || text.strip_prefix('[').is_some_and(|it| it.trim_start().starts_with(['{', '[', '"']))
+    };
+    let must_be_json = media_type.contains("json")
+        || opens_json(trimmed) && !(takes_text && media_type.starts_with("text/"));
+    if must_be_json {
         return parse_json(trimmed);
     }
-    if let Some(inside) = trimmed.strip_prefix('[') {
-        // `[ERROR] disk full` is a sentence; `[{"a":` is JSON that was cut off.
-        let is_sentence = !inside.trim_start().starts_with(['{', '[', '"']);
-        return parse_json(trimmed)
-            .or_else(|error| if takes_text && is_sentence { plain() } else { Err(error) });
+    if (trimmed.starts_with(['{', '[']) || !takes_text)
+        && let Ok(payload) = parse_json(trimmed)
+    {
+        return Ok(payload);
     }
     let may_be_form = matches!(media_type.as_str(), "" | "application/x-www-form-urlencoded");
     let has_field = trimmed.split_once('=').is_some_and(|(name, _)| !name.contains(char::is_whitespace));
     if !(may_be_form && has_field) {
         return plain();
     }
-    let fields = parse_form(trimmed);
-    match fields.get("payload").and_then(Value::as_str).map(str::trim) {
-        Some(inner) if inner.starts_with(['{', '[']) => parse_json(inner),
-        _ => Ok(built(fields.into())),
+    let mut fields = parse_form(trimmed);
+    if let Some(inner) =
+        fields.get("payload").and_then(Value::as_str).map(str::trim).filter(|it| opens_json(it))
+    {
+        let mut payload = parse_json(inner)?;
+        fields.shift_remove("payload");
+        return Ok(match &mut payload.value {
+            Value::Object(map) if !fields.is_empty() => {
+                fields.retain(|name, _| !map.contains_key(name));
+                map.extend(fields);
+                built(payload.value)
+            }
+            _ => payload,
+        });
     }
+    // A form has no raw spaces, so this may be a sentence from `curl -d`.
+    if takes_text && trimmed.contains(char::is_whitespace) {
+        fields.entry("text").or_insert(trimmed.into());
+    }
+    Ok(built(fields.into()))
 }
 
-fn parse_json(text: &str) -> Result<Payload, BodyError> {
+pub(super) fn parse_json(text: &str) -> Result<Payload, BodyError> {
     let read = |json: &str| serde_json::from_str(json).map(|value| Payload { value, json: json.into() });
-    read(text).or_else(|_| read(&mend_surrogates(text))).map_err(|error| match error.to_string() {
-        reason if reason.starts_with("recursion limit") => BodyError::TooDeep,
-        reason => BodyError::Json(reason),
+    read(text).or_else(|_| read(&mend_numbers(&mend_surrogates(text)))).map_err(|error| {
+        match error.to_string() {
+            reason if reason.starts_with("recursion limit") => BodyError::TooDeep,
+            reason => BodyError::Json(reason),
+        }
     })
+}
+
+/// Python writes `NaN` and `Infinity` bare. They become text.
+fn mend_numbers(json: &str) -> Cow<'_, str> {
+    static TOKEN: LazyLock<Option<Regex>> =
+        LazyLock::new(|| Regex::new(r#"(?s)"(?:\\.|[^"\\])*"?|(NaN|-?Infinity)"#).ok());
+    let mend =
+        |token: &Captures| token.get(1).map_or(token[0].to_owned(), |bare| format!("{:?}", bare.as_str()));
+    TOKEN.as_ref().map_or(json.into(), |token| token.replace_all(json, mend))
 }
 
 /// JavaScript and Python senders that cut a string inside an emoji emit half a surrogate pair.
@@ -143,7 +180,8 @@ mod tests {
     #[test]
     fn a_broken_body_names_its_cause() {
         assert!(matches!(read(b"{\"text\": \"a", FORM), Err(BodyError::Json(why)) if why.contains("EOF")));
-        assert!(matches!(read(b"[{\"a\":", "text/plain"), Err(BodyError::Json(_))));
+        assert!(matches!(read(b"[{\"a\":", FORM), Err(BodyError::Json(_))));
+        assert_eq!(read(b"--x", "multipart/form-data; boundary=x"), Err(BodyError::Multipart));
         assert_eq!(read(b"{\"a\": \"\xff\"}", ""), Err(BodyError::Encoding("UTF-8")));
         assert_eq!(read(&[b'['; 100_000], ""), Err(BodyError::TooDeep));
         assert_eq!(parse("disk full", "text/plain", false).err(), Some(BodyError::PlainText));
@@ -152,6 +190,12 @@ mod tests {
     #[test]
     fn odd_but_real_bodies_lose_nothing() {
         assert_eq!(read(b"[ERROR] disk", "text/plain"), Ok(json!({"text": "[ERROR] disk"})));
+        assert_eq!(read(b"{db-1} is full", "text/plain"), Ok(json!({"text": "{db-1} is full"})));
+        assert_eq!(read(b"job=C++ & 100% full", FORM).unwrap()["text"], "job=C++ & 100% full");
+        assert_eq!(read(b"a=1&payload=%5BERROR%5D", FORM), Ok(json!({"a": "1", "payload": "[ERROR]"})));
+        assert_eq!(read(br#"a=1&b=1&payload={"b":2}"#, FORM), Ok(json!({"b": 2, "a": "1"})));
+        assert_eq!(read(br#"{"a": NaN, "NaN": -Infinity}"#, ""), Ok(json!({"a": "NaN", "NaN": "-Infinity"})));
+        assert_eq!(parse("42", "text/plain", false).unwrap().value, 42);
         assert_eq!(read(b"a=1&a=2&a=3", FORM), Ok(json!({"a": ["1", "2", "3"]})));
         assert_eq!(read(br#"["\ud83d\udd25 \ud83d", "\\ud83d"]"#, ""), Ok(json!(["🔥 \u{fffd}", "\\ud83d"])));
         assert_eq!(

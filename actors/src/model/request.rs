@@ -49,14 +49,14 @@ impl Source {
         self.0.strip_prefix("headers.").or(Some(&*self.0).filter(|name| !name.contains('.')))
     }
 
-    /// `None` unless there is a number or some text.
+    /// `None` unless there is a number, a boolean or some text.
     pub fn read(&self, headers: &Headers, payload: &Value) -> Option<String> {
         let prefixed =
             || ["payload.", "body."].iter().find_map(|it| lookup(payload, self.0.strip_prefix(it)?));
         let in_body = (!self.0.starts_with("headers.")).then(|| lookup(payload, &self.0).or_else(prefixed));
         let text = match in_body.flatten() {
             Some(Value::String(text)) => text.trim().to_owned(),
-            Some(Value::Number(number)) => number.to_string(),
+            Some(scalar @ (Value::Number(_) | Value::Bool(_))) => scalar.to_string(),
             _ => headers.get(self.header()?)?.to_owned(),
         };
         Some(text).filter(|text| !text.is_empty())

@@ -5,6 +5,8 @@ use std::time::Duration;
 
 use serde_json::{Value, json};
 
+use super::payload::parse_json;
+
 const SILENT: &str = "[SILENT]";
 
 #[derive(Clone, Debug)]
@@ -19,7 +21,7 @@ pub struct Script {
 /// The payload to go on with, or why the event is ignored.
 pub fn apply_output(output: &str, payload: Value) -> Result<Value, &'static str> {
     let output = output.trim();
-    match serde_json::from_str(output) {
+    match parse_json(output).map(|parsed| parsed.value) {
         _ if output.is_empty() => Err("the script printed nothing"),
         _ if output == SILENT => Err("the script asked for silence"),
         Ok(Value::Object(map)) if map.is_empty() => Ok(payload),
@@ -28,8 +30,8 @@ pub fn apply_output(output: &str, payload: Value) -> Result<Value, &'static str>
                 [SILENT, "__hermes_ignore__"].iter().any(|key| map.get(*key) == Some(&json!(true)));
             if is_silent { Err("the script asked for silence") } else { Ok(map.into()) }
         }
-        Ok(_) => Err("the script printed JSON that is not an object"),
-        Err(_) => {
+        Ok(other) if other != output => Err("the script printed JSON that is not an object"),
+        _ => {
             let mut payload = if payload.is_object() { payload } else { json!({"payload": payload}) };
             payload["script_output"] = output.into();
             Ok(payload)
@@ -48,9 +50,14 @@ mod tests {
         assert_eq!(apply("{}"), Ok(json!({"a": 1})));
         assert_eq!(apply("disk full\n"), Ok(json!({"a": 1, "script_output": "disk full"})));
         assert_eq!(apply_output("x", json!([1])), Ok(json!({"payload": [1], "script_output": "x"})));
-        for output in
-            [" \n", "[SILENT]", r#"{"[SILENT]": true}"#, r#"{"__hermes_ignore__": true}"#, "42", "[1]"]
-        {
+        for output in [
+            " \n",
+            "[SILENT]",
+            r#"{"[SILENT]": true}"#,
+            r#"{"__hermes_ignore__": true, "v": NaN}"#,
+            "42",
+            "[1]",
+        ] {
             assert!(apply(output).is_err(), "{output}");
         }
     }

@@ -13,7 +13,14 @@ pub trait Host: Send + Sync {
         &'a self,
         script: &'a Script,
         input: &'a str,
-    ) -> LocalBoxFuture<'a, Result<String, String>>;
+    ) -> LocalBoxFuture<'a, Result<String, ScriptError>>;
     /// The text of a file that a filter names. May block.
     fn read_list(&self, path: &Path) -> io::Result<String>;
+}
+
+#[derive(Debug)]
+pub enum ScriptError {
+    Failed(String),
+    /// It was not started, and may be later.
+    Busy(String),
 }

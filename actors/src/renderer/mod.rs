@@ -1,11 +1,12 @@
 //! `RouteRenderer` turns an event into a prompt or a message for a place, and has that committed.
 //!
-//! It holds no state of its own: routes carry their compiled filters and templates. Intake permits bound it.
+//! It knows only which scripts are running: routes carry their filters and templates. Intake permits bound it.
 //! A crash costs the event being rendered, whose sender gets 503.
 
 mod manual;
 mod replay;
 mod screen;
+mod turns;
 
 use std::panic::AssertUnwindSafe;
 use std::sync::Arc;
@@ -13,32 +14,32 @@ use std::sync::atomic::Ordering;
 
 use actix::{Actor, Context, Handler, Message, Supervised};
 use futures_util::FutureExt;
-use serde_json::Value;
 use tokio::sync::{OwnedSemaphorePermit, oneshot};
 
 pub use self::manual::SendManually;
 pub use self::replay::{Replay, ReplayError, Replayed};
-use self::screen::Stop;
+pub use self::screen::{Case, Screen, Stop, Stopped};
+use self::turns::Turns;
 use crate::delivery::WakeLane;
 use crate::ingress::{Progress, Unavailable, Verdict, VerifiedEvent};
 use crate::model::event::{Kind, NewEvent, Origin, State, Work};
 use crate::model::names::fresh_id;
 use crate::model::payload::{self, BodyError, Payload};
 use crate::model::place::Place;
-use crate::model::route::{Route, TargetError};
-use crate::model::template::Scope;
+use crate::model::route::TargetError;
 use crate::pipeline::Pipeline;
 use crate::ports::{Acceptance, Next};
 
 pub struct RouteRenderer {
     pipeline: Arc<Pipeline>,
+    turns: Turns,
 }
 
 impl RouteRenderer {
     pub(crate) const NAME: &str = "RouteRenderer";
 
     pub(crate) fn new(pipeline: &Arc<Pipeline>) -> Self {
-        Self { pipeline: pipeline.clone() }
+        Self { pipeline: pipeline.clone(), turns: Turns::default() }
     }
 }
 
@@ -60,10 +61,11 @@ impl Handler<Render> for RouteRenderer {
     type Result = ();
 
     fn handle(&mut self, Render { event, reply, permit }: Render, _: &mut Context<Self>) {
-        let (pipeline, in_flight) = (self.pipeline.clone(), self.pipeline.runs.token());
+        let (pipeline, turns, in_flight) =
+            (self.pipeline.clone(), self.turns.clone(), self.pipeline.runs.token());
         // Spawned, so that the commit and the wake-up happen even if the sender hangs up.
         actix::spawn(async move {
-            match AssertUnwindSafe(receive(&pipeline, event)).catch_unwind().await {
+            match AssertUnwindSafe(receive(&pipeline, &turns, event)).catch_unwind().await {
                 Ok(verdict) => drop(reply.send(verdict)),
                 Err(_) => pipeline.restarts.count(Self::NAME),
             }
@@ -79,7 +81,7 @@ enum Rendered {
     Duplicate,
 }
 
-async fn receive(pipeline: &Arc<Pipeline>, request: VerifiedEvent) -> Verdict {
+async fn receive(pipeline: &Arc<Pipeline>, turns: &Turns, request: VerifiedEvent) -> Verdict {
     let (route, headers, scheme) = (&request.route, &request.headers, request.verified.scheme.as_deref());
     let Payload { value, json } = match read_body(pipeline, &request) {
         Ok(payload) => payload,
@@ -100,7 +102,14 @@ async fn receive(pipeline: &Arc<Pipeline>, request: VerifiedEvent) -> Verdict {
         route: route.name.clone(),
         delivery_id: route.delivery_id(scheme, headers, &value).map_or_else(fresh_id, scrubbed),
     };
-    let rendered = render(pipeline, &request, &origin, &event_type, (value, &json)).await;
+    let _turn = if route.script.is_some() { Some(turns.take(&origin).await) } else { None };
+    let case = Case {
+        route: route.clone(),
+        headers: request.headers.into(),
+        event_type: event_type.clone(),
+        payload: value.into(),
+    };
+    let rendered = render(pipeline, case, &origin, &json).await;
     let event = |work| NewEvent {
         origin: origin.clone(),
         event_type: event_type.clone(),
@@ -115,15 +124,16 @@ async fn receive(pipeline: &Arc<Pipeline>, request: VerifiedEvent) -> Verdict {
             let work = Work::End(State::Dead, error.to_string());
             commit(pipeline, event(work), Some(Progress::NoTarget(error))).await
         }
-        Err(Stop { by, state: State::Ignored, reason }) => {
+        Err(Stop { by, how: Stopped::Ignored, reason }) => {
             tracing::info!(route = %route.name, delivery_id = origin.delivery_id, "Ignored: {reason}");
             let event = event(Work::End(State::Ignored, reason));
             // The sender has nothing to retry if only the record is lost.
             let _ = pipeline.ledger.call(move |ledger| ledger.accept(&event)).await;
             Verdict::Ignored { event_type, by }
         }
-        Err(Stop { by, state, reason }) => {
-            commit(pipeline, event(Work::End(state, reason)), Some(Progress::Failed(by))).await
+        Err(Stop { by, how, reason }) => {
+            let progress = if how == Stopped::Busy { Progress::Busy } else { Progress::Failed(by) };
+            commit(pipeline, event(Work::End(State::Dead, reason)), Some(progress)).await
         }
     }
 }
@@ -140,31 +150,25 @@ fn read_body(pipeline: &Pipeline, request: &VerifiedEvent) -> Result<Payload, Bo
     Ok(payload)
 }
 
-async fn render(
-    pipeline: &Pipeline,
-    VerifiedEvent { route, headers, .. }: &VerifiedEvent,
-    origin: &Origin,
-    event_type: &str,
-    (payload, json): (Value, &str),
-) -> Result<Rendered, Stop> {
-    screen::filter(pipeline, route, headers, Scope { route: &route.name, event_type, payload: &payload })
-        .await?;
-    if route.script.is_some() {
+async fn render(pipeline: &Pipeline, mut case: Case, origin: &Origin, json: &str) -> Result<Rendered, Stop> {
+    let screen = pipeline.screen();
+    screen.filter(&case).await?;
+    if case.route.script.is_some() {
         // A script may have side effects, which a sender's retry should not repeat.
         let origin = origin.clone();
         if let Ok(true) = pipeline.ledger.call(move |ledger| ledger.is_duplicate(&origin)).await {
             return Ok(Rendered::Duplicate);
         }
     }
-    let payload = screen::run_script(pipeline, route, payload, json).await?;
-    let scope = Scope { route: &route.name, event_type, payload: &payload };
-    let message = screen::draft(route, scope)?;
-    Ok(place(pipeline, route, scope)
-        .map_or_else(Rendered::NoTarget, |place| Rendered::Work(route.work(message, place))))
+    screen.run_script(&mut case, json).await?;
+    let message = screen.draft(&case).await?.message;
+    Ok(place(pipeline, &case)
+        .map_or_else(Rendered::NoTarget, |place| Rendered::Work(case.route.work(message, place))))
 }
 
-fn place(pipeline: &Pipeline, route: &Route, scope: Scope) -> Result<Place, TargetError> {
-    route.place(scope, pipeline.home_chat(&route.profile, &route.target.platform)?.as_deref())
+fn place(pipeline: &Pipeline, case: &Case) -> Result<Place, TargetError> {
+    let home = pipeline.home_chat(&case.route.profile, &case.route.target.platform)?;
+    case.route.place(case.scope(), home.as_deref())
 }
 
 /// `dead_end` is what to tell the sender of an event that is stored as a dead letter.

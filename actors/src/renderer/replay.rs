@@ -1,16 +1,16 @@
 //! Sends a stored event again.
 
+use std::sync::Arc;
+
 use actix::{Context, Handler, Message, ResponseFuture};
 use serde_json::Value;
 
-use super::screen::{self, Stop};
-use super::{RouteRenderer, place};
+use super::{Case, RouteRenderer, Stop, place};
 use crate::ingress::FindRoute;
 use crate::model::event::{Kind, Origin, State, Work};
 use crate::model::names::EventId;
 use crate::model::place::Place;
 use crate::model::route::{Route, TargetError};
-use crate::model::template::Scope;
 use crate::pipeline::Pipeline;
 use crate::ports::{StoreError, StoredEvent};
 
@@ -61,7 +61,7 @@ impl Handler<Replay> for RouteRenderer {
             let Origin { kind, profile, route, .. } = stored.origin.clone();
             let found = pipeline.ingress.send(FindRoute { profile: Some(profile.to_string()), route }).await;
             let route = found.ok().and_then(Result::ok).filter(|_| kind == Kind::Webhook);
-            let work = work_again(&pipeline, stored, route.as_deref(), rerun).await?;
+            let work = work_again(&pipeline, stored, route, rerun).await?;
             let replayed = match &work {
                 Work::Send(outgoing) => Replayed::Sending(outgoing.place.clone()),
                 _ => Replayed::Running,
@@ -76,7 +76,7 @@ impl Handler<Replay> for RouteRenderer {
 async fn work_again(
     pipeline: &Pipeline,
     stored: StoredEvent,
-    route: Option<&Route>,
+    route: Option<Arc<Route>>,
     rerun: bool,
 ) -> Result<Work, ReplayError> {
     let StoredEvent { origin, event_type, payload, job, last_message, state } = stored;
@@ -89,15 +89,15 @@ async fn work_again(
     };
     let stopped = |stop: Stop| ReplayError::Stopped(stop.reason);
     let finished = last_message.filter(|_| !rerun);
-    let mut value: Value = serde_json::from_str(&payload).map_err(|error| StoreError(error.to_string()))?;
+    let value: Value = serde_json::from_str(&payload).map_err(|error| StoreError(error.to_string()))?;
+    let mut case = Case { route: route.clone(), headers: Arc::default(), event_type, payload: value.into() };
     // A script may have side effects, so it runs again only if its output is needed.
     if finished.is_none() || route.target.reads_payload() {
-        value = screen::run_script(pipeline, route, value, &payload).await.map_err(stopped)?;
+        pipeline.screen().run_script(&mut case, &payload).await.map_err(stopped)?;
     }
-    let scope = Scope { route: &route.name, event_type: &event_type, payload: &value };
-    let place = place(pipeline, route, scope)?;
+    let place = place(pipeline, &case)?;
     Ok(match finished {
         Some(earlier) => route.alert(place, earlier.message),
-        None => route.work(screen::draft(route, scope).map_err(stopped)?, place),
+        None => route.work(pipeline.screen().draft(&case).await.map_err(stopped)?.message, place),
     })
 }

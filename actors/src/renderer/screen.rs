@@ -2,99 +2,146 @@
 
 use std::collections::HashMap;
 use std::path::PathBuf;
+use std::sync::Arc;
 
 use serde_json::Value;
+use tokio::sync::Semaphore;
+use tokio::task::spawn_blocking;
 
 use crate::ingress::Check;
-use crate::model::event::{Message, State};
 use crate::model::filter::{Subject, listed_in};
 use crate::model::request::Headers;
-use crate::model::route::Route;
+use crate::model::route::{Draft, Route, Wording};
 use crate::model::script::apply_output;
+use crate::model::secret::Scrubber;
 use crate::model::template::Scope;
 use crate::model::text::one_line;
-use crate::pipeline::Pipeline;
+use crate::ports::{Host, ScriptError};
 
 const REASON_CHARS: usize = 500;
+/// Threads for regular expressions and templates, whose time depends on what an outsider sent.
+static THREADS: Semaphore = Semaphore::const_new(4);
+
+/// One event before its route.
+#[derive(Clone)]
+pub struct Case {
+    pub route: Arc<Route>,
+    pub headers: Arc<Headers>,
+    pub event_type: String,
+    pub payload: Arc<Value>,
+}
+
+impl Case {
+    pub(super) fn scope(&self) -> Scope<'_> {
+        Scope { route: &self.route.name, event_type: &self.event_type, payload: &self.payload }
+    }
+
+    /// Off the actors' thread if it may be slow.
+    async fn work<T: Send + 'static>(
+        &self,
+        may_be_slow: bool,
+        work: impl FnOnce(&Self) -> T + Send + 'static,
+    ) -> T {
+        if !may_be_slow {
+            return work(self);
+        }
+        let (_thread, case) = (THREADS.acquire().await, self.clone());
+        match spawn_blocking(move || work(&case)).await.map_err(|error| error.try_into_panic()) {
+            Ok(output) => output,
+            Err(Ok(panic)) => std::panic::resume_unwind(panic),
+            Err(Err(_runtime_is_ending)) => std::future::pending().await,
+        }
+    }
+}
 
 /// Why an event goes no further.
-pub(super) struct Stop {
+#[derive(Clone, Debug)]
+pub struct Stop {
     pub by: Check,
-    /// Ignored if the check said no, and dead if it could not say.
-    pub state: State,
+    pub how: Stopped,
     pub reason: String,
 }
 
-impl Stop {
-    fn ignored(by: Check, reason: impl Into<String>) -> Self {
-        Self { by, state: State::Ignored, reason: reason.into() }
-    }
-
-    fn failed(by: Check, reason: String) -> Self {
-        Self { by, state: State::Dead, reason }
-    }
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Stopped {
+    /// The check said no.
+    Ignored,
+    /// It could not say.
+    Failed,
+    /// It was not tried, and may work later.
+    Busy,
 }
 
-pub(super) async fn filter(
-    pipeline: &Pipeline,
-    route: &Route,
-    headers: &Headers,
-    Scope { event_type, payload, .. }: Scope<'_>,
-) -> Result<(), Stop> {
-    if !route.takes(event_type) {
-        let reason = format!("the route takes {}, and not '{event_type}'", route.events.join(", "));
-        return Err(Stop::ignored(Check::Events, reason));
-    }
-    let lists = read_lists(pipeline, route).await;
-    let scrubbed = |reason: String| pipeline.scrubber().text(&reason).into_owned();
-    match route.filter.objection(&Subject { event_type, headers, payload, lists: &lists }) {
-        Ok(None) => Ok(()),
-        Ok(Some(unmet)) => Err(Stop::ignored(Check::Filter, scrubbed(format!("the filter wants: {unmet}")))),
-        Err(undecided) => Err(Stop::failed(Check::Filter, undecided.to_string())),
-    }
+pub struct Screen<'h> {
+    pub host: &'h Arc<dyn Host>,
+    pub scrubber: Scrubber,
 }
 
-async fn read_lists(pipeline: &Pipeline, route: &Route) -> HashMap<PathBuf, Vec<Value>> {
-    let mut lists = HashMap::new();
-    for path in route.filter.files() {
-        let (host, owned) = (pipeline.host.clone(), path.to_owned());
-        let read = tokio::task::spawn_blocking(move || host.read_list(&owned).map(|text| listed_in(&text)));
-        match read.await.map_err(std::io::Error::other).flatten() {
-            Ok(list) => drop(lists.insert(path.to_owned(), list)),
-            Err(error) => {
-                tracing::warn!(route = %route.name, "in_file {} counts as empty: {error}", path.display())
-            }
+impl Screen<'_> {
+    fn stop(&self, by: Check, how: Stopped, reason: &str) -> Stop {
+        Stop { by, how, reason: one_line(&self.scrubber.text(reason), REASON_CHARS) }
+    }
+
+    pub(super) async fn filter(&self, case: &Case) -> Result<(), Stop> {
+        let Case { route, event_type, .. } = case;
+        if !route.takes(event_type) {
+            let reason =
+                format!("its type is '{event_type}', and the route takes {}", route.events.join(", "));
+            return Err(self.stop(Check::Events, Stopped::Ignored, &reason));
+        }
+        let lists = self.read_lists(route).await;
+        let judge = move |Case { route, headers, event_type, payload }: &Case| {
+            route.filter.complaint(&Subject { event_type, headers, payload, lists: &lists })
+        };
+        match case.work(route.filter.may_be_slow(), judge).await {
+            Ok(None) => Ok(()),
+            Ok(Some(complaint)) => Err(self.stop(Check::Filter, Stopped::Ignored, &complaint)),
+            Err(undecided) => Err(self.stop(Check::Filter, Stopped::Failed, &undecided.to_string())),
         }
     }
-    lists
-}
 
-/// The payload to go on with. `json` is the same payload as text.
-pub(super) async fn run_script(
-    pipeline: &Pipeline,
-    route: &Route,
-    payload: Value,
-    json: &str,
-) -> Result<Value, Stop> {
-    let Some(script) = &route.script else { return Ok(payload) };
-    let (ran, scrubber) = (pipeline.host.run_script(script, json).await, pipeline.scrubber());
-    let output = ran.map_err(|why| {
-        Stop::failed(
-            Check::Script,
-            format!("the script failed: {}", one_line(&scrubber.text(&why), REASON_CHARS)),
-        )
-    })?;
-    let mut payload = apply_output(&output, payload).map_err(|why| Stop::ignored(Check::Script, why))?;
-    scrubber.value(&mut payload);
-    Ok(payload)
-}
-
-pub(super) fn draft(route: &Route, scope: Scope) -> Result<Message, Stop> {
-    let draft =
-        route.draft(scope).ok_or_else(|| Stop::ignored(Check::Template, "the template gave no text"))?;
-    if let Some(failure) = draft.failure {
-        let failure = one_line(&failure.to_string(), REASON_CHARS);
-        tracing::warn!(route = %route.name, "The template failed, so the whole payload is used: {failure}");
+    async fn read_lists(&self, route: &Route) -> HashMap<PathBuf, Vec<Value>> {
+        let mut lists = HashMap::new();
+        for path in route.filter.files() {
+            let (host, owned) = (self.host.clone(), path.to_owned());
+            let read = spawn_blocking(move || host.read_list(&owned).map(|text| listed_in(&text)));
+            match read.await.map_err(std::io::Error::other).flatten() {
+                Ok(list) => drop(lists.insert(path.to_owned(), list)),
+                Err(error) => {
+                    tracing::warn!(route = %route.name, "in_file {} counts as empty: {error}", path.display())
+                }
+            }
+        }
+        lists
     }
-    Ok(draft.message)
+
+    /// Puts the script's result in the payload's place. `json` is the payload as text.
+    pub(super) async fn run_script(&self, case: &mut Case, json: &str) -> Result<(), Stop> {
+        let Some(script) = &case.route.script else { return Ok(()) };
+        let output = self.host.run_script(script, json).await.map_err(|error| match error {
+            ScriptError::Failed(why) => {
+                self.stop(Check::Script, Stopped::Failed, &format!("the script failed: {why}"))
+            }
+            ScriptError::Busy(why) => {
+                self.stop(Check::Script, Stopped::Busy, &format!("the script was not run: {why}"))
+            }
+        })?;
+        let applied = apply_output(&output, Value::clone(&case.payload));
+        let mut payload = applied.map_err(|why| self.stop(Check::Script, Stopped::Ignored, why))?;
+        self.scrubber.value(&mut payload);
+        case.payload = payload.into();
+        Ok(())
+    }
+
+    pub(super) async fn draft(&self, case: &Case) -> Result<Draft, Stop> {
+        let is_jinja = matches!(case.route.wording, Wording::Jinja(_));
+        let draft = case.work(is_jinja, |case| case.route.draft(case.scope())).await;
+        let draft =
+            draft.ok_or_else(|| self.stop(Check::Template, Stopped::Ignored, "the template gave no text"))?;
+        if let Some(failure) = &draft.failure {
+            let failure = one_line(&failure.to_string(), REASON_CHARS);
+            tracing::warn!(route = %case.route.name, "The template failed, so the whole payload is used: {failure}");
+        }
+        Ok(draft)
+    }
 }

@@ -1,6 +1,6 @@
 //! `hermes webhook subscribe`.
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Context, Result, bail, ensure};
 use clap::Args;
 use hermes_actors::model::names::{ProfileName, is_slug};
 use jiff::Timestamp;
@@ -91,6 +91,15 @@ pub fn run(served: &Served, options: &Options) -> Result<()> {
         bind(&mut record, served, &profile, options.secret.as_deref())?;
         options.apply_to(&mut record)?;
         let (route, warnings) = served.check(&name, &record)?;
+        let flags =
+            [("chat_id", &options.deliver_chat_id), ("message_thread_id", &options.deliver_thread_id)];
+        for (key, _) in flags.iter().filter(|(_, flag)| flag.is_some()) {
+            if let Some(warning) =
+                warnings.iter().find(|it| it.key.ends_with(&format!("deliver_extra.{key}")))
+            {
+                bail!("nothing was saved. {}", warning.message);
+            }
+        }
         if let (Some(script), Some(_)) = (&route.script, &options.script) {
             paths::locate(script).context("nothing was saved")?;
         }
@@ -99,7 +108,7 @@ pub fn run(served: &Served, options: &Options) -> Result<()> {
 
     say!("\n  {} webhook subscription: {name}", if earlier.is_some() { "Updated" } else { "Created" });
     describe(served, &route, &record);
-    advise(served, &route, options.secret.is_some() || earlier.is_some());
+    advise(served, &route, options.secret.is_some());
     for warning in warnings {
         let key = warning.key.strip_prefix(&format!("{name}.")).map(|key| format!("{key}: "));
         remark!("Warning: {}{}", key.unwrap_or_default(), warning.message);

@@ -17,9 +17,12 @@ const PROMPT_CHARS_SHOWN: usize = 80;
 
 /// Scripts read these lines.
 pub(super) fn describe(served: &Served, route: &Route, record: &Value) {
-    let secret = &record["secret"];
+    let secret = route.auth.secrets.first().map_or(record["secret"].as_str(), |secret| Some(secret.expose()));
     say!("  URL:    {}\n  Profile: {}", served.url(route), route.profile);
-    say!("  Secret: {}", secret.as_str().or(secret[0].as_str()).unwrap_or("(the listener's shared secret)"));
+    say!(
+        "  Secret: {}",
+        secret.filter(|_| !record["secret"].is_null()).unwrap_or("(the listener's shared secret)")
+    );
     say!("  Events: {}\n  Deliver: {}", events(route), route.target.platform);
     if route.is_direct() {
         say!("  Mode: direct delivery (no model is called)");
@@ -37,7 +40,7 @@ pub(super) fn describe(served: &Served, route: &Route, record: &Value) {
     }
 }
 
-/// What to do next. `has_chosen_secret` is false if the secret is one that we have just made up.
+/// What to do next. `has_chosen_secret` is whether this command was given one.
 pub(super) fn advise(served: &Served, route: &Route, has_chosen_secret: bool) {
     let (url, hermes) = (served.url(route), format!("hermes{}", served.home.flag()));
     let secret = route.auth.secrets.first().map_or("", |secret| secret.expose());
@@ -53,7 +56,7 @@ pub(super) fn advise(served: &Served, route: &Route, has_chosen_secret: bool) {
             let (steps, pasted) = setup.split_at(setup.find("\n\n").unwrap_or(setup.len()));
             say!("\n{}{}\n", indented(steps), pasted.trim_end());
             if preset.issues_secret && !has_chosen_secret {
-                say!("  Until the route has that secret, the service's events get 401.");
+                say!("  Unless the route has that secret, the service's events get 401.");
             }
             if net::is_loopback(&url) {
                 say!(

@@ -96,7 +96,16 @@ impl Destinations {
             ));
         }
         let platform = self.platform(&deliver, &written, profile)?;
-        match (self.served.get(profile).and_then(|it| it.platforms.get(&*platform)), &chat) {
+        let reach = self.served.get(profile).and_then(|it| it.platforms.get(&*platform));
+        if let Some((reach, id)) = reach.zip(thread.as_ref().and_then(Template::constant))
+            && (reach.check_chat_id)(id).is_err()
+        {
+            extra
+                .get("message_thread_id")
+                .or(extra.get("thread_id"))
+                .warn(format!("'{id}' is not a thread's id"));
+        }
+        match (reach, &chat) {
             (Some(Reach { has_home: false, .. }), None) => deliver.warn(format!(
                 "the route names no chat and {platform} has no home channel, so its events are kept as dead \
                  letters. Send /sethome in the chat, or set deliver_extra.chat_id (--deliver-chat-id)"

@@ -99,8 +99,7 @@ fn test(operator: &str, operand: &Node, home: &Home) -> Option<Test> {
             }
             Some(Test::InFile(path))
         }
-        _ => Test::regex(&operand.verbatim()?)
-            .map_or_else(|why| operand.error(format!("not a regular expression: {why}")), Some),
+        _ => Test::regex(&operand.verbatim()?).map_or_else(|why| operand.error(why), Some),
     }
 }
 

@@ -22,7 +22,7 @@ pub use self::destinations::{CheckChatId, Destinations, LOG, Reach, ServedProfil
 use self::paths::Unusable;
 use super::gateway::{Listener, gateway_keys};
 use super::node::{Block, Node};
-use super::problems::Problems;
+use super::problems::{Problems, is_slip};
 use super::{Config, presets};
 
 pub const DEFAULT_MODEL_DEADLINE: Duration = Duration::from_secs(120);
@@ -134,6 +134,13 @@ impl<'a> RouteReader<'a> {
             preset: Node::root(preset_keys, "the preset".into(), &self.config.env, self.problems),
             defaults: &self.defaults,
         };
+        let of_preset = keys.preset.get("events").list();
+        for event in node.get("events").list().iter().filter(|event| !of_preset.contains(event)) {
+            if let Some(meant) = of_preset.iter().find(|meant| is_slip(event, meant)) {
+                node.get("events")
+                    .warn(format!("'{event}' is not one of the preset's. Did you mean '{meant}'?"));
+            }
+        }
         let profile = self.profile(&node.get("profile"));
         let target = self.destinations.target(node, &profile);
         let is_chat = target.as_ref().is_none_or(|target| self.destinations.is_chat(target));
@@ -161,7 +168,7 @@ impl<'a> RouteReader<'a> {
                 .word(&["200", "202"])
                 .map_or(is_linear, |it| it == "200"),
             max_body_bytes: keys.inherited("max_body_bytes").number(1..=MAX_BODY_BYTES).unwrap_or(1 << 20),
-            rate_limit: keys.inherited("rate_limit").number(1..=usize::MAX >> 16),
+            rate_limit: keys.inherited("rate_limit").number(1..=1_000_000_000),
             events: Some(node.get("events").list())
                 .filter(|own| !own.is_empty())
                 .unwrap_or_else(|| keys.preset.get("events").list()),

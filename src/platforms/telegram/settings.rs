@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use hermes_actors::model::access::{Access, IdList};
-use regex::RegexBuilder;
+use hermes_actors::model::pattern::Pattern;
 use serde_json::json;
 use tokio::sync::watch;
 
@@ -129,10 +129,8 @@ fn access(keys: &Keys) -> Access {
         });
     }
     let at_top = keys.config.root(keys.problems).get("require_mention");
-    let pattern = |node: &Node| {
-        let built = RegexBuilder::new(&node.verbatim()?).case_insensitive(true).build();
-        built.map_or_else(|error| node.error(format!("not a regular expression: {error}")), Some)
-    };
+    let pattern =
+        |node: &Node| Pattern::new(&node.verbatim()?, true).map_or_else(|why| node.error(why), Some);
     Access {
         users: IdList(users),
         group_users: IdList(group_users),
@@ -148,6 +146,9 @@ fn access(keys: &Keys) -> Access {
             .filter_map(pattern)
             .collect(),
         free_groups: IdList(keys.ids("FREE_RESPONSE_CHATS", "free_response_chats")),
+        admins: IdList(
+            ["allow_admin_from", "group_allow_admin_from"].map(|key| keys.block.get(key).list()).concat(),
+        ),
         offers_pairing,
     }
 }

@@ -114,7 +114,9 @@ fn live_chats(source: &Connection, folder: &Home, home: &Home, prefixes: &[&str]
         let entry = |row: &Row| text(row, "session_key").zip(text(row, "entry_json")?.parse().ok());
         routing.extend(
             source
-                .all("SELECT * FROM gateway_routing ORDER BY updated_at", [], |row| Ok(entry(row)))?
+                .all("SELECT * FROM gateway_routing ORDER BY updated_at", [], |row| Ok(entry(row)))
+                .inspect_err(|error| left_behind(folder, error))
+                .unwrap_or_default()
                 .into_iter()
                 .flatten(),
         );

@@ -49,7 +49,7 @@ pub enum Unverified {
     Absent(String),
     #[error("{0} is empty: give the sender the route's secret")]
     Empty(String),
-    #[error("{0} is wrong: the sender's secret is not the route's")]
+    #[error("{0} is wrong: the sender has another secret, or signs in another way")]
     Wrong(String),
     #[error(
         "{place} is stale: its time is {seconds_off} seconds off, and {tolerance_seconds} are allowed. Check both clocks"
@@ -127,12 +127,15 @@ impl Auth {
 
     /// A MAC over `TIMESTAMP.BODY` is also a MAC over a longer body, in which nobody would check the time.
     fn starts_with_signed_prefix(&self, body: &[u8]) -> bool {
-        static PREFIX: LazyLock<Option<Regex>> =
-            LazyLock::new(|| Regex::new(r"(?-u)^(?:(?:v0:)?\d{9,13}[.:]|[^\s{\[=]{1,255}\.\d{9,13}\.)").ok());
-        let Some(prefix) = PREFIX.as_ref().and_then(|prefix| prefix.find(body)) else { return false };
-        // Pinned routes take plain text, such as the log line `1700000000.25 disk full`.
-        let is_log_line = matches!(body.get(prefix.end()), Some(b'0'..=b'9' | b' '));
-        self.pinned.is_empty() || !is_log_line
+        const ANYWHERE: &str =
+            r#"(?-u)^(?:v0:\d{9,13}:|(?:[^\s{\[]{1,255}\.)?\d{9,13}[.:]\s*(?:\{\s*["}]|\[\s*[{\["\d]))"#;
+        const BESIDE_A_TIMED_SCHEME: &str = r"(?-u)^(?:\d{9,13}[.:]|[^\s{\[=]{1,255}\.\d{9,13}\.)";
+        static PREFIXES: LazyLock<[Option<Regex>; 2]> =
+            LazyLock::new(|| [ANYWHERE, BESIDE_A_TIMED_SCHEME].map(|pattern| Regex::new(pattern).ok()));
+        let [is_before_json, is_there] =
+            PREFIXES.each_ref().map(|it| it.as_ref().is_some_and(|it| it.is_match(body)));
+        // Elsewhere plain text may start so, as in `backup.1700000000.tar failed`.
+        is_before_json || is_there && self.schemes().any(|scheme| scheme.stamp.is_some())
     }
 }
 
@@ -150,6 +153,7 @@ fn check_linear_time(body: &[u8], now: Timestamp) -> Result<(), Unverified> {
     }
     let stamped = memchr::memmem::find(body, KEY.as_bytes()).and_then(|_| serde_json::from_slice(body).ok());
     let Some(Stamped { sent }) = stamped else { return Ok(()) };
-    let sent = read_time(sent.as_str()).ok_or_else(|| Unverified::NoTime(KEY.into()))?;
+    let sent = read_time(sent.as_str().split('.').next().unwrap_or_default())
+        .ok_or_else(|| Unverified::NoTime(KEY.into()))?;
     require_fresh(sent, now, LINEAR_TOLERANCE_SECONDS, || KEY.into())
 }

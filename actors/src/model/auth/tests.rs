@@ -105,13 +105,25 @@ fn a_failed_scheme_has_no_fallback() {
 
 #[test]
 fn a_signed_prefix_cannot_move_into_the_body() {
-    let prefixes = ["1700000000.", "v0:1700000000:", "1700000000:", "msg_1.1700000000.", "a.b.1700000000."];
+    let prefixes = [
+        "1700000000. ",
+        "msg_a==.1700000000.",
+        "1700000000.",
+        "v0:1700000000:",
+        "1700000000:",
+        "msg_1.1700000000.",
+        "a.b.1700000000.",
+    ];
     for (prefix, pinned) in prefixes.into_iter().flat_map(|prefix| [(prefix, ""), (prefix, "generic_v1")]) {
         let body = format!("{prefix}{BODY}");
         let verdict = verify(&auth(pinned, &["s"]), &signed("generic_v1", &body), &body, NOW);
         assert!(matches!(verdict, Err(Unverified::Replayed(_))), "{prefix}");
     }
-    for body in ["1700000000.25 disk full", "version=1.1700000000.2", r#"{"a":"b.1700000000.c"}"#] {
+    let both = Auth { pinned: [named("generic_v2"), named("generic_v1")].concat(), ..auth("", &["s"]) };
+    let text = "1700000000.3 disks failed";
+    assert!(matches!(verify(&both, &signed("generic_v1", text), text, NOW), Err(Unverified::Replayed(_))));
+    for body in [text, "backup.1700000000.tar failed", "version=1.1700000000.2", r#"{"a":"b.1700000000.c"}"#]
+    {
         assert_eq!(
             verify(&auth("generic_v1", &["s"]), &signed("generic_v1", body), body, NOW),
             Ok("generic_v1")

@@ -5,9 +5,9 @@ use std::collections::HashMap;
 use std::fmt::{self, Write};
 use std::path::{Path, PathBuf};
 
-use fancy_regex::Regex;
 use serde_json::Value;
 
+use super::pattern::Pattern;
 use super::payload::lookup;
 use super::request::Headers;
 use super::text::one_line;
@@ -32,7 +32,7 @@ pub enum Test {
     NotIn(Vec<Value>),
     Contains(Value),
     InFile(PathBuf),
-    Matches(Regex),
+    Matches(Pattern),
 }
 
 /// What a filter judges.
@@ -46,20 +46,35 @@ pub struct Subject<'a> {
 
 /// The filter could not say yes or no.
 #[derive(Debug, PartialEq, Eq, thiserror::Error)]
-#[error("the filter's regex gave up on {0}: it takes too many steps")]
+#[error("the filter's regex gave up on {0}: it takes too many steps, or uses look-around on more than 32 kB")]
 pub struct Undecided(String);
 
 impl Test {
     pub fn regex(pattern: &str) -> Result<Self, String> {
-        // Python's `\Z` is the very end.
-        let pieces: Vec<_> = pattern.split(r"\\").map(|piece| piece.replace(r"\Z", r"\z")).collect();
-        Regex::new(&pieces.join(r"\\")).map(Self::Matches).map_err(|error| error.to_string())
+        Pattern::new(pattern, false).map(Self::Matches)
     }
 }
 
 impl Filter {
+    /// Why the event does not pass, if it does not.
+    pub fn complaint(&self, subject: &Subject) -> Result<Option<String>, Undecided> {
+        let Some(unmet) = self.objection(subject)? else { return Ok(None) };
+        let mut found = Vec::new();
+        for leaf in unmet.leaves() {
+            let Self::Field(path, _) = leaf else { continue };
+            let value =
+                subject.field(path).map_or("missing".into(), |it| one_line(&it.to_string(), SHOWN_CHARS));
+            let fact = format!("{path} is {value}");
+            if !found.contains(&fact) && !path.starts_with("headers.") {
+                found.push(fact);
+            }
+        }
+        found.push(format!("the filter wants: {unmet}"));
+        Ok(Some(found.join("; ")))
+    }
+
     /// The condition that the event fails, if it fails one.
-    pub fn objection(&self, subject: &Subject) -> Result<Option<&Self>, Undecided> {
+    fn objection(&self, subject: &Subject) -> Result<Option<&Self>, Undecided> {
         let holds = match self {
             Self::All(all) => {
                 return all.iter().find_map(|filter| filter.objection(subject).transpose()).transpose();
@@ -74,13 +89,29 @@ impl Filter {
         Ok((!holds).then_some(self))
     }
 
-    pub fn files(&self) -> Vec<&Path> {
+    fn leaves(&self) -> Vec<&Self> {
         match self {
-            Self::All(filters) | Self::Any(filters) => filters.iter().flat_map(Self::files).collect(),
-            Self::Not(inner) => inner.files(),
-            Self::Field(_, Test::InFile(path)) => vec![path],
-            Self::Field(..) | Self::Private(..) => Vec::new(),
+            Self::All(filters) | Self::Any(filters) => filters.iter().flat_map(Self::leaves).collect(),
+            Self::Not(inner) => inner.leaves(),
+            Self::Field(..) | Self::Private(..) => vec![self],
         }
+    }
+
+    fn tests(&self) -> impl Iterator<Item = &Test> {
+        self.leaves().into_iter().filter_map(|leaf| match leaf {
+            Self::Field(_, test) | Self::Private(_, test) => Some(test),
+            _ => None,
+        })
+    }
+
+    pub fn files(&self) -> Vec<&Path> {
+        self.tests()
+            .filter_map(|test| if let Test::InFile(path) = test { Some(&**path) } else { None })
+            .collect()
+    }
+
+    pub fn may_be_slow(&self) -> bool {
+        self.tests().any(|test| matches!(test, Test::Matches(_) | Test::InFile(_)))
     }
 }
 
@@ -122,8 +153,8 @@ impl Subject<'_> {
                 Value::Object(map) => map.contains_key(&*text_form(wanted)),
                 scalar => text_form(scalar).contains(&*text_form(wanted)),
             },
-            Test::Matches(regex) => {
-                regex.is_match(&*text_form(&value)).map_err(|_| Undecided(path.into()))?
+            Test::Matches(pattern) => {
+                pattern.is_in(&text_form(&value)).ok_or_else(|| Undecided(path.into()))?
             }
         })
     }
@@ -186,6 +217,7 @@ impl fmt::Display for Filter {
         let (field, test) = match self {
             Self::All(all) => return write!(f, "({})", joined(all.iter(), " and ")),
             Self::Any(any) => return write!(f, "({})", joined(any.iter(), " or ")),
+            Self::Not(inner) if matches!(**inner, Self::Field(..)) => return write!(f, "not ({inner})"),
             Self::Not(inner) => return write!(f, "not {inner}"),
             Self::Private(field, _) => return write!(f, "the condition on {field}"),
             Self::Field(field, test) => (field, test),

@@ -6,7 +6,7 @@ use super::*;
 fn judge(filter: &Filter, payload: &Value) -> Result<Option<String>, Undecided> {
     let (headers, lists) = (Headers::from_iter([("x-team", "ops")]), HashMap::new());
     let subject = Subject { event_type: "push", headers: &headers, payload, lists: &lists };
-    filter.objection(&subject).map(|unmet| unmet.map(ToString::to_string))
+    filter.complaint(&subject)
 }
 
 fn holds(field: &str, test: Test, payload: &Value) -> bool {
@@ -81,7 +81,10 @@ fn the_unmet_condition_is_named() {
         field("a", json!(1)),
         Filter::Any(vec![field("b", json!("x")), field("c", json!(2))]),
     ]);
-    assert_eq!(judge(&filter, &json!({"a": 1})), Ok(Some(r#"(b is "x" or c is 2)"#.into())));
+    assert_eq!(
+        judge(&filter, &json!({"a": 1, "c": "2"})),
+        Ok(Some(r#"b is missing; c is "2"; the filter wants: (b is "x" or c is 2)"#.into()))
+    );
 }
 
 #[test]

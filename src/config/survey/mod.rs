@@ -1,0 +1,179 @@
+//! Looks through a home for what nothing else reads: misspelt keys, and settings that we do not support.
+//! Other keys of the wider Hermes agent pass without a word.
+
+mod unsupported;
+
+use super::Config;
+use super::pairing::Pairings;
+use super::problems::{Problems, is_slip, nearest, suggestion};
+use super::routes::destinations::OTHER_TARGETS;
+
+/// Under `gateway:`, at the top, or beside the routes.
+const GENERAL_KEYS: &[&str] = &[
+    "admin",
+    "direct_wait_seconds",
+    "group_sessions_per_user",
+    "max_backlog",
+    "max_body_bytes",
+    "max_concurrent_runs",
+    "model_deadline_seconds",
+    "multiplex_profiles",
+    "notify_failures",
+    "on_model_failure",
+    "rate_limit",
+    "retention",
+    "script_timeout_seconds",
+    "standalone",
+    "success_status",
+    "thread_sessions_per_user",
+    "timezone",
+    "unauthorized_dm_behavior",
+];
+const TOP_KEYS: &[&str] =
+    &["gateway", "model", "platforms", "providers", "require_mention", "telegram", "webhook"];
+const MODEL_KEYS: &[&str] =
+    &["api_key", "api_mode", "base_url", "context_length", "default", "max_tokens", "provider"];
+const LISTENER_KEYS: &[&str] = &["body_timeout_seconds", "host", "port", "public_url", "routes", "secret"];
+/// Python Hermes may write these into any platform's block.
+const PLATFORM_KEYS: &[&str] = &[
+    "api_key",
+    "channel_overrides",
+    "enabled",
+    "extra",
+    "gateway_restart_notification",
+    "home_channel",
+    "reply_to_mode",
+    "token",
+    "typing_indicator",
+];
+/// What people try for a key of Telegram's, and the key.
+const TELEGRAM_GUESSES: [(&str, &str); 4] = [
+    ("bot_token", "token"),
+    ("allowed_users", "allow_from"),
+    ("chat_id", "home_channel"),
+    ("proxy", "proxy_url"),
+];
+const TELEGRAM_KEYS: &[&str] = &[
+    "allow_admin_from",
+    "allow_from",
+    "allowed_chats",
+    "allowed_topics",
+    "base_url",
+    "disable_link_previews",
+    "free_response_chats",
+    "group_allow_from",
+    "group_allowed_chats",
+    "ignored_threads",
+    "mention_patterns",
+    "pace_sends",
+    "proxy_url",
+    "require_mention",
+    "unauthorized_dm_behavior",
+];
+/// Each with the other names that people try for it.
+const VARIABLES: &[(&str, &[&str])] = &[
+    ("TELEGRAM_BOT_TOKEN", &["TELEGRAM_TOKEN", "TELEGRAM_API_TOKEN"]),
+    ("TELEGRAM_HOME_CHANNEL", &["TELEGRAM_CHAT_ID", "TELEGRAM_HOME_CHAT"]),
+    ("TELEGRAM_ALLOWED_USERS", &[]),
+    ("TELEGRAM_ALLOWED_CHATS", &[]),
+    ("TELEGRAM_ALLOWED_TOPICS", &[]),
+    ("TELEGRAM_ALLOW_ALL_USERS", &[]),
+    ("TELEGRAM_FREE_RESPONSE_CHATS", &[]),
+    ("TELEGRAM_GROUP_ALLOWED_CHATS", &[]),
+    ("TELEGRAM_GROUP_ALLOWED_USERS", &[]),
+    ("TELEGRAM_IGNORED_THREADS", &[]),
+    ("TELEGRAM_MENTION_PATTERNS", &[]),
+    ("TELEGRAM_PROXY", &["TELEGRAM_PROXY_URL"]),
+    ("TELEGRAM_REQUIRE_MENTION", &[]),
+    ("GATEWAY_ALLOWED_USERS", &[]),
+    ("GATEWAY_MULTIPLEX_PROFILES", &[]),
+    ("WEBHOOK_ENABLED", &[]),
+    ("WEBHOOK_SECRET", &[]),
+    ("WEBHOOK_PORT", &[]),
+];
+
+/// `platforms` are those that this program has.
+pub fn run(config: &Config, platforms: &[&str], problems: &Problems) {
+    misspelt_keys(config, problems);
+    misspelt_variables(config, problems);
+    platform_names(config, platforms, problems);
+    unsupported::keys(config, problems);
+    unsupported::listener(config, problems);
+    unsupported::files(config, problems);
+    for error in Pairings::all(&config.home).iter().filter_map(|pairings| pairings.approved().err()) {
+        problems.warn(&config.home.folder(), "", format!("no pairing counts until this is mended: {error}"));
+    }
+}
+
+fn misspelt_keys(config: &Config, problems: &Problems) {
+    let root = config.root(problems);
+    for node in [root.clone(), root.get("gateway"), root.get("platforms")] {
+        if node.get("routes").is_used() {
+            node.get("routes").warn("not read here. Routes go under platforms.webhook.extra.routes");
+        }
+    }
+    for key in MODEL_KEYS.iter().filter(|key| root.get(key).is_used()) {
+        root.get(key).warn(format!("not read here. Write it as model.{key}"));
+    }
+    for node in [root.clone(), root.get("gateway")] {
+        node.suspect_keys(&[GENERAL_KEYS, TOP_KEYS, MODEL_KEYS].concat());
+    }
+    if root.get("gateway").get("multiplex").is_set() {
+        root.get("gateway")
+            .get("multiplex")
+            .warn("unknown key, which has no effect. Did you mean 'multiplex_profiles'?");
+    }
+    if root.get("agent").is_map() {
+        root.get("agent").suspect_keys(&["system_prompt"]);
+    }
+    if root.get("model").is_map() {
+        root.get("model").suspect_keys(MODEL_KEYS);
+    }
+    for layer in config.platform("webhook", problems).layers() {
+        layer.expect_keys(&[LISTENER_KEYS, GENERAL_KEYS, PLATFORM_KEYS].concat());
+    }
+    for layer in config.platform("telegram", problems).layers() {
+        layer.suspect_keys(&[TELEGRAM_KEYS, PLATFORM_KEYS].concat());
+        for (guess, key) in TELEGRAM_GUESSES.iter().filter(|(guess, _)| layer.get(guess).is_set()) {
+            layer.get(guess).warn(format!("unknown key, which has no effect. Did you mean '{key}'?"));
+        }
+    }
+}
+
+fn misspelt_variables(config: &Config, problems: &Problems) {
+    let settings =
+        config.yaml.to_string() + &super::subscriptions::read(&config.home, &Problems::default()).to_string();
+    let is_read = |name: &str| settings.contains(name) || VARIABLES.iter().any(|(known, _)| *known == name);
+    for name in config.env.names_in_file().filter(|name| !is_read(name)) {
+        if name == "WEBHOOK_HOST" {
+            config.variable(name, problems).warn("nothing reads it. Set platforms.webhook.extra.host");
+            continue;
+        }
+        let mut unset = VARIABLES.iter().filter(|(meant, _)| config.env.get(meant).is_none());
+        if let Some((meant, _)) = unset.find(|(meant, tried)| is_slip(name, meant) || tried.contains(&name)) {
+            config.variable(name, problems).warn(format!("nothing reads it. Did you mean {meant}?"));
+        }
+    }
+}
+
+fn platform_names(config: &Config, platforms: &[&str], problems: &Problems) {
+    let (root, known) = (config.root(problems), [platforms, &["webhook"]].concat());
+    for parent in [root.get("platforms"), root.get("gateway").get("platforms")] {
+        let mut seen = Vec::new();
+        for (name, block) in parent.entries().iter().filter(|(name, _)| *name != "routes") {
+            let name = name.to_lowercase();
+            let is_ours = known.contains(&&*name);
+            if seen.contains(&name) {
+                block.warn(format!("not read, since there is another block for {name}. Merge the two"));
+            } else if [LISTENER_KEYS, &["extra", "enabled"]].concat().contains(&&*name) {
+                block.warn("not read here. Indent it below its platform");
+            } else if !is_ours && !OTHER_TARGETS.contains(&&*name) && nearest(&name, known.clone()).is_some()
+            {
+                block.warn(format!("'{name}' is not a platform. {}", suggestion(&name, &known)));
+            } else if !is_ours && (block.get("enabled").is_used() || block.get("token").is_used()) {
+                block.note(format!("not supported: {name} stays off"));
+            }
+            seen.push(name);
+        }
+    }
+}
