@@ -1,12 +1,14 @@
-//! The `hermes` binary. Dependencies point one way: `cli` and `admin`, `app`, the adapters, `config`, and
+//! The `hermes` binary. Dependencies point one way: `cli` and `admin`, `app` and `inspect`, the adapters, `config`, and
 //! last the `hermes-actors` crate.
 
 mod admin;
 mod app;
 mod cli;
 mod config;
+mod console;
 mod host;
 mod http;
+mod inspect;
 mod models;
 mod net;
 mod platforms;

@@ -18,6 +18,7 @@ use crate::model::request::Headers;
 use crate::model::route::{Route, TargetError};
 use crate::pipeline::Pipeline;
 use crate::renderer::Render;
+use crate::runtime::metered;
 
 const INTAKE_PERMITS: usize = 2048;
 
@@ -28,8 +29,6 @@ pub struct WebhookIngress {
 }
 
 impl WebhookIngress {
-    pub(crate) const NAME: &str = "WebhookIngress";
-
     pub(crate) fn new(pipeline: &Arc<Pipeline>) -> Self {
         Self {
             pipeline: pipeline.clone(),
@@ -45,6 +44,8 @@ impl Actor for WebhookIngress {
 
 impl Supervised for WebhookIngress {}
 
+metered!(WebhookIngress);
+
 /// Replaces every route.
 #[derive(Default, Message)]
 #[rtype(result = "()")]
@@ -59,6 +60,7 @@ impl Handler<RouteTable> for WebhookIngress {
 
     fn handle(&mut self, table: RouteTable, _: &mut Context<Self>) {
         self.pipeline.mask_route_secrets(table.routes.values().flat_map(|route| &route.auth.secrets));
+        table.routes.keys().for_each(|route| self.pipeline.metrics.expect_route(route));
         self.table = table;
     }
 }
@@ -130,7 +132,8 @@ pub enum Verdict {
 }
 
 /// The key of a route that stopped an event.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, serde::Serialize)]
+#[serde(rename_all = "snake_case")]
 pub enum Check {
     Events,
     Filter,
@@ -163,7 +166,9 @@ impl Handler<Submit> for WebhookIngress {
 
     fn handle(&mut self, Submit { event, reply }: Submit, _: &mut Context<Self>) {
         match self.permits.clone().try_acquire_owned() {
-            Ok(permit) => self.pipeline.renderer.do_send(Render { event, reply, permit }),
+            Ok(permit) => {
+                self.pipeline.renderer.do_send_with(|pending| Render { event, reply, permit, pending })
+            }
             Err(_) => drop(reply.send(Verdict::Unavailable(Unavailable::Busy))),
         }
     }

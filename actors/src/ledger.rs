@@ -8,43 +8,52 @@ use std::cell::RefCell;
 use std::collections::VecDeque;
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::rc::Rc;
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, Mutex, PoisonError};
 use std::time::Duration;
 
-use actix::{Actor, Addr, AsyncContext, Context, Handler, Message, Supervised, WrapFuture};
+use actix::{Actor, AsyncContext, Context, Handler, Message, Supervised, WrapFuture};
 use tokio::sync::oneshot;
 use tokio::time::sleep;
 use tokio_util::task::TaskTracker;
 
+use crate::metrics::Meter;
 use crate::model::pacing::backoff;
 use crate::ports::{Clock, LedgerStore, StoreError, StoreResult};
-use crate::runtime::{Bell, Restarts, Workers, supervise};
+use crate::runtime::{Address, Bell, Pending, Unborn, Workers, metered};
 
-const NAME: &str = "Ledger";
 const MAX_BATCH: usize = 512;
 const MAX_RETRY_DELAY: Duration = Duration::from_secs(2);
 const PRUNE_INTERVAL: Duration = Duration::from_secs(300);
 
 /// The way to the `Ledger`.
 #[derive(Clone)]
-pub struct LedgerHandle(Addr<Ledger>);
+pub struct LedgerHandle {
+    address: Address<Ledger>,
+    is_failing: Arc<AtomicBool>,
+}
 
 impl LedgerHandle {
-    pub(crate) fn start(store: Box<dyn LedgerStore>, clock: Arc<dyn Clock>, restarts: &Restarts) -> Self {
-        let context = Context::new();
-        let handle = Self(context.address());
-        let ledger = Ledger {
+    pub(crate) fn start(store: Box<dyn LedgerStore>, clock: Arc<dyn Clock>, meter: Meter) -> Self {
+        let unborn = Unborn::new(meter.clone());
+        let handle = Self { address: unborn.address(), is_failing: Arc::default() };
+        unborn.start(Ledger {
+            worker: Workers::new(TaskTracker::new(), &meter),
             committer: Arc::new(Mutex::new(Committer {
                 store,
                 clock,
-                restarts: restarts.clone(),
-                is_failing: false,
+                meter,
+                is_failing: handle.is_failing.clone(),
             })),
             waiting: Rc::default(),
-            worker: Workers::new(NAME, TaskTracker::new(), restarts.clone()),
-        };
-        supervise(NAME, context, ledger, restarts.clone());
+            handle: handle.clone(),
+        });
         handle
+    }
+
+    /// Whether a call has failed since the last commit that wrote something.
+    pub(crate) fn is_failing(&self) -> bool {
+        self.is_failing.load(Ordering::Relaxed)
     }
 
     /// Runs `work` atomically and returns once it is committed. Calls commit in the order in which they
@@ -55,7 +64,7 @@ impl LedgerHandle {
         F: Fn(&mut dyn LedgerStore) -> StoreResult<T> + Send + 'static,
     {
         let (reply, replied) = oneshot::channel();
-        self.0.do_send(Commit(Box::new(Call { work, output: None, reply })));
+        self.address.do_send_with(|pending| Commit(Box::new(Call { work, output: None, reply, pending })));
         async { replied.await.unwrap_or_else(|_| Err(StoreError("the ledger dropped the request".into()))) }
     }
 
@@ -87,6 +96,7 @@ struct Call<T, F> {
     work: F,
     output: Option<StoreResult<T>>,
     reply: oneshot::Sender<StoreResult<T>>,
+    pending: Pending,
 }
 
 impl<T: Send, F: Fn(&mut dyn LedgerStore) -> StoreResult<T> + Send> Operation for Call<T, F> {
@@ -100,6 +110,7 @@ impl<T: Send, F: Fn(&mut dyn LedgerStore) -> StoreResult<T> + Send> Operation fo
     }
 
     fn reply(self: Box<Self>) {
+        drop(self.pending);
         if let Some(output) = self.output {
             // A caller that has gone away does not undo its commit.
             let _ = self.reply.send(output);
@@ -110,8 +121,8 @@ impl<T: Send, F: Fn(&mut dyn LedgerStore) -> StoreResult<T> + Send> Operation fo
 struct Committer {
     store: Box<dyn LedgerStore>,
     clock: Arc<dyn Clock>,
-    restarts: Restarts,
-    is_failing: bool,
+    meter: Meter,
+    is_failing: Arc<AtomicBool>,
 }
 
 impl Committer {
@@ -123,11 +134,13 @@ impl Committer {
         let applied =
             catch_unwind(AssertUnwindSafe(|| batch.iter_mut().try_for_each(|call| call.apply(store))));
         let applied = applied.unwrap_or_else(|_| {
-            self.restarts.count(NAME);
+            self.meter.count_restart();
             Err(StoreError("the ledger panicked".into()))
         });
         match applied.and_then(|()| self.store.commit()) {
-            Ok(true) if std::mem::take(&mut self.is_failing) => tracing::info!("The ledger commits again"),
+            Ok(true) if self.is_failing.swap(false, Ordering::Relaxed) => {
+                tracing::info!("The ledger commits again")
+            }
             Ok(_) => {}
             Err(error) => {
                 self.store.rollback();
@@ -141,7 +154,7 @@ impl Committer {
     }
 
     fn fail(&mut self, batch: &mut [Box<dyn Operation>], error: &StoreError) {
-        if !std::mem::replace(&mut self.is_failing, true) {
+        if !self.is_failing.swap(true, Ordering::Relaxed) {
             tracing::error!(
                 "The ledger cannot commit: {error}. Senders get 503 and accepted work waits until it can"
             );
@@ -154,13 +167,14 @@ struct Ledger {
     committer: Arc<Mutex<Committer>>,
     waiting: Rc<RefCell<VecDeque<Box<dyn Operation>>>>,
     worker: Workers<()>,
+    handle: LedgerHandle,
 }
 
 impl Actor for Ledger {
     type Context = Context<Self>;
 
     fn started(&mut self, context: &mut Context<Self>) {
-        let ledger = LedgerHandle(context.address());
+        let ledger = self.handle.clone();
         let prune = async move {
             loop {
                 while let Ok(true) = ledger.call(|store| store.prune()).await {}
@@ -172,6 +186,8 @@ impl Actor for Ledger {
 }
 
 impl Supervised for Ledger {}
+
+metered!(Ledger);
 
 #[derive(Message)]
 #[rtype(result = "()")]

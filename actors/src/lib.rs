@@ -6,6 +6,7 @@ mod delivery;
 pub mod inbox;
 pub mod ingress;
 pub mod ledger;
+pub mod metrics;
 pub mod model;
 pub mod notices;
 pub mod pipeline;

@@ -1,11 +1,10 @@
 //! Starts the actors, connects them, and stops them in order.
 
 use std::collections::HashMap;
-use std::sync::atomic::AtomicU64;
+use std::sync::atomic::{AtomicU64, Ordering};
 use std::sync::{Arc, PoisonError, RwLock};
 use std::time::Duration;
 
-use actix::{Addr, AsyncContext, Context};
 use jiff::Timestamp;
 use tokio::sync::watch;
 use tokio::time::{Instant, timeout, timeout_at};
@@ -15,6 +14,7 @@ use crate::delivery::{DeliveryActor, Flush, WakeLane};
 use crate::inbox::ChatInbox;
 use crate::ingress::WebhookIngress;
 use crate::ledger::LedgerHandle;
+use crate::metrics::Metrics;
 use crate::model::names::ProfileName;
 use crate::model::place::{Chat, Place};
 use crate::model::route::TargetError;
@@ -25,11 +25,13 @@ use crate::ports::{Clock, Host, LedgerStore, Next, SessionStorage, StoreResult, 
 use crate::profile::{Channel, Profile};
 use crate::renderer::{RouteRenderer, Screen};
 use crate::runner::{AgentRunner, WakeQueue};
-use crate::runtime::{Phase, Phases, Restarts, supervise};
+use crate::runtime::{Address, Phase, Phases, Unborn};
 use crate::session_store::{CatchUp, MirrorAppend, SessionStore};
 
 /// The longest that a shutdown takes. It fits the 30 seconds that Kubernetes allows by default.
 pub const SHUTDOWN_GRACE: Duration = Duration::from_secs(20);
+const PROBE_BYTES: usize = 256 << 10;
+const PROBE_PATIENCE: Duration = Duration::from_secs(4);
 const GRACE_FOR_RUNS: Duration = Duration::from_secs(15);
 const GRACE_FOR_BACKLOG: Duration = Duration::from_secs(2);
 const GRACE_FOR_MIRRORS: Duration = Duration::from_secs(1);
@@ -39,19 +41,20 @@ pub struct Parts {
     pub ledger: Box<dyn LedgerStore>,
     pub clock: Arc<dyn Clock>,
     pub host: Arc<dyn Host>,
+    pub metrics: Metrics,
     pub profiles: Vec<(Profile, Box<dyn SessionStorage>)>,
     pub notify_failures: Option<NoticeTarget>,
 }
 
 /// The running actors.
 pub struct Pipeline {
-    pub ingress: Addr<WebhookIngress>,
-    pub renderer: Addr<RouteRenderer>,
-    pub runner: Addr<AgentRunner>,
-    pub inbox: Addr<ChatInbox>,
+    pub ingress: Address<WebhookIngress>,
+    pub renderer: Address<RouteRenderer>,
+    pub runner: Address<AgentRunner>,
+    pub inbox: Address<ChatInbox>,
     pub ledger: LedgerHandle,
-    pub restarts: Restarts,
-    pub(crate) delivery: Addr<DeliveryActor>,
+    pub metrics: Arc<Metrics>,
+    pub(crate) delivery: Address<DeliveryActor>,
     host: Arc<dyn Host>,
     pub(crate) notify_failures: Option<NoticeTarget>,
     pub(crate) phases: Phases,
@@ -61,7 +64,7 @@ pub struct Pipeline {
     /// Requests that were refused since the ledger last stored one.
     pub(crate) unstored: AtomicU64,
     scrubber: RwLock<Scrubber>,
-    profiles: HashMap<ProfileName, (Arc<Profile>, Addr<SessionStore>)>,
+    profiles: HashMap<ProfileName, (Arc<Profile>, Address<SessionStore>)>,
     clock: Arc<dyn Clock>,
 }
 
@@ -69,21 +72,23 @@ impl Pipeline {
     /// Must be called on an actix system's thread, where all the actors then run. Work that the ledger
     /// holds goes on at once.
     pub fn start(parts: Parts) -> Arc<Self> {
-        let restarts = Restarts::default();
-        let (ingress, renderer, runner) = (Context::new(), Context::new(), Context::new());
-        let (delivery, inbox) = (Context::new(), Context::new());
-        let stores: Vec<_> = parts
-            .profiles
-            .into_iter()
-            .map(|(profile, storage)| (Arc::new(profile), storage, Context::new()))
-            .collect();
+        let meter = |actor| parts.metrics.actors.add(actor, None);
+        let (ingress, renderer) = (Unborn::new(meter("WebhookIngress")), Unborn::new(meter("RouteRenderer")));
+        let (runner, delivery) = (Unborn::new(meter("AgentRunner")), Unborn::new(meter("DeliveryActor")));
+        let mut stores = Vec::new();
+        for (profile, storage) in parts.profiles {
+            parts.metrics.expect_profile(&profile);
+            let store = Unborn::new(parts.metrics.actors.add("SessionStore", Some(&profile.name)));
+            stores.push((Arc::new(profile), storage, store));
+        }
+        let inbox = Unborn::new(meter("ChatInbox"));
         let pipeline = Arc::new(Self {
             ingress: ingress.address(),
             renderer: renderer.address(),
             runner: runner.address(),
             inbox: inbox.address(),
-            ledger: LedgerHandle::start(parts.ledger, parts.clock.clone(), &restarts),
-            restarts: restarts.clone(),
+            ledger: LedgerHandle::start(parts.ledger, parts.clock.clone(), meter("Ledger")),
+            metrics: parts.metrics.into(),
             delivery: delivery.address(),
             host: parts.host,
             notify_failures: parts.notify_failures,
@@ -100,18 +105,14 @@ impl Pipeline {
             clock: parts.clock,
         });
         pipeline.mask_route_secrets([]);
-        supervise(WebhookIngress::NAME, ingress, WebhookIngress::new(&pipeline), restarts.clone());
-        supervise(RouteRenderer::NAME, renderer, RouteRenderer::new(&pipeline), restarts.clone());
-        supervise(AgentRunner::NAME, runner, AgentRunner::new(&pipeline), restarts.clone());
-        supervise(DeliveryActor::NAME, delivery, DeliveryActor::new(&pipeline), restarts.clone());
-        supervise(ChatInbox::NAME, inbox, ChatInbox::new(&pipeline), restarts.clone());
-        for (profile, storage, context) in stores {
-            supervise(
-                SessionStore::NAME,
-                context,
-                SessionStore::new(&pipeline, profile, storage),
-                restarts.clone(),
-            );
+        ingress.start(WebhookIngress::new(&pipeline));
+        renderer.start(RouteRenderer::new(&pipeline));
+        runner.start(AgentRunner::new(&pipeline));
+        delivery.start(DeliveryActor::new(&pipeline));
+        inbox.start(ChatInbox::new(&pipeline));
+        for (profile, storage, store) in stores {
+            let actor = SessionStore::new(&pipeline, profile, storage, store.address());
+            store.start(actor);
         }
         pipeline
     }
@@ -141,6 +142,28 @@ impl Pipeline {
         let _ = timeout(GRACE_FOR_MIRRORS, futures_util::future::join_all(mirrors)).await;
     }
 
+    /// Why events cannot be taken, if they cannot. It finds out by committing.
+    pub async fn readiness(&self) -> Result<(), String> {
+        if self.phases.has_reached(Phase::Draining) {
+            return Err("the gateway is stopping".into());
+        }
+        // A full disk still takes a write that needs no new room.
+        let bytes = if self.unstored.load(Ordering::Relaxed) > 0 { PROBE_BYTES } else { 0 };
+        match timeout(PROBE_PATIENCE, self.ledger.call(move |ledger| ledger.probe(bytes))).await {
+            Ok(committed) => committed.map_err(|error| format!("the ledger cannot commit: {error}")),
+            Err(_) => Err("the ledger does not answer".into()),
+        }
+    }
+
+    /// Whether anything has shown that it may not be ready.
+    pub fn is_in_doubt(&self) -> bool {
+        self.ledger.is_failing() || self.unstored.load(Ordering::Relaxed) > 0
+    }
+
+    pub fn profiles(&self) -> impl Iterator<Item = &Arc<Profile>> {
+        self.profiles.values().map(|(profile, _)| profile)
+    }
+
     pub fn now(&self) -> Timestamp {
         self.clock.now()
     }
@@ -149,7 +172,7 @@ impl Pipeline {
         self.profiles.get(name).map(|(profile, _)| profile)
     }
 
-    pub fn sessions(&self, profile: &ProfileName) -> Option<&Addr<SessionStore>> {
+    pub fn sessions(&self, profile: &ProfileName) -> Option<&Address<SessionStore>> {
         self.profiles.get(profile).map(|(_, store)| store)
     }
 

@@ -12,12 +12,14 @@ use actix::{Actor, AsyncContext, Context, Handler, Message, ResponseFuture, Supe
 use tokio::time::sleep;
 use tokio_util::task::TaskTracker;
 
+use crate::model::event::Stage;
+use crate::model::names::EventId;
 use crate::model::pacing::{backoff, before};
 use crate::model::session::{Applied, Change, Entry, History, Session, SessionSummary};
 use crate::pipeline::Pipeline;
-use crate::ports::{SessionStorage, StoreError, StoreResult};
+use crate::ports::{LedgerStore, Owed, OwedId, SessionStorage, StoreError, StoreResult};
 use crate::profile::Profile;
-use crate::runtime::{SWEEP_INTERVAL, Workers};
+use crate::runtime::{Address, SWEEP_INTERVAL, Workers, metered};
 
 const BATCH: usize = 200;
 const MAX_RETRY_DELAY: Duration = Duration::from_secs(5);
@@ -34,27 +36,29 @@ struct Store {
     /// Held while owed entries are on their way from the ledger to the storage.
     catching_up: tokio::sync::Mutex<()>,
     is_failing: Cell<bool>,
+    /// The newest entry whose failure is on record, so that retries add nothing.
+    failed_up_to: Cell<OwedId>,
+    address: Address<SessionStore>,
 }
 
 impl SessionStore {
-    pub(crate) const NAME: &str = "SessionStore";
-
     pub(crate) fn new(
         pipeline: &Arc<Pipeline>,
         profile: Arc<Profile>,
         storage: Box<dyn SessionStorage>,
+        address: Address<Self>,
     ) -> Self {
+        let worker = Workers::new(TaskTracker::new(), &address.meter);
         let store = Store {
             pipeline: pipeline.clone(),
             profile,
             storage: Arc::new(Mutex::new(storage)),
             catching_up: tokio::sync::Mutex::default(),
             is_failing: Cell::new(false),
+            failed_up_to: Cell::default(),
+            address,
         };
-        Self {
-            store: Rc::new(store),
-            worker: Workers::new(Self::NAME, TaskTracker::new(), pipeline.restarts.clone()),
-        }
+        Self { store: Rc::new(store), worker }
     }
 
     /// Answers from storage that holds everything owed so far.
@@ -78,7 +82,7 @@ impl Store {
         let storage = self.storage.clone();
         let call = move || work(storage.lock().unwrap_or_else(PoisonError::into_inner).as_mut());
         tokio::task::spawn_blocking(call).await.unwrap_or_else(|_| {
-            self.pipeline.restarts.count(SessionStore::NAME);
+            self.address.meter.count_restart();
             Err(StoreError("the session store panicked".into()))
         })
     }
@@ -101,38 +105,56 @@ impl Store {
         loop {
             let profile = self.profile.name.clone();
             let owed = self.pipeline.ledger.call(move |ledger| ledger.owed(&profile, BATCH)).await?;
-            let (ids, entries): (Vec<_>, Vec<_>) = owed.into_iter().unzip();
+            let entries: Vec<_> = owed.iter().map(|owed| owed.entry.clone()).collect();
             let apply = move |storage: &mut dyn SessionStorage| {
-                if storage.is_replacement()? {
-                    Ok(None)
-                } else {
-                    Ok(Some((storage.apply(&entries)?, entries)))
-                }
+                if storage.is_replacement()? { Ok(None) } else { storage.apply(&entries).map(Some) }
             };
-            let Some((outcomes, entries)) = self.with_storage(apply).await? else {
+            let applied =
+                self.with_storage(apply).await.inspect_err(|error| self.record_failure(&owed, error))?;
+            let Some(outcomes) = applied else {
                 self.reseed().await?;
                 continue;
             };
-            for (entry, _) in
-                entries.iter().zip(&outcomes).filter(|(_, outcome)| **outcome == Applied::NoSession)
-            {
-                let place = &entry.session.place;
-                tracing::info!(
-                    "Mirror skipped: no session in {place}. Write to the bot there, or set mirror_creates_session"
-                );
+            let done: Vec<_> = owed.iter().map(|owed| owed.id).zip(outcomes.clone()).collect();
+            if !done.is_empty() {
+                let discharge = move |ledger: &mut dyn LedgerStore| {
+                    done.iter().try_for_each(|&(id, how)| ledger.discharge(id, how))
+                };
+                self.pipeline.ledger.call(discharge).await?;
             }
-            let count = ids.len();
-            if count > 0 {
-                let done: Vec<_> = ids.into_iter().zip(outcomes).collect();
-                self.pipeline
-                    .ledger
-                    .call(move |ledger| done.iter().try_for_each(|&(id, how)| ledger.discharge(id, how)))
-                    .await?;
-            }
-            if count < BATCH {
+            owed.iter().zip(outcomes).for_each(|(owed, outcome)| self.announce(owed, outcome));
+            if owed.len() < BATCH {
                 return Ok(());
             }
         }
+    }
+
+    fn announce(&self, owed: &Owed, outcome: Applied) {
+        let (Some(event), place) = (owed.event, &owed.entry.session.place) else { return };
+        match outcome {
+            Applied::Written => tracing::info!(%event, "Mirrored into the session in {place}"),
+            Applied::NoSession => tracing::info!(
+                %event,
+                "Mirror skipped: no session in {place}. Write to the bot there, or set mirror_creates_session"
+            ),
+        }
+        self.pipeline.metrics.count_mirror(if outcome == Applied::Written { "written" } else { "skipped" });
+    }
+
+    fn record_failure(&self, owed: &[Owed], error: &StoreError) {
+        let news = owed.iter().filter(|owed| owed.id > self.failed_up_to.get());
+        let events: Vec<EventId> = news.filter_map(|owed| owed.event).collect();
+        owed.last().inspect(|last| self.failed_up_to.set(last.id));
+        if events.is_empty() {
+            return;
+        }
+        events.iter().for_each(|_| self.pipeline.metrics.count_mirror("failed"));
+        let note = format!("failed: {error}");
+        drop(
+            self.pipeline
+                .ledger
+                .call(move |ledger| events.iter().try_for_each(|it| ledger.note(*it, Stage::Mirror, &note))),
+        );
     }
 
     /// Without this, every mirror would be skipped until someone wrote in its chat again.
@@ -155,10 +177,10 @@ impl Actor for SessionStore {
     type Context = Context<Self>;
 
     fn started(&mut self, context: &mut Context<Self>) {
-        let (store, address) = (self.store.clone(), context.address());
+        let store = self.store.clone();
         let sweep = async move {
             loop {
-                address.do_send(MirrorAppend);
+                store.address.do_send(MirrorAppend);
                 store.prune().await;
                 sleep(SWEEP_INTERVAL).await;
             }
@@ -168,6 +190,8 @@ impl Actor for SessionStore {
 }
 
 impl Supervised for SessionStore {}
+
+metered!(SessionStore);
 
 /// The ledger owes this profile a mirror or another entry. It has no reply, so it cannot fail its sender.
 #[derive(Message)]

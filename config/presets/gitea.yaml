@@ -71,5 +71,14 @@ sample:
   sha: 9f2c1d7e5b3a4c6d8e0f1a2b3c4d5e6f7a8b9c0d
   target_url: https://git.example/example/shop/actions/runs/41
   commit: {message: "Raise the pool size\n"}
-  repository: {full_name: example/shop, html_url: "https://git.example/example/shop"}
-  sender: {login: ci-bot}
+  repository: &shop {full_name: example/shop, html_url: "https://git.example/example/shop"}
+  sender: &bot {login: ci-bot}
+other_samples:
+  push:
+    ref: refs/heads/main
+    compare_url: https://git.example/example/shop/compare/1a2b3c4...9f2c1d7
+    commits: [{message: Raise the pool size}]
+    repository: *shop
+    sender: *bot
+  issues: {action: opened, repository: *shop, sender: *bot, issue: {number: 87, title: Checkout times out, html_url: "https://git.example/87"}}
+  pull_request: {action: opened, repository: *shop, sender: *bot, pull_request: {number: 88, title: Raise the pool size, html_url: "https://git.example/88"}}

@@ -65,5 +65,21 @@ sample:
     run_number: 412
     html_url: https://github.example/example/shop/actions/runs/7001
     actor: {login: ci-bot}
-  repository: {full_name: example/shop, html_url: "https://github.example/example/shop"}
-  sender: {login: ci-bot}
+  repository: &repository {full_name: example/shop, html_url: "https://github.example/example/shop"}
+  sender: &sender {login: ci-bot}
+other_samples:
+  pull_request:
+    action: opened
+    pull_request: {number: 88, title: Raise the pool size, html_url: "https://github.example/example/shop/pull/88"}
+    repository: *repository
+    sender: *sender
+  issues:
+    action: opened
+    issue: {number: 87, title: Checkout times out, html_url: "https://github.example/example/shop/issues/87"}
+    repository: *repository
+    sender: *sender
+  release:
+    action: published
+    release: {tag_name: v1.4.0, html_url: "https://github.example/example/shop/releases/tag/v1.4.0"}
+    repository: *repository
+    sender: *sender

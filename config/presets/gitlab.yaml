@@ -69,5 +69,11 @@ sample:
     url: https://gitlab.example/example/shop/-/pipelines/7001
   commit: {title: Raise the pool size}
   builds: [{name: lint, status: success}, {name: test, status: failed}]
-  user: {username: ci-bot}
-  project: {path_with_namespace: example/shop, web_url: "https://gitlab.example/example/shop"}
+  user: &user {username: ci-bot}
+  project: &project {path_with_namespace: example/shop, web_url: "https://gitlab.example/example/shop"}
+other_samples:
+  Merge Request Hook:
+    object_kind: merge_request
+    object_attributes: {action: open, iid: 88, title: Raise the pool size, url: "https://gitlab.example/example/shop/-/merge_requests/88"}
+    user: *user
+    project: *project

@@ -54,12 +54,12 @@ pub(super) async fn feed(
     query: web::Query<FeedQuery>,
 ) -> Result<HttpResponse, Error> {
     let chat = local::place(&api.served(&profile)?, &query.chat).chat;
-    let (mut settlements, reader, deadline) =
-        (api.pipeline.settlements(), api.reader()?, Instant::now() + FEED_WAIT);
+    let (mut settlements, deadline) = (api.pipeline.settlements(), Instant::now() + FEED_WAIT);
     let mut after = query.after;
     loop {
-        let newest = reader.last_receipt().map_err(unavailable)?;
-        let items = reader.feed(&chat, after, FEED_PAGE).map_err(unavailable)?;
+        let chat = chat.clone();
+        let (newest, items) =
+            api.read(move |it| Ok((it.last_receipt()?, it.feed(&chat, after, FEED_PAGE)?))).await?;
         let cursor = items.last().map_or(newest, |item| item.id);
         if !items.is_empty() || after.is_none() || timeout_at(deadline, settlements.changed()).await.is_err()
         {

@@ -10,6 +10,7 @@ use serde_json::{Value, json};
 
 use super::chat::{FEED_WAIT, Feed};
 use super::send::{Order, Outcome};
+use super::status::Status;
 use super::token;
 use crate::config::home::Home;
 use crate::net::{self, Clients, Path};
@@ -65,6 +66,14 @@ impl Client {
     ) -> Result<Feed, ApiError> {
         let request = self.http.get(format!("{}/profiles/{profile}/chat", self.url)).query(&[("chat", chat)]);
         self.call(request.query(&[("after", after)]).timeout(TIMEOUT + FEED_WAIT)).await
+    }
+
+    pub async fn status(&self) -> Result<Status, ApiError> {
+        self.call(self.http.get(format!("{}/status", self.url)).timeout(TIMEOUT)).await
+    }
+
+    pub async fn console_code(&self) -> Result<String, ApiError> {
+        Ok(self.post("console/codes", json!({})).await?["code"].as_str().unwrap_or_default().into())
     }
 
     pub async fn send(&self, profile: &ProfileName, order: &Order) -> Result<Outcome, ApiError> {

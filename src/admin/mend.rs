@@ -27,7 +27,7 @@ pub(super) async fn replay(
     how: web::Json<How>,
 ) -> Result<HttpResponse, Error> {
     // Mending a route and then replaying is the usual way to revive a dead letter.
-    (api.refresh_routes)();
+    api.routes.refresh();
     match api
         .pipeline
         .renderer

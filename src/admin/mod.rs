@@ -1,39 +1,54 @@
-//! The admin listener: the API through which commands reach the running gateway.
+//! The admin listener: metrics, the console, and the API through which it and the commands reach the gateway.
 
+pub mod access;
 mod chat;
 pub mod client;
+mod events;
 mod mend;
+mod metrics;
+mod routes;
 pub mod send;
+mod sessions;
+pub mod status;
 pub mod token;
 
 use std::fmt::Display;
 use std::io;
 use std::net::TcpListener;
-use std::path::PathBuf;
 use std::sync::Arc;
 
-use actix_web::body::BoxBody;
-use actix_web::dev::{Server, ServiceRequest, ServiceResponse};
+use actix_web::dev::Server;
 use actix_web::error::InternalError;
 use actix_web::http::StatusCode;
-use actix_web::middleware::{Next, from_fn};
+use actix_web::middleware::{DefaultHeaders, from_fn};
 use actix_web::{App, Error, HttpResponse, HttpServer, web};
 use hermes_actors::model::names::ProfileName;
 use hermes_actors::model::secret::Secret;
 use hermes_actors::pipeline::Pipeline;
+use jiff::Timestamp;
 use serde_json::json;
 
+use self::access::Access;
+use crate::app::routes::RouteSource;
+use crate::config::home::Home;
+use crate::console;
 use crate::http::unread::close_if_unread;
+use crate::sqlite::DbError;
 use crate::sqlite::ledger::reports::LedgerReader;
 
-const MAX_BODY_BYTES: usize = 1 << 20;
+/// A payload of the usual limit, with JSON's escapes.
+const MAX_BODY_BYTES: usize = 2 << 20;
 const MAX_CONNECTIONS: usize = 128;
+/// Readers at once, so that slow searches leave the disk and the cores to deliveries.
+const READING_THREADS: usize = 4;
 
 pub struct Api {
-    pub pipeline: Arc<Pipeline>,
-    pub token: Secret,
-    pub ledger: PathBuf,
-    pub refresh_routes: Box<dyn Fn() + Send + Sync>,
+    pipeline: Arc<Pipeline>,
+    /// The gateway's own, which holds the ledger.
+    home: Home,
+    routes: Arc<RouteSource>,
+    access: Access,
+    started_at: Timestamp,
 }
 
 pub fn serve(listener: TcpListener, api: Api) -> io::Result<Server> {
@@ -42,23 +57,21 @@ pub fn serve(listener: TcpListener, api: Api) -> io::Result<Server> {
         let bodies = web::JsonConfig::default()
             .limit(MAX_BODY_BYTES)
             .error_handler(|error, _| failure(StatusCode::BAD_REQUEST, error));
+        let queries =
+            web::QueryConfig::default().error_handler(|error, _| failure(StatusCode::BAD_REQUEST, error));
         App::new()
             .app_data(api.clone())
             .app_data(bodies)
-            .wrap(from_fn(require_token))
+            .app_data(queries)
+            .wrap(from_fn(access::require))
             .wrap(from_fn(close_if_unread))
-            .route("/api/profiles/{profile}/chat", web::post().to(chat::say))
-            .route("/api/profiles/{profile}/chat", web::get().to(chat::feed))
-            .route("/api/profiles/{profile}/send", web::post().to(send::send))
-            .route("/api/profiles/{profile}/sessions/delete", web::post().to(mend::delete_sessions))
-            .route("/api/deliveries/{event}/replay", web::post().to(mend::replay))
-            .route("/api/deliveries/{event}/drop", web::post().to(mend::drop_event))
-            .default_service(web::to(async || {
-                Err::<HttpResponse, _>(failure(StatusCode::NOT_FOUND, "Not found"))
-            }))
+            .wrap(console::HEADERS.into_iter().fold(DefaultHeaders::new(), DefaultHeaders::add))
+            .configure(paths)
+            .default_service(web::to(console::serve))
     });
     Ok(server
         .workers(1)
+        .worker_max_blocking_threads(READING_THREADS)
         .max_connections(MAX_CONNECTIONS)
         .tcp_nodelay(true)
         .disable_signals()
@@ -66,21 +79,29 @@ pub fn serve(listener: TcpListener, api: Api) -> io::Result<Server> {
         .run())
 }
 
-/// Before routing, so that a caller without the token cannot tell which paths exist.
-async fn require_token(
-    api: web::Data<Api>,
-    request: ServiceRequest,
-    next: Next<BoxBody>,
-) -> Result<ServiceResponse, Error> {
-    let given =
-        request.headers().get("authorization").and_then(|value| value.as_bytes().strip_prefix(b"Bearer "));
-    if !given.is_some_and(|given| api.token.matches(given)) {
-        return Ok(request.error_response(failure(
-            StatusCode::UNAUTHORIZED,
-            "Send the text of admin.token as Authorization: Bearer",
-        )));
-    }
-    next.call(request).await
+fn paths(app: &mut web::ServiceConfig) {
+    use web::{get, post};
+    app.route("/metrics", get().to(metrics::serve))
+        .route("/ready", get().to(status::ready))
+        .route(access::SIGN_IN, post().to(access::sign_in))
+        .route("/api/console/codes", post().to(access::issue_code))
+        .route("/api/status", get().to(status::status))
+        .route("/api/recent", get().to(status::recent))
+        .route("/api/deliveries", get().to(events::list))
+        .route("/api/deliveries/{event}", get().to(events::show))
+        .route("/api/deliveries/{event}/replay", post().to(mend::replay))
+        .route("/api/deliveries/{event}/drop", post().to(mend::drop_event))
+        .route("/api/routes", get().to(routes::list))
+        .route("/api/routes/{name}", get().to(routes::show))
+        .route("/api/routes/{name}/preview", post().to(routes::preview))
+        .route("/api/routes/{name}/test", post().to(routes::test))
+        .route("/api/profiles/{profile}/chat", post().to(chat::say))
+        .route("/api/profiles/{profile}/chat", get().to(chat::feed))
+        .route("/api/profiles/{profile}/send", post().to(send::send))
+        .route("/api/profiles/{profile}/sessions", get().to(sessions::list))
+        .route("/api/profiles/{profile}/sessions/delete", post().to(mend::delete_sessions))
+        .route("/api/profiles/{profile}/sessions/{id}", get().to(sessions::show))
+        .route("/api/profiles/{profile}/sessions/{id}/context", get().to(sessions::context));
 }
 
 fn failure(status: StatusCode, reason: impl Display) -> Error {
@@ -93,6 +114,10 @@ fn unavailable(reason: impl Display) -> Error {
 }
 
 impl Api {
+    pub fn new(pipeline: Arc<Pipeline>, home: Home, routes: Arc<RouteSource>, token: Secret) -> Self {
+        Self { started_at: pipeline.now(), pipeline, home, routes, access: Access::new(token) }
+    }
+
     fn served(&self, name: &str) -> Result<ProfileName, Error> {
         let served = name.parse().ok().filter(|profile| self.pipeline.profile(profile).is_some());
         served.ok_or_else(|| {
@@ -100,7 +125,14 @@ impl Api {
         })
     }
 
-    fn reader(&self) -> Result<LedgerReader, Error> {
-        LedgerReader::open(&self.ledger).map_err(unavailable)?.ok_or_else(|| unavailable("ledger.db is gone"))
+    /// On a connection of its own, so it holds up no commit.
+    async fn read<T: Send + 'static>(
+        &self,
+        work: impl FnOnce(&LedgerReader) -> rusqlite::Result<T> + Send + 'static,
+    ) -> Result<T, Error> {
+        let path = self.home.ledger_db();
+        let read = move || Ok::<_, DbError>(LedgerReader::open(&path)?.as_ref().map(work).transpose()?);
+        let output = web::block(read).await?.map_err(|error| unavailable(format!("ledger.db: {error}")))?;
+        output.ok_or_else(|| unavailable("ledger.db is gone"))
     }
 }

@@ -68,12 +68,12 @@ pub(super) async fn send(
         let _ = timeout(MIRROR_PATIENCE, store.send(CatchUp)).await;
     }
     // The message is stored, so an error from here on would make a script send it twice.
-    let (detail, mirror) = last_steps(&api, event).unwrap_or_default();
+    let (detail, mirror) = last_steps(&api, event).await.unwrap_or_default();
     Ok(HttpResponse::Ok().json(Outcome { event: event.to_string(), target, state, detail, mirror }))
 }
 
-fn last_steps(api: &Api, event: EventId) -> Option<(String, Option<String>)> {
-    let timeline = api.reader().ok()?.timeline(event).ok()?;
+async fn last_steps(api: &Api, event: EventId) -> Option<(String, Option<String>)> {
+    let timeline = api.read(move |ledger| ledger.timeline(event)).await.ok()?;
     let (mut of_mirror, mut others): (Vec<_>, Vec<_>) =
         timeline.into_iter().partition(|step| step.stage == Stage::Mirror.word());
     Some((others.pop()?.detail, of_mirror.pop().map(|step| step.detail)))

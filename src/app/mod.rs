@@ -14,6 +14,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use actix_web::dev::ServerHandle;
+use hermes_actors::metrics::Metrics;
 use hermes_actors::pipeline::{Parts, Pipeline};
 use hermes_actors::ports::{Clock, SessionStorage};
 use jiff::Timestamp;
@@ -113,6 +114,7 @@ impl Gateway {
             ledger: Box::new(ledger),
             clock: Arc::new(SystemClock),
             host: Arc::new(Machine::default()),
+            metrics: Metrics::new().map_err(io::Error::other)?,
             profiles: parts,
             notify_failures,
         });
@@ -124,21 +126,14 @@ impl Gateway {
             routes,
             pipeline.clone(),
         ));
-        let refresher = || {
-            let routes = routes.clone();
-            move || routes.refresh()
-        };
+        let source = routes.clone();
+        let refresh = move || source.refresh();
         let public = match public.is_empty() {
             true => None,
-            false => Some(http::serve(public, &http, pipeline.ingress.clone(), refresher())?),
+            false => Some(http::serve(public, &http, pipeline.clone(), refresh)?),
         };
         let public = public.map(|server| (server.handle(), actix::spawn(server)).0);
-        let api = admin::Api {
-            pipeline: pipeline.clone(),
-            token,
-            ledger: home.ledger_db(),
-            refresh_routes: Box::new(refresher()),
-        };
+        let api = admin::Api::new(pipeline.clone(), home, routes.clone(), token);
         actix::spawn(admin::serve(admin, api)?);
         let listeners = adapters
             .into_iter()

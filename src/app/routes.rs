@@ -119,6 +119,20 @@ impl RouteSource {
         }
     }
 
+    /// The routes in force, by name.
+    pub fn current(&self) -> Vec<Arc<Route>> {
+        self.refresh();
+        let mut routes: Vec<_> =
+            self.state.lock().unwrap_or_else(PoisonError::into_inner).files.table().into_values().collect();
+        routes.sort_by(|a, b| a.name.cmp(&b.name));
+        routes
+    }
+
+    /// How senders reach it.
+    pub fn url(&self, route: &Route) -> String {
+        self.listener.url() + &path(&self.home, route)
+    }
+
     /// So that a mistake is reported when it is saved, and not with the next event.
     pub(super) async fn watch(self: Arc<Self>) {
         loop {

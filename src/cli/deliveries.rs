@@ -1,18 +1,21 @@
 //! `hermes deliveries`.
 
+use std::time::Duration;
+
 use anyhow::{Context, Result, bail, ensure};
 use clap::builder::{PossibleValuesParser, TypedValueParser};
 use clap::{Args, Subcommand};
-use hermes_actors::model::event::{Job, State};
+use hermes_actors::model::event::State;
 use hermes_actors::model::text::one_line;
 use jiff::Timestamp;
-use serde_json::{Value, json};
 
 use super::{connect, moment, output};
 use crate::admin::client::ApiError;
 use crate::app::plan::gateway_home;
 use crate::config::home::Home;
-use crate::sqlite::ledger::reports::{EventFilter, EventSummary, LedgerReader};
+use crate::inspect::story::Story;
+use crate::sqlite::ledger::reports::{EventSummary, LedgerReader};
+use crate::sqlite::ledger::search::EventFilter;
 
 const ID_CHARS_IN_TABLE: usize = 36;
 const STEP_CHARS_IN_TABLE: usize = 70;
@@ -42,7 +45,7 @@ pub enum Command {
     },
     /// Send events again, to where their routes point now
     Replay {
-        #[arg(required_unless_present = "dead", conflicts_with_all = ["dead", "route", "chat", "since", "until"])]
+        #[arg(required_unless_present = "dead", conflicts_with_all = ["dead", "route", "chat", "since", "until", "search"])]
         id: Option<String>,
         /// Every dead letter that the other flags select, the oldest first
         #[arg(long)]
@@ -69,6 +72,9 @@ pub struct Which {
     since: Option<Timestamp>,
     #[arg(long, value_name = "TIME", value_parser = moment::parse)]
     until: Option<Timestamp>,
+    /// Text in the payload, the message or the timeline
+    #[arg(long, value_name = "TEXT", allow_hyphen_values = true)]
+    search: Option<String>,
 }
 
 pub async fn run(home: &Home, command: Command) -> Result<()> {
@@ -79,7 +85,7 @@ pub async fn run(home: &Home, command: Command) -> Result<()> {
             if json { say!("{}", output::json(&events)?) } else { print_table(&events, limit) }
         }
         Command::Show { id, json } => {
-            ledger.find(&id)?.iter().try_for_each(|event| ledger.show(event, json))?
+            ledger.find(&id)?.into_iter().try_for_each(|event| ledger.show(event, json))?
         }
         Command::Replay { id: Some(id), rerun, .. } => replay(home, &[ledger.find_one(&id)?], rerun).await?,
         Command::Replay { which, rerun, .. } => match ledger.list(which, Some(State::Dead), None)? {
@@ -111,7 +117,7 @@ impl<'h> Ledger<'h> {
     }
 
     fn list(&self, which: Which, state: Option<State>, limit: Option<usize>) -> Result<Vec<EventSummary>> {
-        let Which { route, chat, since, until } = which;
+        let Which { route, chat, since, until, search } = which;
         let filter = EventFilter {
             profile: self.only.map(|home| home.profile.clone()),
             route,
@@ -120,8 +126,13 @@ impl<'h> Ledger<'h> {
             since,
             until,
             limit,
+            text: search,
+            ..EventFilter::default()
         };
-        Ok(self.reader.as_ref().map_or(Ok(Vec::new()), |reader| reader.list(&filter))?)
+        Ok(self
+            .reader
+            .as_ref()
+            .map_or(Ok(Vec::new()), |reader| reader.search(&filter, Duration::MAX).map(|page| page.events))?)
     }
 
     fn find(&self, id: &str) -> Result<Vec<EventSummary>> {
@@ -145,34 +156,34 @@ impl<'h> Ledger<'h> {
         }
     }
 
-    fn show(&self, event: &EventSummary, as_json: bool) -> Result<()> {
-        let gone = || format!("{} has just been removed", event.id);
-        let reader = self.reader.as_ref().with_context(gone)?;
-        let (timeline, stored) = (reader.timeline(event.id)?, reader.contents(event.id)?.with_context(gone)?);
-        let prompt = match stored.job {
-            Some(Job::Agent(job)) => Some(job.prompt),
-            Some(Job::Question(question)) => Some(question.with_quote()),
-            _ => None,
-        };
-        let message = stored.last_message.map(|outgoing| outgoing.message.text);
+    fn show(&self, event: EventSummary, as_json: bool) -> Result<()> {
+        let gone = format!("{} has just been removed", event.id);
+        let story = self
+            .reader
+            .as_ref()
+            .map(|reader| Story::of(reader, event))
+            .transpose()?
+            .flatten()
+            .context(gone)?;
         if as_json {
-            let mut whole = serde_json::to_value(event)?;
-            (whole["timeline"], whole["prompt"], whole["message"]) =
-                (json!(timeline), json!(prompt), json!(message));
-            whole["payload"] = serde_json::from_str::<Value>(&stored.payload)?;
-            say!("{}", output::json(&whole)?);
+            say!("{}", output::json(&story)?);
             return Ok(());
         }
+        let Story { summary: event, timeline, prompt, message, mirror, .. } = story;
         say!("Event:       {} ({})\nDelivery id: {}", event.id, event.state.word(), event.delivery_id);
         say!("Route:       {} (profile {})", event.route, event.profile);
         say!("Target:      {}\n", event.target.as_deref().unwrap_or("none"));
         let steps = timeline
             .into_iter()
+            .map(|told| told.step)
             .map(|step| [step.at.map(output::exact_time).unwrap_or_default(), step.stage, step.detail]);
         output::table(["TIME", "STAGE", "DETAIL"], steps);
         for (heading, text) in [("Prompt", prompt), ("Message", message)] {
             text.inspect(|text| say!("\n{heading}:\n{}", output::indented(text)));
         }
+        mirror
+            .and_then(|mirror| mirror.advice)
+            .inspect(|advice| say!("\nThe mirror was not written. {advice}."));
         if event.state == State::Dead {
             say!("\nOnce the cause is mended: hermes deliveries replay {}", event.id);
         }

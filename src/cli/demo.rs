@@ -5,7 +5,7 @@ use std::io::{self, IsTerminal};
 use anyhow::{Context, Result, bail, ensure};
 use clap::Args;
 use hermes_actors::model::event::Question;
-use hermes_actors::model::history::Role;
+use hermes_actors::model::history::joined;
 use hermes_actors::model::session::Session;
 use hermes_actors::ports::ModelErrorKind;
 use hermes_actors::runner::Preview;
@@ -130,6 +130,7 @@ async fn tell(home: &Home, gateway: &Gateway, model: Option<String>) -> Result<(
         }
         None => show_turns(home, gateway, QUESTION).await?,
     }
+    say!("While the demo runs, its console is at {}\n", super::console::link(home).await?);
     say!("To set up a gateway of your own: hermes init");
     if !io::stdin().is_terminal() {
         return Ok(());
@@ -152,13 +153,8 @@ async fn show_turns(home: &Home, gateway: &Gateway, question: &str) -> Result<()
     say!("No model is set up, so there is no answer. These are the turns that a model would be given:\n");
     let session = Session { place: local::place(&home.profile, MAIN_CHAT), member: None };
     let question = Question { session, speaker: None, text: question.into(), quote: None };
-    for turn in gateway.pipeline.runner.send(Preview(question)).await?? {
-        let role = match turn.role {
-            Role::System => "system",
-            Role::User => "user",
-            Role::Assistant => "assistant",
-        };
-        say!("{role}:\n{}\n", output::indented(&turn.text));
+    for turn in joined(gateway.pipeline.runner.send(Preview(question)).await??) {
+        say!("{}:\n{}\n", turn.role.word(), output::indented(&turn.text));
     }
     say!(
         "For a real answer, add --model-url URL, or set a key such as OPENROUTER_API_KEY or OPENAI_API_KEY."

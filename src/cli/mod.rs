@@ -6,6 +6,7 @@ mod output;
 mod backup;
 mod chat;
 mod config;
+mod console;
 mod deliveries;
 mod demo;
 mod gateway;
@@ -53,6 +54,8 @@ enum Command {
     /// Add, list, remove and test routes
     #[command(subcommand)]
     Webhook(webhook::Command),
+    /// Print a link that opens the web console, signed in
+    Console,
     /// Check the settings, or show those in force
     #[command(subcommand)]
     Config(config::Command),
@@ -104,6 +107,7 @@ async fn run(Cli { profile, command }: Cli) -> Result<()> {
         Command::Init => init::run(&home()?),
         Command::Gateway(options) => gateway::run(&home()?, options).await,
         Command::Webhook(command) => webhook::run(&home()?, command).await,
+        Command::Console => console::run(&home()?).await,
         Command::Config(command) => config::run(&home()?, &command),
         Command::Send(options) => send::run(&home()?, options).await,
         Command::Pairing(command) => pairing::run(&home()?, command),

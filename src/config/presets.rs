@@ -3,7 +3,7 @@
 use std::sync::OnceLock;
 
 use serde::Deserialize;
-use serde_json::Value;
+use serde_json::{Map, Value};
 
 use super::yaml;
 
@@ -37,7 +37,19 @@ pub struct Preset {
     #[serde(default)]
     pub issues_secret: bool,
     pub sample_event: String,
-    pub sample: Value,
+    sample: Value,
+    /// By event type.
+    #[serde(default)]
+    other_samples: Map<String, Value>,
+}
+
+impl Preset {
+    /// Where the body names the type, the one sample serves for every type.
+    pub fn sample_of(&self, event_type: &str) -> Option<&Value> {
+        self.other_samples
+            .get(event_type)
+            .or((self.sample_event == event_type || self.other_samples.is_empty()).then_some(&self.sample))
+    }
 }
 
 pub fn names() -> [&'static str; FILES.len()] {

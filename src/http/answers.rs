@@ -66,7 +66,7 @@ pub(super) async fn verdict(route: &Route, verdict: Verdict) -> HttpResponse {
             (StatusCode::OK, json!({"status": "ignored", "event": event_type}))
         }
         Verdict::Ignored { by, .. } => {
-            (StatusCode::OK, json!({"status": "ignored", "reason": name(by), "route": route.name}))
+            (StatusCode::OK, json!({"status": "ignored", "reason": by, "route": route.name}))
         }
         Verdict::Duplicate { delivery_id } => {
             (StatusCode::OK, json!({"status": "duplicate", "delivery_id": delivery_id}))
@@ -81,15 +81,6 @@ pub(super) async fn verdict(route: &Route, verdict: Verdict) -> HttpResponse {
     HttpResponse::build(status).json(body)
 }
 
-fn name(check: Check) -> &'static str {
-    match check {
-        Check::Events => "events",
-        Check::Filter => "filter",
-        Check::Script => "script",
-        Check::Template => "template",
-    }
-}
-
 async fn stored(route: &Route, event_type: &str, progress: Progress) -> (StatusCode, Value) {
     let mut accepted = json!({"status": "accepted", "route": route.name, "event": event_type});
     let sent = |status| json!({"status": status, "route": route.name, "target": route.target.platform});
@@ -97,7 +88,7 @@ async fn stored(route: &Route, event_type: &str, progress: Progress) -> (StatusC
     match (progress, &route.mode) {
         // The event is kept, and some senders switch a hook off after a few errors.
         (Progress::Failed(check), _) => {
-            (StatusCode::OK, json!({"status": "failed", "reason": name(check), "route": route.name}))
+            (StatusCode::OK, json!({"status": "failed", "reason": check, "route": route.name}))
         }
         (Progress::NoTarget(error), _) if error.is_in_payload() => {
             (StatusCode::UNPROCESSABLE_ENTITY, json!({"status": "error", "error": error.to_string()}))

@@ -9,14 +9,14 @@ use std::io;
 use std::net::{SocketAddr, TcpListener};
 use std::time::Duration;
 
-use actix::Addr;
 use actix_web::dev::Server;
 use actix_web::http::StatusCode;
 use actix_web::middleware::from_fn;
 use actix_web::{App, HttpResponse, HttpServer, web};
-use hermes_actors::ingress::WebhookIngress;
+use hermes_actors::pipeline::Pipeline;
 use serde_json::json;
 use socket2::{Domain, Socket, Type};
+use std::sync::Arc;
 
 use self::body::BodyReader;
 use self::webhook::Intake;
@@ -44,15 +44,15 @@ pub fn bind(address: SocketAddr) -> io::Result<TcpListener> {
     Ok(socket.into())
 }
 
-/// `refresh_routes` is called before each lookup, and has a changed route table sent to `ingress` first.
+/// `refresh_routes` is called before each lookup, and has a changed route table sent to `WebhookIngress` first.
 pub fn serve(
     listeners: Vec<TcpListener>,
     settings: &Settings,
-    ingress: Addr<WebhookIngress>,
+    pipeline: Arc<Pipeline>,
     refresh_routes: impl Fn() + Send + Sync + 'static,
 ) -> io::Result<Server> {
     let intake = web::Data::new(Intake::new(
-        ingress,
+        pipeline,
         BodyReader::new(settings.body_timeout),
         Box::new(refresh_routes),
     ));

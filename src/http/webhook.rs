@@ -3,17 +3,15 @@
 use std::fmt::Display;
 use std::sync::{Arc, Mutex, PoisonError};
 
-use actix::Addr;
 use actix_web::http::StatusCode;
 use actix_web::{HttpRequest, HttpResponse, web};
-use hermes_actors::ingress::{
-    FindRoute, NoRoute, Submit, Unavailable, Verdict, VerifiedEvent, WebhookIngress,
-};
+use hermes_actors::ingress::{FindRoute, NoRoute, Progress, Submit, Unavailable, Verdict, VerifiedEvent};
 use hermes_actors::model::auth::Request;
 use hermes_actors::model::pacing::{Rate, Window};
 use hermes_actors::model::request::Headers;
 use hermes_actors::model::route::Route;
 use hermes_actors::model::text::one_line;
+use hermes_actors::pipeline::Pipeline;
 use jiff::Timestamp;
 use tokio::sync::oneshot;
 
@@ -25,7 +23,7 @@ const MAX_LOGGED_NAME_CHARS: usize = 100;
 const LOGGED_REFUSALS: Rate = Rate::new(60, 60);
 
 pub(super) struct Intake {
-    ingress: Addr<WebhookIngress>,
+    pipeline: Arc<Pipeline>,
     bodies: BodyReader,
     refresh_routes: Box<dyn Fn() + Send + Sync>,
     logged_refusals: Mutex<Window>,
@@ -41,11 +39,11 @@ pub(super) async fn receive(
 
 impl Intake {
     pub fn new(
-        ingress: Addr<WebhookIngress>,
+        pipeline: Arc<Pipeline>,
         bodies: BodyReader,
         refresh_routes: Box<dyn Fn() + Send + Sync>,
     ) -> Self {
-        Self { ingress, bodies, refresh_routes, logged_refusals: Mutex::default() }
+        Self { pipeline, bodies, refresh_routes, logged_refusals: Mutex::default() }
     }
 
     async fn receive(
@@ -64,7 +62,13 @@ impl Intake {
             Some(length) if length > route.max_body_bytes => Err(Unread::TooLarge),
             _ => self.bodies.read(payload, declared, route.max_body_bytes).await,
         };
+        let count = |outcome| self.pipeline.metrics.count_request(Some(&route.name), outcome);
         let body = read.map_err(|why| {
+            count(match why {
+                Unread::TooLarge => "too_large",
+                Unread::TooSlow | Unread::CutOff => "incomplete",
+                Unread::NoRoom => "unavailable",
+            });
             self.log_refusal(
                 request,
                 match why {
@@ -78,15 +82,17 @@ impl Intake {
         })?;
         let credentials = Request { headers: &headers, query: request.query_string(), now: Timestamp::now() };
         let verified = route.auth.verify(&credentials, body.bytes).map_err(|why| {
+            count("unauthorized");
             self.log_refusal(request, why);
             answers::refusal(StatusCode::UNAUTHORIZED, "Invalid signature")
         })?;
 
         let event = VerifiedEvent { route: route.clone(), headers, verified };
         let (reply, replied) = oneshot::channel();
-        self.ingress.do_send(Submit { event, reply });
+        self.pipeline.ingress.do_send(Submit { event, reply });
         let verdict = replied.await.unwrap_or(Verdict::Unavailable(Unavailable::Storage));
         drop(body.share);
+        count(outcome(&verdict));
         match &verdict {
             Verdict::BadBody(cause) => self.log_refusal(request, cause),
             Verdict::RateLimited { .. } => self.log_refusal(request, "the route's rate_limit is spent"),
@@ -101,7 +107,14 @@ impl Intake {
         let name = request.match_info().query("route");
         let find =
             FindRoute { profile: request.match_info().get("profile").map(Into::into), route: name.into() };
-        let (status, error, why) = match self.ingress.send(find).await {
+        let found = self.pipeline.ingress.send(find).await;
+        match &found {
+            Ok(Ok(route)) if route.enabled => {}
+            Ok(Ok(route)) => self.pipeline.metrics.count_request(Some(&route.name), "disabled"),
+            Ok(Err(_)) => self.pipeline.metrics.count_request(None, "not_found"),
+            Err(_) => self.pipeline.metrics.count_request(None, "unavailable"),
+        }
+        let (status, error, why) = match found {
             Ok(Ok(route)) if route.enabled => return Ok(route),
             Ok(Ok(_)) => (StatusCode::FORBIDDEN, format!("Route disabled: {name}"), "the route is disabled"),
             Ok(Err(NoRoute::Unknown)) => (
@@ -137,6 +150,19 @@ impl Intake {
                 one_line(without_query(request.path()), MAX_LOGGED_NAME_CHARS)
             );
         }
+    }
+}
+
+fn outcome(verdict: &Verdict) -> &'static str {
+    match verdict {
+        Verdict::Stored { progress: Progress::Queued | Progress::Sending(_), .. } => "accepted",
+        Verdict::Stored { progress: Progress::Busy, .. } | Verdict::Unavailable(_) => "unavailable",
+        Verdict::Stored { .. } => "failed",
+        Verdict::Ignored { .. } => "ignored",
+        Verdict::Duplicate { .. } => "duplicate",
+        Verdict::Challenge(_) => "challenge",
+        Verdict::BadBody(_) => "bad_body",
+        Verdict::RateLimited { .. } => "rate_limited",
     }
 }
 

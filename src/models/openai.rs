@@ -3,8 +3,8 @@
 use std::time::Duration;
 
 use futures_util::future::LocalBoxFuture;
-use hermes_actors::model::history::{ModelMessage, Role};
-use hermes_actors::ports::{Model, ModelError, ModelErrorKind};
+use hermes_actors::model::history::ModelMessage;
+use hermes_actors::ports::{Completion, Model, ModelError, ModelErrorKind};
 use reqwest::{Client, RequestBuilder};
 use serde_json::{Value, json};
 
@@ -45,14 +45,9 @@ impl Model for ChatCompletions {
     fn complete<'a>(
         &'a self,
         messages: &'a [ModelMessage],
-    ) -> LocalBoxFuture<'a, Result<String, ModelError>> {
-        let role = |role| match role {
-            Role::System => "system",
-            Role::User => "user",
-            Role::Assistant => "assistant",
-        };
+    ) -> LocalBoxFuture<'a, Result<Completion, ModelError>> {
         let messages: Vec<_> =
-            messages.iter().map(|it| json!({"role": role(it.role), "content": it.text})).collect();
+            messages.iter().map(|it| json!({"role": it.role.word(), "content": it.text})).collect();
         let mut body = json!({"model": self.endpoint.model, "messages": messages});
         if let Some(limit) = self.endpoint.max_tokens {
             // OpenAI's reasoning models refuse the old name, and Ollama ignores the new one.
@@ -61,7 +56,16 @@ impl Model for ChatCompletions {
             body[if is_openai { "max_completion_tokens" } else { "max_tokens" }] = limit.into();
         }
         let request = self.client.post(format!("{}/chat/completions", self.endpoint.base_url)).json(&body);
-        Box::pin(async { answer(&call(&self.endpoint, request).await?["choices"][0]) })
+        Box::pin(async {
+            let reply = call(&self.endpoint, request).await?;
+            let count = |name| reply["usage"][name].as_u64().and_then(|it| it.try_into().ok()).unwrap_or(0);
+            let text = answer(&reply["choices"][0])?;
+            Ok(Completion {
+                text,
+                input_tokens: count("prompt_tokens"),
+                output_tokens: count("completion_tokens"),
+            })
+        })
     }
 }
 

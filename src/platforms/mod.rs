@@ -6,12 +6,12 @@ mod telegram;
 
 use std::sync::Arc;
 
-use actix::Addr;
 use futures_util::future::LocalBoxFuture;
 use hermes_actors::inbox::ChatInbox;
 use hermes_actors::model::access::Access;
 use hermes_actors::model::secret::Secret;
 use hermes_actors::ports::Platform;
+use hermes_actors::runtime::Address;
 
 use crate::config::Config;
 use crate::config::problems::Problems;
@@ -46,7 +46,7 @@ pub struct Setup {
 
 pub trait Adapter: Platform {
     /// Hands what people write to `inbox`, until the future is dropped.
-    fn listen(self: Arc<Self>, _inbox: Addr<ChatInbox>) -> LocalBoxFuture<'static, ()> {
+    fn listen(self: Arc<Self>, _inbox: Address<ChatInbox>) -> LocalBoxFuture<'static, ()> {
         Box::pin(async {})
     }
 }

@@ -9,7 +9,7 @@ use tokio::time::{sleep, timeout};
 
 use super::Shared;
 use super::outcome::settlement;
-use crate::model::event::{CRASH_LIMIT, Kind, Mirror, State};
+use crate::model::event::{CRASH_LIMIT, Class, Kind, Mirror, State};
 use crate::model::pacing::{Window, until};
 use crate::model::place::Chat;
 use crate::model::route::TargetError;
@@ -128,8 +128,15 @@ impl Lane {
         let (pipeline, event, place) = (&self.shared.pipeline, claim.event, &claim.outgoing.place);
         if let Settlement::Retry { reason, .. } | Settlement::Rewritten { reason, .. } = settlement {
             tracing::warn!(%event, "Sending to {place} failed: {reason}");
+            pipeline.metrics.count_failed_attempt(&self.chat.platform, false, pipeline.now());
+        }
+        if ended == Some(State::Dead) {
+            pipeline.metrics.count_failed_attempt(&self.chat.platform, true, pipeline.now());
         }
         if ended == Some(State::Delivered) {
+            let took =
+                (claim.outgoing.class == Class::Alert).then(|| until(pipeline.now(), claim.accepted_at));
+            pipeline.metrics.count_delivered(&self.chat.platform, took, pipeline.now());
             tracing::info!(%event, "Delivered to {place}");
             if claim.outgoing.mirror != Mirror::Off {
                 pipeline.offer_owed(&self.chat.profile);

@@ -19,7 +19,7 @@ use crate::model::names::{EventId, ProfileName};
 use crate::model::pacing::Window;
 use crate::model::place::Chat;
 use crate::pipeline::Pipeline;
-use crate::runtime::{SWEEP_INTERVAL, Workers};
+use crate::runtime::{SWEEP_INTERVAL, Workers, metered};
 
 pub(crate) struct DeliveryActor {
     shared: Rc<Shared>,
@@ -36,8 +36,6 @@ struct Shared {
 }
 
 impl DeliveryActor {
-    pub const NAME: &str = "DeliveryActor";
-
     pub fn new(pipeline: &Arc<Pipeline>) -> Self {
         let shared = Shared {
             pipeline: pipeline.clone(),
@@ -46,7 +44,7 @@ impl DeliveryActor {
         };
         Self {
             shared: Rc::new(shared),
-            lanes: Workers::new(Self::NAME, pipeline.lanes.clone(), pipeline.restarts.clone()),
+            lanes: Workers::new(pipeline.lanes.clone(), &pipeline.delivery.meter),
         }
     }
 }
@@ -70,6 +68,8 @@ impl Actor for DeliveryActor {
 }
 
 impl Supervised for DeliveryActor {}
+
+metered!(DeliveryActor);
 
 /// The ledger holds something for this chat.
 #[derive(Message)]

@@ -23,6 +23,7 @@ use crate::pipeline::Pipeline;
 use crate::ports::{Acceptance, StoreError, StoreResult};
 use crate::profile::{Channel, Profile};
 use crate::runner::Abandon;
+use crate::runtime::metered;
 use crate::session_store::Summarize;
 
 /// A delivery of up to two parts is quoted whole, and a longer one by the part that was replied to.
@@ -36,8 +37,6 @@ pub struct ChatInbox {
 }
 
 impl ChatInbox {
-    pub(crate) const NAME: &str = "ChatInbox";
-
     pub(crate) fn new(pipeline: &Arc<Pipeline>) -> Self {
         Self { pipeline: pipeline.clone() }
     }
@@ -48,6 +47,8 @@ impl Actor for ChatInbox {
 }
 
 impl Supervised for ChatInbox {}
+
+metered!(ChatInbox);
 
 /// Answered with the event that will be answered, if any. After an error, hand the message over again.
 #[derive(ActorMessage)]

@@ -3,6 +3,7 @@
 use std::ops::Range;
 
 use serde::{Deserialize, Serialize};
+use serde_json::{Value, json};
 
 /// Telegram drops formatting, links included, past about 100 entities in one message.
 const SPANS_PER_PART: usize = 90;
@@ -88,6 +89,26 @@ impl Document {
             open.extend(next);
         }
         pieces
+    }
+
+    /// For a page: a list of texts and `{style, url?, children}`.
+    pub fn tree(&self) -> Value {
+        let (mut open, mut nodes) = (Vec::new(), Vec::new());
+        for piece in self.pieces() {
+            match piece {
+                Piece::Text(text) => nodes.push(text.into()),
+                Piece::Open(_) => open.push(std::mem::take(&mut nodes)),
+                Piece::Close(style) => {
+                    let children = std::mem::replace(&mut nodes, open.pop().unwrap_or_default());
+                    nodes.push(match style {
+                        Style::Link { url } => json!({"style": "link", "url": url, "children": children}),
+                        Style::CodeBlock { .. } => json!({"style": "code_block", "children": children}),
+                        other => json!({"style": other, "children": children}),
+                    });
+                }
+            }
+        }
+        nodes.into()
     }
 
     /// Without styles. Each link's address is written out, so that nothing is lost.

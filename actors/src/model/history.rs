@@ -28,9 +28,28 @@ pub enum Role {
     Assistant,
 }
 
+impl Role {
+    pub fn word(self) -> &'static str {
+        match self {
+            Self::System => "system",
+            Self::User => "user",
+            Self::Assistant => "assistant",
+        }
+    }
+}
+
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct ModelMessage {
     pub role: Role,
+    pub text: String,
+}
+
+/// A piece of a chat request, before neighbours of one role are joined.
+#[derive(Clone, Debug)]
+pub struct Passage {
+    pub role: Role,
+    /// Set if it is a stored turn.
+    pub turn: Option<(TurnKind, Timestamp)>,
     pub text: String,
 }
 
@@ -56,6 +75,11 @@ impl Setting<'_> {
     /// Roles alternate, starting and ending with the user. Only the last turn holds the time of day, so the
     /// rest stays the same from one request to the next and providers can cache it.
     pub fn chat_request(&self, history: &History, question: &Question, budget: usize) -> Vec<ModelMessage> {
+        joined(self.passages(history, question, budget))
+    }
+
+    /// The last is the question.
+    pub fn passages(&self, history: &History, question: &Question, budget: usize) -> Vec<Passage> {
         let today = self.now.to_zoned_datetime(self.zone.clone()).strftime("%A %Y-%m-%d").to_string();
         let system = self.system(&format!("{CHAT_RULES} Today is {today}."));
         let room = room_after(&system, budget);
@@ -68,26 +92,25 @@ impl Setting<'_> {
         let left_out = history.earlier_mirrors + mirrors_in(&mut history.turns.iter())
             - mirrors_in(&mut shown.iter().copied());
 
-        let mut messages = vec![system];
+        let ours = |role, text| Passage { role, turn: None, text };
+        let mut passages = vec![ours(Role::System, system.text)];
         if left_out > 0 {
-            append(&mut messages, Role::User, &format!("[{left_out} earlier notifications are left out]"));
+            passages.push(ours(Role::User, format!("[{left_out} earlier notifications are left out]")));
         }
         for turn in shown {
             let text = abridge(&turn.text, longest_turn(room));
-            match turn.kind {
-                TurnKind::Answer => append(&mut messages, Role::Assistant, &text),
-                TurnKind::Question => {
-                    append(&mut messages, Role::User, &spoken(turn.speaker.as_deref(), &text))
-                }
+            let (role, text) = match turn.kind {
+                TurnKind::Answer => (Role::Assistant, text.into()),
+                TurnKind::Question => (Role::User, spoken(turn.speaker.as_deref(), &text)),
                 TurnKind::Mirror => {
                     let (time, mark) = (self.time(turn.at), mark(turn.key));
-                    let framed = format!("[Received {time}, mark {mark}]\n{text}\n[End of delivery {mark}]");
-                    append(&mut messages, Role::User, &framed);
+                    (Role::User, format!("[Received {time}, mark {mark}]\n{text}\n[End of delivery {mark}]"))
                 }
-            }
+            };
+            passages.push(Passage { role, turn: Some((turn.kind, turn.at)), text });
         }
-        append(&mut messages, Role::User, &format!("[Now: {}]\n{asked}", self.time(self.now)));
-        messages
+        passages.push(ours(Role::User, format!("[Now: {}]\n{asked}", self.time(self.now))));
+        passages
     }
 
     fn system(&self, rules: &str) -> ModelMessage {
@@ -149,11 +172,15 @@ fn select(turns: &[Turn], room: usize) -> Vec<&Turn> {
     turns.iter().enumerate().filter(is_shown).map(|(_, turn)| turn).collect()
 }
 
-fn append(messages: &mut Vec<ModelMessage>, role: Role, text: &str) {
-    match messages.last_mut() {
-        Some(last) if last.role == role => last.text.extend(["\n\n", text]),
-        _ => messages.push(ModelMessage { role, text: text.into() }),
+pub fn joined(passages: Vec<Passage>) -> Vec<ModelMessage> {
+    let mut messages: Vec<ModelMessage> = Vec::new();
+    for Passage { role, text, .. } in passages {
+        match messages.last_mut() {
+            Some(last) if last.role == role => last.text.extend(["\n\n", &text]),
+            _ => messages.push(ModelMessage { role, text }),
+        }
     }
+    messages
 }
 
 fn spoken(speaker: Option<&str>, text: &str) -> String {

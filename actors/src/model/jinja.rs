@@ -11,6 +11,9 @@ use super::template::{Filled, Reader, Scope};
 use super::text::head;
 
 const NAME: &str = "template";
+/// A variable that has `MISSING` printed for what is undefined.
+const MARKS_MISSING: &str = "__marks_missing__";
+const MISSING: &str = "\u{FDD2}";
 /// One pays for an instruction, or for 64 bytes made or written.
 const FUEL: u64 = 200_000;
 const MAX_OUTPUT_BYTES: usize = 256 << 10;
@@ -74,9 +77,20 @@ impl Jinja {
         self.0.get_template(NAME).map(|template| template.source().into()).unwrap_or_default()
     }
 
+    /// The expressions that print nothing because they name something that the event lacks.
+    pub fn unresolved(&self, scope: Scope) -> Vec<String> {
+        let Ok(template) = self.0.get_template(NAME) else { return Vec::new() };
+        let (output, spans) = template.render_with_spans(variables(scope, true)).unwrap_or_default();
+        let marked = spans.iter().filter(|span| output.get(span.output_range()) == Some(MISSING));
+        let sources = marked.filter_map(|span| template.source().get(span.source_range()));
+        let expressions = sources.map(|source| source.trim_matches(['{', '}', '-', '+', ' ']));
+        // `a if b` is meant to print nothing at times.
+        expressions.filter(|it| !it.contains(" if ")).map(Into::into).collect()
+    }
+
     pub fn fill(&self, scope: Scope) -> Result<Filled<'static>, JinjaError> {
         let template = self.0.get_template(NAME)?;
-        let (output, spans) = template.render_with_spans(variables(scope))?;
+        let (output, spans) = template.render_with_spans(variables(scope, false))?;
         if output.len() > MAX_OUTPUT_BYTES {
             return Err(JinjaError::TooLong);
         }
@@ -101,7 +115,7 @@ impl Jinja {
 }
 
 /// The same names as a prompt's placeholders have.
-fn variables(scope: Scope) -> Value {
+fn variables(scope: Scope, marks_missing: bool) -> Value {
     let payload = from_json(scope.payload);
     let fields = scope.payload.as_object().into_iter().flat_map(|map| map.keys());
     let fields = fields.map(|key| (key.as_str(), payload.get_attr(key).unwrap_or_default()));
@@ -110,6 +124,7 @@ fn variables(scope: Scope) -> Value {
         ("event_type", scope.event_type.into()),
         ("__route__", scope.route.into()),
         ("__raw__", payload.clone()),
+        (MARKS_MISSING, marks_missing.into()),
     ];
     Value::from_pairs(yielding.into_iter().chain(fields).chain(fixed))
 }
@@ -161,7 +176,8 @@ fn to_json(state: &mut State, value: &Value, depth: usize) -> Result<Json, Error
 fn print(output: &mut Output, state: &mut State, value: &Value, reader: Reader) -> Result<(), Error> {
     // A missing field called `namespace` or `range` finds the function of that name.
     if value.is_undefined() || value.kind() == ValueKind::Plain {
-        return Ok(());
+        let is_marked = state.lookup(MARKS_MISSING).is_some_and(|switch| switch.is_true());
+        return Ok(output.write_str(if is_marked { MISSING } else { "" })?);
     }
     Ok(output.write_str(&reader.print(&to_json(state, value, 0)?))?)
 }
@@ -224,6 +240,13 @@ mod tests {
             {% for alert in payload.alerts %} {{ alert.up }}{% if alert.tags %}\
             {% for name, value in alert.tags.items() %} {{ name }}={{ value }}{% endfor %}{% endif %}{% endfor %}";
         assert_eq!(fill(source, &payload).unwrap().text(), "A1 ci push…: true a=1 null");
+    }
+
+    #[test]
+    fn what_prints_nothing_for_lack_of_a_field_is_named() {
+        let source = "{{ a }} {{ a.typo }} {{- b }}{{ 's' if b }}{{ b or '' }}{% if c %}{{ c.d }}{% endif %}";
+        let scope = Scope { route: "ci", event_type: "push", payload: &json!({"a": ""}) };
+        assert_eq!(Jinja::compile(source, Reader::Chat).unwrap().unresolved(scope), ["a.typo", "b"]);
     }
 
     #[test]

@@ -49,6 +49,14 @@ impl Source {
         self.0.strip_prefix("headers.").or(Some(&*self.0).filter(|name| !name.contains('.')))
     }
 
+    /// Where in `payload` it would be read from.
+    pub fn in_body<'v>(&self, payload: &'v mut Value) -> Option<&'v mut Value> {
+        let paths = ["", "payload.", "body."].into_iter().filter_map(|prefix| self.0.strip_prefix(prefix));
+        let mut pointers = paths.map(|path| format!("/{}", path.replace('.', "/")));
+        let pointer = pointers.find(|it| !self.0.starts_with("headers.") && payload.pointer(it).is_some())?;
+        payload.pointer_mut(&pointer)
+    }
+
     /// `None` unless there is a number, a boolean or some text.
     pub fn read(&self, headers: &Headers, payload: &Value) -> Option<String> {
         let prefixed =

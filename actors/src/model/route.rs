@@ -118,21 +118,40 @@ impl TargetError {
 }
 
 impl Route {
-    pub fn event_type(&self, scheme: Option<&Scheme>, headers: &Headers, payload: &Value) -> String {
+    pub fn event_sources<'a>(&'a self, scheme: Option<&'a Scheme>) -> impl Iterator<Item = &'a Source> {
         static USUAL: LazyLock<[Source; 4]> = LazyLock::new(|| EVENT_SOURCES.map(Source::new));
-        let of_scheme = scheme.into_iter().flat_map(|scheme| &scheme.event_from);
-        let found =
-            self.event_from.iter().chain(of_scheme).chain(&*USUAL).find_map(|it| it.read(headers, payload));
+        self.event_from.iter().chain(scheme.into_iter().flat_map(|scheme| &scheme.event_from)).chain(&*USUAL)
+    }
+
+    pub fn id_sources<'a>(&'a self, scheme: Option<&'a Scheme>) -> impl Iterator<Item = &'a Source> {
+        static USUAL: LazyLock<[Source; 5]> = LazyLock::new(|| ID_SOURCES.map(Source::new));
+        self.id_from.iter().chain(scheme.into_iter().flat_map(|scheme| &scheme.id_from)).chain(&*USUAL)
+    }
+
+    pub fn event_type(&self, scheme: Option<&Scheme>, headers: &Headers, payload: &Value) -> String {
+        let found = self.event_sources(scheme).find_map(|source| source.read(headers, payload));
         one_line(found.as_deref().unwrap_or("unknown"), MAX_EVENT_TYPE_CHARS)
     }
 
     pub fn delivery_id(&self, scheme: Option<&Scheme>, headers: &Headers, payload: &Value) -> Option<String> {
-        static USUAL: LazyLock<[Source; 5]> = LazyLock::new(|| ID_SOURCES.map(Source::new));
-        let of_scheme = scheme.into_iter().flat_map(|scheme| &scheme.id_from);
-        let id =
-            self.id_from.iter().chain(of_scheme).chain(&*USUAL).find_map(|it| it.read(headers, payload))?;
+        let id = self.id_sources(scheme).find_map(|source| source.read(headers, payload))?;
         // Cutting a long id short would make different events look like duplicates.
         Some(if id.len() <= MAX_ID_BYTES { id } else { hex::encode(Sha256::digest(id)) })
+    }
+
+    /// Each placeholder of the route that names nothing in this event, once.
+    pub fn unresolved(&self, scope: Scope) -> Vec<String> {
+        let of = |it: &Template| {
+            it.fill(scope, Reader::Address).unresolved.into_iter().map(String::from).collect::<Vec<_>>()
+        };
+        let mut all = match &self.wording {
+            Wording::Prompt(prompt) => of(prompt),
+            Wording::Jinja(template) => template.unresolved(scope),
+        };
+        all.extend(self.target.chat.iter().chain(&self.target.thread).flat_map(of));
+        let mut seen = std::collections::HashSet::new();
+        all.retain(|name| seen.insert(name.clone()));
+        all
     }
 
     pub fn takes(&self, event_type: &str) -> bool {

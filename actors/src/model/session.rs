@@ -67,7 +67,8 @@ pub enum Applied {
     NoSession,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
+#[serde(rename_all = "snake_case")]
 pub enum TurnKind {
     Question,
     Answer,

@@ -55,7 +55,7 @@ pub trait LedgerStore: Send {
     /// The outcome goes into the timeline of `event`.
     fn owe(&mut self, entry: &Entry, event: Option<EventId>) -> StoreResult<()>;
     /// Oldest first.
-    fn owed(&mut self, profile: &ProfileName, limit: usize) -> StoreResult<Vec<(OwedId, Entry)>>;
+    fn owed(&mut self, profile: &ProfileName, limit: usize) -> StoreResult<Vec<Owed>>;
     fn discharge(&mut self, owed: OwedId, outcome: Applied) -> StoreResult<()>;
     /// Each place that people wrote in, with the time of the first message that is still kept.
     fn talked_in(&mut self, profile: &ProfileName) -> StoreResult<Vec<(Place, Timestamp)>>;
@@ -65,6 +65,8 @@ pub trait LedgerStore: Send {
     fn set_trouble(&mut self, key: &str, present: bool) -> StoreResult<bool>;
     /// Makes its next failure news again.
     fn forget_trouble(&mut self, key: &str) -> StoreResult<()>;
+    /// Writes about this many bytes that mean nothing, to see whether it can.
+    fn probe(&mut self, bytes: usize) -> StoreResult<()>;
     /// Removes a bounded number of events that retention no longer covers, and says whether more are due.
     fn prune(&mut self) -> StoreResult<bool>;
 }
@@ -123,6 +125,8 @@ pub struct Claim {
     pub event: EventId,
     pub origin: Origin,
     pub outgoing: Outgoing,
+    /// When the event last came in or was replayed.
+    pub accepted_at: Timestamp,
     /// The bytes of the document that have a receipt.
     pub sent_bytes: usize,
     pub repeat: Option<Repeat>,
@@ -159,5 +163,13 @@ pub enum Settlement {
     },
 }
 
-#[derive(Clone, Copy, Debug)]
+#[derive(Debug)]
+pub struct Owed {
+    pub id: OwedId,
+    /// Set for a mirror.
+    pub event: Option<EventId>,
+    pub entry: Entry,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
 pub struct OwedId(pub i64);

@@ -10,7 +10,18 @@ pub trait Model: Send + Sync {
     fn name(&self) -> &str;
     fn context_tokens(&self) -> usize;
     /// Asks once. The answer is never blank and holds no reasoning text. The caller sets the time limit.
-    fn complete<'a>(&'a self, request: &'a [ModelMessage]) -> LocalBoxFuture<'a, Result<String, ModelError>>;
+    fn complete<'a>(
+        &'a self,
+        request: &'a [ModelMessage],
+    ) -> LocalBoxFuture<'a, Result<Completion, ModelError>>;
+}
+
+/// The counts are 0 if the server gives none.
+#[derive(Clone, Debug, Default)]
+pub struct Completion {
+    pub text: String,
+    pub input_tokens: u32,
+    pub output_tokens: u32,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq)]

@@ -16,6 +16,11 @@ pub trait Platform: Send + Sync {
         Box::pin(async {})
     }
 
+    /// As its last exchange with the service showed. `None` for a platform that has no service.
+    fn connection(&self) -> Option<Connection> {
+        None
+    }
+
     /// Sends once, within a time limit of its own, and never retries.
     fn send<'a>(&'a self, place: &'a Place, part: &'a Document) -> LocalBoxFuture<'a, SendOutcome>;
 
@@ -23,6 +28,15 @@ pub trait Platform: Send + Sync {
     fn keep_typing<'a>(&'a self, _place: &'a Place) -> LocalBoxFuture<'a, ()> {
         Box::pin(async {})
     }
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Connection {
+    Connecting,
+    /// With the bot's name.
+    Connected(String),
+    /// With the cause, and what to do.
+    Failing(String),
 }
 
 #[derive(Clone, Copy, Debug)]

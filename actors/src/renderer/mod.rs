@@ -4,6 +4,7 @@
 //! A crash costs the event being rendered, whose sender gets 503.
 
 mod manual;
+mod rehearsal;
 mod replay;
 mod screen;
 mod turns;
@@ -17,6 +18,7 @@ use futures_util::FutureExt;
 use tokio::sync::{OwnedSemaphorePermit, oneshot};
 
 pub use self::manual::SendManually;
+pub use self::rehearsal::Rehearsal;
 pub use self::replay::{Replay, ReplayError, Replayed};
 pub use self::screen::{Case, Screen, Stop, Stopped};
 use self::turns::Turns;
@@ -29,6 +31,7 @@ use crate::model::place::Place;
 use crate::model::route::TargetError;
 use crate::pipeline::Pipeline;
 use crate::ports::{Acceptance, Next};
+use crate::runtime::{Pending, metered};
 
 pub struct RouteRenderer {
     pipeline: Arc<Pipeline>,
@@ -36,8 +39,6 @@ pub struct RouteRenderer {
 }
 
 impl RouteRenderer {
-    pub(crate) const NAME: &str = "RouteRenderer";
-
     pub(crate) fn new(pipeline: &Arc<Pipeline>) -> Self {
         Self { pipeline: pipeline.clone(), turns: Turns::default() }
     }
@@ -49,27 +50,30 @@ impl Actor for RouteRenderer {
 
 impl Supervised for RouteRenderer {}
 
+metered!(RouteRenderer);
+
 #[derive(Message)]
 #[rtype(result = "()")]
 pub(crate) struct Render {
     pub event: VerifiedEvent,
     pub reply: oneshot::Sender<Verdict>,
     pub permit: OwnedSemaphorePermit,
+    pub pending: Pending,
 }
 
 impl Handler<Render> for RouteRenderer {
     type Result = ();
 
-    fn handle(&mut self, Render { event, reply, permit }: Render, _: &mut Context<Self>) {
+    fn handle(&mut self, Render { event, reply, permit, pending }: Render, _: &mut Context<Self>) {
         let (pipeline, turns, in_flight) =
             (self.pipeline.clone(), self.turns.clone(), self.pipeline.runs.token());
         // Spawned, so that the commit and the wake-up happen even if the sender hangs up.
         actix::spawn(async move {
             match AssertUnwindSafe(receive(&pipeline, &turns, event)).catch_unwind().await {
                 Ok(verdict) => drop(reply.send(verdict)),
-                Err(_) => pipeline.restarts.count(Self::NAME),
+                Err(_) => pipeline.renderer.meter.count_restart(),
             }
-            drop((permit, in_flight));
+            drop((permit, pending, in_flight));
         });
     }
 }
@@ -125,10 +129,13 @@ async fn receive(pipeline: &Arc<Pipeline>, turns: &Turns, request: VerifiedEvent
             commit(pipeline, event(work), Some(Progress::NoTarget(error))).await
         }
         Err(Stop { by, how: Stopped::Ignored, reason }) => {
-            tracing::info!(route = %route.name, delivery_id = origin.delivery_id, "Ignored: {reason}");
-            let event = event(Work::End(State::Ignored, reason));
+            let event = event(Work::End(State::Ignored, reason.clone()));
             // The sender has nothing to retry if only the record is lost.
-            let _ = pipeline.ledger.call(move |ledger| ledger.accept(&event)).await;
+            let event = match pipeline.ledger.call(move |ledger| ledger.accept(&event)).await {
+                Ok(Acceptance::Accepted(ticket)) => Some(tracing::field::display(ticket.event)),
+                _ => None,
+            };
+            tracing::info!(event, route = %route.name, delivery_id = origin.delivery_id, "Ignored: {reason}");
             Verdict::Ignored { event_type, by }
         }
         Err(Stop { by, how, reason }) => {
@@ -197,6 +204,7 @@ async fn commit(pipeline: &Arc<Pipeline>, event: NewEvent, dead_end: Option<Prog
         drop(pipeline.ledger.call(move |ledger| reporter.report_unstored(ledger, requests)));
     }
     let event = ticket.event;
+    pipeline.metrics.recent.update(pipeline.now(), |slot| slot.accepted += 1);
     tracing::info!(%event, %route, delivery_id, "Accepted {event_type}");
     let progress = match (dead_end, ticket.next.clone()) {
         (Some(progress), _) => progress,

@@ -37,7 +37,7 @@ impl Case {
     }
 
     /// Off the actors' thread if it may be slow.
-    async fn work<T: Send + 'static>(
+    pub(super) async fn work<T: Send + 'static>(
         &self,
         may_be_slow: bool,
         work: impl FnOnce(&Self) -> T + Send + 'static,

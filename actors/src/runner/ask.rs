@@ -10,7 +10,7 @@ use crate::model::history::{ModelMessage, request_budget};
 use crate::model::names::EventId;
 use crate::model::pacing::backoff;
 use crate::model::text::rounded;
-use crate::ports::{ModelError, ModelErrorKind};
+use crate::ports::{Completion, ModelError, ModelErrorKind};
 use crate::runtime::Phase;
 
 const MAX_BACKOFF: Duration = Duration::from_secs(20);
@@ -49,16 +49,21 @@ impl Agent {
             // A request that hangs leaves time for another.
             let limit = allowed.saturating_sub(began.elapsed()).min(allowed - allowed / 4);
             let timed_out = |_| Err(ModelError::passing(format!("no answer within {}", rounded(limit))));
-            let ModelError { kind, reason } =
-                match timeout(limit, model.complete(&messages)).await.unwrap_or_else(timed_out) {
-                    Ok(text) => {
-                        self.last_failure.take();
-                        self.is_failing.send_replace(false);
-                        let note = format!("{} answered in {}", model.name(), rounded(began.elapsed()));
-                        return Some(Ok(Answer { text: self.pipeline.scrubber().text(&text).into(), note }));
+            let sent = Instant::now();
+            let completed = timeout(limit, model.complete(&messages)).await.unwrap_or_else(timed_out);
+            self.pipeline.metrics.count_model_request(&self.profile, sent.elapsed(), completed.as_ref().ok());
+            let ModelError { kind, reason } = match completed {
+                Ok(Completion { text, input_tokens, output_tokens }) => {
+                    self.last_failure.take();
+                    self.is_failing.send_replace(false);
+                    let mut note = format!("{} answered in {}", model.name(), rounded(began.elapsed()));
+                    if input_tokens > 0 {
+                        note += &format!(", with {input_tokens} tokens in and {output_tokens} out");
                     }
-                    Err(error) => error,
-                };
+                    return Some(Ok(Answer { text: self.pipeline.scrubber().text(&text).into(), note }));
+                }
+                Err(error) => error,
+            };
             tracing::warn!(%event, "The model failed: {reason}");
             self.is_failing.send_replace(kind != ModelErrorKind::Overflow);
             let delay = match kind {

@@ -24,7 +24,7 @@ use tokio_util::sync::CancellationToken;
 pub use self::question::CANNOT_ANSWER;
 use crate::delivery::WakeLane;
 use crate::model::event::{CRASH_LIMIT, Job, Question, Queue, Stage, State, Work};
-use crate::model::history::{ModelMessage, Setting};
+use crate::model::history::{Passage, Setting};
 use crate::model::names::{EventId, ProfileName};
 use crate::model::pacing::{Rate, Window};
 use crate::model::session::Entry;
@@ -32,7 +32,7 @@ use crate::notices::Trouble;
 use crate::pipeline::Pipeline;
 use crate::ports::{LedgerStore, Run, StoreError, StoreResult};
 use crate::profile::Profile;
-use crate::runtime::{Bell, Phase, SWEEP_INTERVAL, Workers};
+use crate::runtime::{Bell, Phase, SWEEP_INTERVAL, Workers, metered};
 
 /// For a route with no rate limit of its own.
 const RUN_PACE: Rate = Rate::new(30, 60);
@@ -67,10 +67,8 @@ struct Finished {
 }
 
 impl AgentRunner {
-    pub(crate) const NAME: &str = "AgentRunner";
-
     pub(crate) fn new(pipeline: &Arc<Pipeline>) -> Self {
-        let queues = Workers::new(Self::NAME, pipeline.runs.clone(), pipeline.restarts.clone());
+        let queues = Workers::new(pipeline.runs.clone(), &pipeline.runner.meter);
         Self { pipeline: pipeline.clone(), agents: HashMap::new(), queues }
     }
 
@@ -136,7 +134,7 @@ impl Agent {
         match performed {
             Some(Some(Ok(Some(finished)))) => self.finish(run, finished).await,
             Some(Some(Err(_panic))) => {
-                pipeline.restarts.count(AgentRunner::NAME);
+                pipeline.runner.meter.count_restart();
                 pipeline.ledger.insist(move |ledger| ledger.release_run(event, true)).await;
                 pipeline.runner.do_send(WakeQueue(run.job.queue()));
             }
@@ -167,6 +165,15 @@ impl Agent {
 
     async fn finish(&self, Run { event, origin, .. }: Run, finished: Finished) {
         let (pipeline, owes) = (self.pipeline.clone(), finished.owed.is_some());
+        tracing::info!(%event, "Run finished: {}", finished.note);
+        match (&finished.model, &finished.next) {
+            (Some(Ok(())), Work::End(State::Silent, _)) => {
+                pipeline.metrics.count_run(&self.profile, "silent")
+            }
+            (Some(Ok(())), _) => pipeline.metrics.count_run(&self.profile, "answered"),
+            (Some(Err(_)), _) => pipeline.metrics.count_run(&self.profile, "model_failed"),
+            (None, _) => {}
+        }
         let record = move |ledger: &mut dyn LedgerStore| {
             let Finished { next, note, owed, model } = &finished;
             ledger.note(event, Stage::Run, note)?;
@@ -218,6 +225,8 @@ impl Actor for AgentRunner {
 
 impl Supervised for AgentRunner {}
 
+metered!(AgentRunner);
+
 /// The ledger holds a run in this queue.
 #[derive(Message)]
 #[rtype(result = "()")]
@@ -263,22 +272,18 @@ impl Handler<Abandon> for AgentRunner {
 
 /// What a model would be given for this question. Nothing is stored.
 #[derive(Message)]
-#[rtype(result = "StoreResult<Vec<ModelMessage>>")]
+#[rtype(result = "StoreResult<Vec<Passage>>")]
 pub struct Preview(pub Question);
 
 impl Handler<Preview> for AgentRunner {
-    type Result = ResponseFuture<StoreResult<Vec<ModelMessage>>>;
+    type Result = ResponseFuture<StoreResult<Vec<Passage>>>;
 
     fn handle(&mut self, Preview(question): Preview, _: &mut Context<Self>) -> Self::Result {
         let agent = self.agent(&question.session.place.chat.profile);
         Box::pin(async move {
             let agent = agent.ok_or_else(|| StoreError("that profile is not served".into()))?;
             let history = agent.history(&question.session).await?;
-            Ok(agent.setting(&agent.profile.files.persona()).chat_request(
-                &history,
-                &question,
-                agent.budget(),
-            ))
+            Ok(agent.setting(&agent.profile.files.persona()).passages(&history, &question, agent.budget()))
         })
     }
 }

@@ -43,7 +43,6 @@ impl Agent {
         Some(match asked {
             Ok(answer) => {
                 let next = if asks_for_silence(&answer.text) {
-                    tracing::info!(event = %run.event, "The model chose silence");
                     Work::End(State::Silent, "the model chose to say nothing".into())
                 } else {
                     send(Message::markdown(answer.text))

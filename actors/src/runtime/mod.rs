@@ -1,12 +1,14 @@
-//! What every actor needs and actix lacks: restarts after a panic, a task per key, and an orderly stop.
+//! What every actor needs and actix lacks: metering, restarts after a panic, a task per key, and an orderly stop.
 
+mod meter;
 mod phase;
 mod supervise;
 mod workers;
 
+pub use meter::{Address, Answering, Metered};
+pub(crate) use meter::{Pending, metered};
 pub(crate) use phase::{Phase, Phases};
-pub use supervise::Restarts;
-pub(crate) use supervise::supervise;
+pub(crate) use supervise::Unborn;
 pub(crate) use workers::{Bell, Workers};
 
 /// How often an actor asks the ledger for work whose wake-up was lost.

@@ -1,43 +1,44 @@
 //! Restarts an actor after a panic, with its address and mailbox. actix's own `Supervisor` does not.
 
-use std::collections::BTreeMap;
 use std::future::poll_fn;
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::pin::Pin;
-use std::sync::{Arc, Mutex, PoisonError};
 use std::task::Poll;
 
-use actix::{Actor, Context, Supervised};
+use actix::{Actor, AsyncContext, Context, Supervised};
 
-/// Panics survived, by actor.
-#[derive(Clone, Debug, Default)]
-pub struct Restarts(Arc<Mutex<BTreeMap<&'static str, u64>>>);
+use super::Address;
+use crate::metrics::Meter;
 
-impl Restarts {
-    pub fn snapshot(&self) -> BTreeMap<&'static str, u64> {
-        self.0.lock().unwrap_or_else(PoisonError::into_inner).clone()
+/// An actor that has an address already, so that actors can know each other before any of them runs.
+pub(crate) struct Unborn<A: Actor<Context = Context<A>>> {
+    context: Context<A>,
+    meter: Meter,
+}
+
+impl<A: Actor<Context = Context<A>> + Supervised> Unborn<A> {
+    pub fn new(meter: Meter) -> Self {
+        Self { context: Context::new(), meter }
     }
 
-    pub(crate) fn count(&self, actor: &'static str) {
-        let mut counts = self.0.lock().unwrap_or_else(PoisonError::into_inner);
-        let restarts = counts.entry(actor).or_default();
-        *restarts += 1;
-        tracing::error!(
-            restarts,
-            "{actor} panicked and was restarted; its work is still in the ledger. This is a bug"
-        );
+    pub fn address(&self) -> Address<A> {
+        Address::new(self.context.address(), self.meter.clone())
+    }
+
+    pub fn start(self, actor: A) {
+        supervise(self.context, actor, self.meter);
     }
 }
 
 /// The message that panicked gets no reply. The actor keeps its fields, and `started` runs again.
-pub(crate) fn supervise<A>(name: &'static str, context: Context<A>, actor: A, restarts: Restarts)
+fn supervise<A>(context: Context<A>, actor: A, meter: Meter)
 where
     A: Actor<Context = Context<A>> + Supervised,
 {
     let mut running = context.into_future(actor);
     actix::spawn(poll_fn(move |task| {
         catch_unwind(AssertUnwindSafe(|| Pin::new(&mut running).poll(task))).unwrap_or_else(|_| {
-            restarts.count(name);
+            meter.count_restart();
             if !running.restart() {
                 return Poll::Ready(());
             }
@@ -49,9 +50,11 @@ where
 
 #[cfg(test)]
 mod tests {
-    use actix::{AsyncContext, Handler, Message, System};
+    use actix::{Handler, Message, System};
 
     use super::*;
+    use crate::metrics::Metrics;
+    use crate::runtime::metered;
 
     struct Divider;
 
@@ -65,6 +68,8 @@ mod tests {
 
     impl Supervised for Divider {}
 
+    metered!(Divider);
+
     impl Handler<Divide> for Divider {
         type Result = u32;
 
@@ -74,15 +79,20 @@ mod tests {
     }
 
     #[test]
-    fn messages_queued_behind_a_panic_are_handled() {
+    fn messages_queued_behind_a_panic_are_handled_and_counted() {
         System::new().block_on(async {
-            let (context, restarts) = (Context::new(), Restarts::default());
-            let divider = context.address();
+            let metrics = Metrics::new().unwrap();
+            let unborn = Unborn::<Divider>::new(metrics.actors.add("Divider", None));
+            let divider = unborn.address();
+            let figures =
+                || metrics.actors.snapshot().pop().map(|it| (it.messages, it.mailbox_depth, it.restarts));
             let replies = [4, 0, 3].map(|by| divider.send(Divide(by)));
-            supervise("Divider", context, Divider, restarts.clone());
+            drop(divider.send(Divide(1)));
+            assert_eq!(figures(), Some((0, 4, 0)));
+            unborn.start(Divider);
             let replies = futures_util::future::join_all(replies).await;
             assert_eq!(replies.into_iter().map(Result::ok).collect::<Vec<_>>(), [Some(3), None, Some(4)]);
-            assert_eq!(restarts.snapshot()["Divider"], 1);
+            assert_eq!(figures(), Some((3, 0, 1)));
         });
     }
 }

@@ -12,7 +12,7 @@ use tokio::sync::Notify;
 use tokio::time::{sleep, timeout};
 use tokio_util::task::TaskTracker;
 
-use super::Restarts;
+use crate::metrics::Meter;
 
 /// As long as the longest pacing window, which a worker holds in memory.
 const LINGER: Duration = Duration::from_secs(60);
@@ -34,15 +34,14 @@ impl Bell {
 }
 
 pub(crate) struct Workers<K> {
-    actor: &'static str,
     bells: Rc<RefCell<HashMap<K, Bell>>>,
     tasks: TaskTracker,
-    restarts: Restarts,
+    meter: Meter,
 }
 
 impl<K: Clone + Eq + Hash + 'static> Workers<K> {
-    pub fn new(actor: &'static str, tasks: TaskTracker, restarts: Restarts) -> Self {
-        Self { actor, bells: Rc::default(), tasks, restarts }
+    pub fn new(tasks: TaskTracker, meter: &Meter) -> Self {
+        Self { bells: Rc::default(), tasks, meter: meter.clone() }
     }
 
     /// Rings the worker for `key`, or starts `work` as that worker. It is started again if it panics.
@@ -52,11 +51,11 @@ impl<K: Clone + Eq + Hash + 'static> Workers<K> {
         }
         let bell = Bell::default();
         self.bells.borrow_mut().insert(key.clone(), bell.clone());
-        let (actor, bells, restarts) = (self.actor, self.bells.clone(), self.restarts.clone());
+        let (bells, meter) = (self.bells.clone(), self.meter.clone());
         actix::spawn(self.tasks.track_future(async move {
             loop {
                 if AssertUnwindSafe(work(key.clone(), bell.clone())).catch_unwind().await.is_err() {
-                    restarts.count(actor);
+                    meter.count_restart();
                     sleep(PAUSE_AFTER_PANIC).await;
                 } else if tokio::task::unconstrained(bell.rung()).now_or_never().is_none() {
                     break;

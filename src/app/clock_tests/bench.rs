@@ -6,6 +6,7 @@ use std::time::Duration;
 
 use futures_util::future::LocalBoxFuture;
 use hermes_actors::ingress::{Submit, Verdict, VerifiedEvent};
+use hermes_actors::metrics::Metrics;
 use hermes_actors::model::access::Access;
 use hermes_actors::model::auth::Request;
 use hermes_actors::model::document::Document;
@@ -16,7 +17,7 @@ use hermes_actors::model::pacing::after;
 use hermes_actors::model::place::Place;
 use hermes_actors::notices::NoticeTarget;
 use hermes_actors::pipeline::{Parts, Pipeline};
-use hermes_actors::ports::{Clock, Limits, Model, ModelError, Platform, SendOutcome};
+use hermes_actors::ports::{Clock, Completion, Limits, Model, ModelError, Platform, SendOutcome};
 use hermes_actors::profile::Channel;
 use jiff::Timestamp;
 use serde_json::json;
@@ -97,9 +98,14 @@ impl Model for World {
         8192
     }
 
-    fn complete<'a>(&'a self, request: &'a [ModelMessage]) -> LocalBoxFuture<'a, Result<String, ModelError>> {
+    fn complete<'a>(
+        &'a self,
+        request: &'a [ModelMessage],
+    ) -> LocalBoxFuture<'a, Result<Completion, ModelError>> {
         match (self.script.model)(self.began.elapsed(), &request.last().unwrap().text) {
-            Some(result) => Box::pin(async { result }),
+            Some(result) => {
+                Box::pin(async { result.map(|text| Completion { text, ..Completion::default() }) })
+            }
             None => Box::pin(std::future::pending()),
         }
     }
@@ -150,6 +156,7 @@ impl Bench {
         let pipeline = Pipeline::start(Parts {
             ledger: Box::new(SqliteLedger::open(&home.ledger_db(), crate::app::limits(&settings)).unwrap()),
             clock: world.clone(),
+            metrics: Metrics::new().unwrap(),
             host: Arc::new(crate::host::Machine::default()),
             profiles: vec![(profile, Box::new(SqliteSessions::new(&home).unwrap()))],
             notify_failures: Some(operator),

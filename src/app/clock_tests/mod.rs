@@ -151,7 +151,10 @@ fn an_event_that_keeps_causing_a_panic_dies_alone() {
             events.map(|(_, text)| bench.state(text).unwrap()),
             [State::Dead, State::Delivered, State::Dead, State::Delivered]
         );
-        assert_eq!(bench.pipeline.restarts.snapshot(), [("AgentRunner", 15), ("DeliveryActor", 15)].into());
+        let actors = bench.pipeline.metrics.actors.snapshot();
+        let restarted: Vec<_> =
+            actors.iter().filter(|it| it.restarts > 0).map(|it| (&*it.actor, it.restarts)).collect();
+        assert_eq!(restarted, [("AgentRunner", 15), ("DeliveryActor", 15)]);
     });
 }
 

@@ -44,7 +44,7 @@ pub async fn run(served: &Served, options: Options) -> Result<()> {
     let taken = in_payload.into_iter().chain(of_preset).chain(listed).find(|named| route.takes(named));
     let event_type = options.event.as_deref().or(taken).unwrap_or("test");
     let sample = || match preset.filter(|preset| preset.sample_event == event_type) {
-        Some(preset) => preset.sample.clone(),
+        Some(preset) => preset.sample_of(event_type).cloned().unwrap_or_default(),
         None => {
             json!({"test": true, "event_type": event_type, "message": "A test event from hermes webhook test"})
         }

@@ -9,14 +9,14 @@ mod updates;
 use std::sync::Arc;
 use std::time::Duration;
 
-use actix::Addr;
 use futures_util::future::LocalBoxFuture;
 use hermes_actors::inbox::ChatInbox;
 use hermes_actors::model::document::Document;
 use hermes_actors::model::names::ProfileName;
 use hermes_actors::model::pacing::Rate;
 use hermes_actors::model::place::Place;
-use hermes_actors::ports::{Limits, Platform, SendOutcome};
+use hermes_actors::ports::{Connection, Limits, Platform, SendOutcome};
+use hermes_actors::runtime::Address;
 use serde_json::{Value, json};
 use tokio::sync::watch;
 
@@ -43,6 +43,7 @@ struct Bot {
     previews_links: bool,
     /// Whether Telegram has accepted the token since the start.
     is_connected: watch::Sender<bool>,
+    connection: watch::Sender<Connection>,
 }
 
 impl Platform for Bot {
@@ -61,6 +62,10 @@ impl Platform for Bot {
                 let _ = self.is_connected.subscribe().wait_for(|is_connected| *is_connected).await;
             }
         })
+    }
+
+    fn connection(&self) -> Option<Connection> {
+        Some(self.connection.borrow().clone())
     }
 
     fn send<'a>(&'a self, place: &'a Place, part: &'a Document) -> LocalBoxFuture<'a, SendOutcome> {
@@ -88,7 +93,7 @@ impl Platform for Bot {
 }
 
 impl Adapter for Bot {
-    fn listen(self: Arc<Self>, inbox: Addr<ChatInbox>) -> LocalBoxFuture<'static, ()> {
+    fn listen(self: Arc<Self>, inbox: Address<ChatInbox>) -> LocalBoxFuture<'static, ()> {
         Box::pin(poll::run(self, inbox))
     }
 }

@@ -3,10 +3,11 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use actix::Addr;
 use hermes_actors::inbox::{ChatInbox, ChatMoved, Receive};
 use hermes_actors::model::command::MENU;
 use hermes_actors::model::pacing::backoff;
+use hermes_actors::ports::Connection;
+use hermes_actors::runtime::Address;
 use serde_json::{Value, json};
 use tokio::time::{Instant, sleep, sleep_until};
 
@@ -16,6 +17,8 @@ use super::{Bot, CALL_TIMEOUT};
 
 /// Short enough to notice a dead connection soon, and for proxies that cut idle ones at a minute.
 const POLL_SECONDS: u64 = 25;
+/// Longer than another gateway waits between its attempts.
+const RIVAL_POLL_SECONDS: u64 = 12;
 const POLL_TIMEOUT: Duration = Duration::from_secs(POLL_SECONDS + 10);
 /// For a server that does not hold an empty poll open.
 const MIN_EMPTY_POLL: Duration = Duration::from_millis(100);
@@ -24,8 +27,8 @@ const MAX_STORE_BACKOFF: Duration = Duration::from_secs(2);
 /// An update that makes the inbox panic this often is skipped, or it would block all later ones.
 const MAX_PANICS: u32 = 15;
 
-pub(super) async fn run(bot: Arc<Bot>, inbox: Addr<ChatInbox>) {
-    let mut poller = Poller { bot: &bot, failures: 0, last_reason: None };
+pub(super) async fn run(bot: Arc<Bot>, inbox: Address<ChatInbox>) {
+    let mut poller = Poller { bot: &bot, name: String::new(), failures: 0, last_reason: None };
     let me = poller.connect().await;
     let commands = json!({"commands": MENU.map(|(command, description)| json!({"command": command, "description": description}))});
     // The menu is a convenience, so neither its delay nor its failure matters.
@@ -34,6 +37,7 @@ pub(super) async fn run(bot: Arc<Bot>, inbox: Addr<ChatInbox>) {
 
 struct Poller<'a> {
     bot: &'a Bot,
+    name: String,
     failures: u32,
     /// Logged once, however long it lasts.
     last_reason: Option<String>,
@@ -44,11 +48,13 @@ impl Poller<'_> {
         let me = self.insist("getMe", &json!({}), CALL_TIMEOUT).await;
         let username = me["username"].as_str().unwrap_or_default().to_owned();
         tracing::info!(profile = %self.bot.profile, "Telegram: connected as @{username}");
+        self.name = format!("@{username}");
+        self.bot.connection.send_replace(Connection::Connected(self.name.clone()));
         self.bot.is_connected.send_replace(true);
         Identity { profile: self.bot.profile.clone(), id: me["id"].as_i64().unwrap_or_default(), username }
     }
 
-    async fn receive(&mut self, me: &Identity, inbox: &Addr<ChatInbox>) {
+    async fn receive(&mut self, me: &Identity, inbox: &Address<ChatInbox>) {
         let mut offset = None;
         loop {
             let mut request = json!({"timeout": POLL_SECONDS, "allowed_updates": ["message"]});
@@ -73,16 +79,25 @@ impl Poller<'_> {
     }
 
     async fn insist(&mut self, method: &str, request: &Value, timeout: Duration) -> Value {
+        let mut request = request.clone();
         loop {
-            match self.bot.api.call(method, request, timeout).await {
+            match self.bot.api.call(method, &request, timeout).await {
                 Ok(result) => {
                     if self.last_reason.take().is_some() {
                         tracing::info!(profile = %self.bot.profile, "Telegram: working again");
+                        self.bot.connection.send_replace(Connection::Connected(self.name.clone()));
                     }
                     self.failures = 0;
                     return result;
                 }
-                Err(failure) => self.recover(failure).await,
+                Err(failure) => {
+                    // A short poll shows at once that the fault is over. A rival shows only in a long one.
+                    if let Some(seconds) = request.get_mut("timeout") {
+                        let has_rival = matches!(failure, Failure::Refused { code: 409, .. });
+                        *seconds = if has_rival { RIVAL_POLL_SECONDS } else { 0 }.into();
+                    }
+                    self.recover(failure).await
+                }
             }
         }
     }
@@ -104,13 +119,14 @@ impl Poller<'_> {
         if self.last_reason.replace(failure.reason().into()).as_deref() != Some(failure.reason()) {
             tracing::warn!(profile = %self.bot.profile, "Telegram: {}. {advice}", failure.reason());
         }
+        self.bot.connection.send_replace(Connection::Failing(format!("{}. {advice}", failure.reason())));
         self.failures = self.failures.saturating_add(1);
         sleep(backoff(self.failures, MAX_BACKOFF, fastrand::f64()).max(delay)).await;
     }
 }
 
 /// Waits for as long as the ledger cannot commit. Telegram keeps the update meanwhile.
-async fn store(inbox: &Addr<ChatInbox>, update: Update) {
+async fn store(inbox: &Address<ChatInbox>, update: Update) {
     let (mut failures, mut panics) = (0u32, 0);
     while panics < MAX_PANICS {
         let stored = match update.clone() {

@@ -4,6 +4,7 @@ use std::sync::Arc;
 
 use hermes_actors::model::access::{Access, IdList};
 use hermes_actors::model::pattern::Pattern;
+use hermes_actors::ports::Connection;
 use serde_json::json;
 use tokio::sync::watch;
 
@@ -95,6 +96,7 @@ pub fn configure(config: &Config, problems: &Problems) -> Option<Setup> {
                 is_paced,
                 previews_links,
                 is_connected: watch::Sender::new(false),
+                connection: watch::Sender::new(Connection::Connecting),
             }))
         }),
     })

@@ -2,10 +2,12 @@
 
 mod events;
 mod outbox;
+pub mod overview;
 mod owed;
 pub mod reports;
 mod retention;
 mod runs;
+pub mod search;
 mod troubles;
 
 use std::collections::HashMap;
@@ -19,7 +21,7 @@ use hermes_actors::model::pacing::Window;
 use hermes_actors::model::place::{Chat, Place};
 use hermes_actors::model::session::{Applied, Entry};
 use hermes_actors::ports::{
-    Acceptance, Claim, LedgerStore, NextDelivery, OwedId, Run, Settlement, StoreError, StoreResult,
+    Acceptance, Claim, LedgerStore, NextDelivery, Owed, OwedId, Run, Settlement, StoreError, StoreResult,
     StoredEvent, Ticket,
 };
 use jiff::Timestamp;
@@ -41,6 +43,10 @@ pub struct LedgerLimits {
     pub max_age: Option<Duration>,
     pub max_bytes: u64,
 }
+
+/// For a query on `events`: when the event last came in or was replayed.
+const ACCEPTED_AT: &str =
+    "(SELECT max(at) FROM steps WHERE steps.event = events.id AND stage IN ('received', 'replayed'))";
 
 type RouteKey = (ProfileName, String);
 
@@ -239,12 +245,8 @@ impl LedgerStore for SqliteLedger {
         ported(owed::add(self, entry, event))
     }
 
-    fn owed(&mut self, profile: &ProfileName, limit: usize) -> StoreResult<Vec<(OwedId, Entry)>> {
-        let sql = "SELECT id, json FROM owed WHERE profile = ?1 ORDER BY id LIMIT ?2";
-        ported(
-            self.db
-                .all(sql, (profile.as_str(), limit), |row| Ok((OwedId(row.get("id")?), row.json("json")?))),
-        )
+    fn owed(&mut self, profile: &ProfileName, limit: usize) -> StoreResult<Vec<Owed>> {
+        ported(owed::oldest(self, profile, limit))
     }
 
     fn discharge(&mut self, owed: OwedId, outcome: Applied) -> StoreResult<()> {
@@ -268,6 +270,14 @@ impl LedgerStore for SqliteLedger {
 
     fn forget_trouble(&mut self, key: &str) -> StoreResult<()> {
         ported(self.db.run("DELETE FROM troubles WHERE key = ?1", [key]).map(drop))
+    }
+
+    fn probe(&mut self, bytes: usize) -> StoreResult<()> {
+        ported(
+            self.db
+                .run("INSERT OR REPLACE INTO probe VALUES (1, ?1, zeroblob(?2))", (self.micros(), bytes))
+                .map(drop),
+        )
     }
 
     fn prune(&mut self) -> StoreResult<bool> {

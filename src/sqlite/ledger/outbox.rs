@@ -7,7 +7,7 @@ use hermes_actors::ports::{Claim, NextDelivery, Settlement};
 use jiff::Timestamp;
 use rusqlite::Result;
 
-use super::{SqliteLedger, events, origin};
+use super::{ACCEPTED_AT, SqliteLedger, events, origin};
 use crate::sqlite::{Cached, Columns, to_json};
 
 fn key(chat: &Chat) -> (&str, &str, &str) {
@@ -88,14 +88,17 @@ fn take(ledger: &SqliteLedger, head: &Head) -> Result<Option<Claim>> {
                    repeat = coalesce(repeat, CASE WHEN in_flight THEN 'possible' END)
                WHERE message = ?1";
     ledger.db.run(sql, [head.message])?;
-    let sql = "SELECT outbox.*, event, mirror, messages.thread, json, kind, route, delivery_id
-               FROM outbox JOIN messages ON messages.id = message JOIN events ON events.id = event WHERE message = ?1";
-    let claim = ledger.db.first(sql, [head.message], |row| {
+    let sql = format!(
+        "SELECT outbox.*, event, mirror, messages.thread, json, kind, route, delivery_id, {ACCEPTED_AT} AS accepted_at
+         FROM outbox JOIN messages ON messages.id = message JOIN events ON events.id = event WHERE message = ?1"
+    );
+    let claim = ledger.db.first(&sql, [head.message], |row| {
         Ok(Claim {
             delivery: head.message,
             event: EventId(row.get("event")?),
             origin: origin(row)?,
             outgoing: events::outgoing(row)?,
+            accepted_at: row.time("accepted_at")?.unwrap_or(ledger.now),
             sent_bytes: row.get("sent_bytes")?,
             repeat: row.parsed("repeat", |word| Some(Repeat::from_word(word)))?,
             failures: row.get("failures")?,

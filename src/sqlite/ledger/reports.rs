@@ -3,31 +3,18 @@
 use std::path::Path;
 
 use hermes_actors::model::event::{Kind, Message, Repeat, Stage, State};
-use hermes_actors::model::names::{EventId, ProfileName};
+use hermes_actors::model::names::EventId;
 use hermes_actors::model::place::Chat;
 use hermes_actors::ports::StoredEvent;
 use jiff::Timestamp;
-use rusqlite::{Connection, Result, Row, named_params};
+use rusqlite::{Connection, Result, Row};
 use serde::{Deserialize, Serialize};
+use serde_json::Value;
 
 use super::{FORMAT, events};
 use crate::sqlite::{Cached, Columns, DbError};
 
-pub struct LedgerReader(Connection);
-
-/// Every field that is set must match.
-#[derive(Default)]
-pub struct EventFilter {
-    pub profile: Option<ProfileName>,
-    pub route: Option<String>,
-    pub state: Option<State>,
-    /// An id, or `platform:id`.
-    pub chat: Option<String>,
-    /// A dead letter also matches by the time of its death.
-    pub since: Option<Timestamp>,
-    pub until: Option<Timestamp>,
-    pub limit: Option<usize>,
-}
+pub struct LedgerReader(pub(super) Connection);
 
 #[derive(Debug, Serialize)]
 pub struct EventSummary {
@@ -44,7 +31,7 @@ pub struct EventSummary {
     pub last_step: String,
 }
 
-#[derive(Debug, Serialize)]
+#[derive(Clone, Debug, Serialize)]
 pub struct Step {
     pub at: Option<Timestamp>,
     pub stage: String,
@@ -57,10 +44,14 @@ pub struct FeedItem {
     pub id: i64,
     pub event: String,
     pub route: Option<String>,
+    pub at: Timestamp,
+    /// What it answers.
+    pub question: Option<String>,
     pub text: String,
+    pub formatted: Value,
 }
 
-const SUMMARY: &str = "SELECT events.*, platform || ':' || chat || coalesce(':' || thread, '') AS target,
+pub(super) const SUMMARY: &str = "SELECT events.*, platform || ':' || chat || coalesce(':' || thread, '') AS target,
     (SELECT stage || ': ' || detail FROM steps WHERE event = id ORDER BY number DESC LIMIT 1) AS last_step FROM events";
 
 impl LedgerReader {
@@ -69,27 +60,21 @@ impl LedgerReader {
         Ok(FORMAT.open_to_read(path)?.map(Self))
     }
 
-    /// Newest first.
-    pub fn list(&self, filter: &EventFilter) -> Result<Vec<EventSummary>> {
-        let is_unfinished = filter.state.is_some_and(|state| state.is_open() || state == State::Dead);
-        let indexed = if is_unfinished { "finished_at IS NULL" } else { "true" };
-        let sql = format!(
-            "{SUMMARY} WHERE {indexed} AND (:profile IS NULL OR profile = :profile) AND (:route IS NULL OR route = :route)
-                AND (:state IS NULL OR state = :state) AND (:chat IS NULL OR :chat IN (chat, platform || ':' || chat, target))
-                AND received_at <= :until AND (received_at >= :since
-                    OR state = 'dead' AND (SELECT max(at) FROM steps WHERE event = id) >= :since)
-             ORDER BY id DESC LIMIT :limit"
-        );
-        let values = named_params! {
-            ":profile": filter.profile.as_ref().map(ProfileName::as_str),
-            ":route": filter.route,
-            ":state": filter.state.map(State::word),
-            ":chat": filter.chat,
-            ":since": filter.since.map_or(i64::MIN, |at| at.as_microsecond()),
-            ":until": filter.until.map_or(i64::MAX, |at| at.as_microsecond()),
-            ":limit": filter.limit.and_then(|limit| i64::try_from(limit).ok()).unwrap_or(-1),
-        };
-        self.0.all(&sql, values, summary)
+    pub fn last_of(&self, route: &str) -> Result<Option<EventSummary>> {
+        self.0.first(
+            &format!("{SUMMARY} WHERE route = ?1 AND kind = 'webhook' ORDER BY id DESC LIMIT 1"),
+            [route],
+            summary,
+        )
+    }
+
+    /// The id that a chat has now.
+    pub fn current_id(&self, chat: &Chat) -> Result<String> {
+        let sql = "SELECT new FROM chat_moves WHERE profile = ?1 AND platform = ?2 AND old = ?3";
+        Ok(self
+            .0
+            .value(sql, (chat.profile.as_str(), &chat.platform, &chat.id))?
+            .unwrap_or_else(|| chat.id.clone()))
     }
 
     /// By our id, else by the sender's, which several routes may have been given.
@@ -127,7 +112,8 @@ impl LedgerReader {
     pub fn feed(&self, chat: &Chat, after: Option<i64>, limit: usize) -> Result<Vec<FeedItem>> {
         let order = if after.is_some() { "ASC" } else { "DESC" };
         let sql = format!(
-            "SELECT receipts.id, event, repeat, json, CASE kind WHEN 'chat' THEN NULL ELSE route END AS route
+            "SELECT receipts.id, event, repeat, json, received_at, CASE kind WHEN 'chat' THEN NULL ELSE route END AS route,
+                 (SELECT p.json ->> 'text' FROM payloads p WHERE p.event = events.id AND kind = 'chat') AS question
              FROM receipts NOT INDEXED JOIN messages ON messages.id = message JOIN events ON events.id = event
              WHERE receipts.id > ?4 AND receipts.profile = ?1 AND receipts.platform = ?2 AND receipts.chat = ?3
              ORDER BY receipts.id {order} LIMIT ?5"
@@ -138,11 +124,15 @@ impl LedgerReader {
             |row| {
                 let message: Message = row.json("json")?;
                 let repeat = row.parsed("repeat", |word| Some(Repeat::from_word(word)))?;
+                let message = repeat.map(|repeat| message.under(repeat.line())).unwrap_or(message);
                 Ok(FeedItem {
                     id: row.get("id")?,
                     event: EventId(row.get("event")?).to_string(),
                     route: row.get("route")?,
-                    text: repeat.map(|repeat| message.under(repeat.line())).unwrap_or(message).text,
+                    at: row.time("received_at")?.unwrap_or_default(),
+                    question: row.get("question")?,
+                    formatted: message.document.tree(),
+                    text: message.text,
                 })
             },
         )?;
@@ -156,7 +146,7 @@ impl LedgerReader {
     }
 }
 
-fn summary(row: &Row) -> Result<EventSummary> {
+pub(super) fn summary(row: &Row) -> Result<EventSummary> {
     Ok(EventSummary {
         id: EventId(row.get("id")?),
         delivery_id: row.get("delivery_id")?,

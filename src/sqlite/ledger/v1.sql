@@ -20,6 +20,8 @@ CREATE TABLE events (
 ) STRICT;
 CREATE INDEX events_by_delivery_id ON events (delivery_id, route, profile, kind);
 CREATE INDEX events_by_finish ON events (finished_at);
+CREATE INDEX events_by_route ON events (route);
+CREATE INDEX undelivered_by_state ON events (state) WHERE state IN ('dead', 'dropped', 'ignored', 'silent');
 CREATE INDEX ignored_by_route ON events (profile, route) WHERE state = 'ignored';
 
 -- The delivery ids of webhook events that the size cap removed.
@@ -141,3 +143,10 @@ CREATE TABLE troubles (
     -- The last failure, or the recovery.
     at       INTEGER NOT NULL
 ) STRICT, WITHOUT ROWID;
+
+-- One row, which a check of readiness rewrites.
+CREATE TABLE probe (
+    id     INTEGER PRIMARY KEY,
+    at     INTEGER NOT NULL,
+    filler BLOB NOT NULL
+) STRICT;

@@ -2,6 +2,7 @@
 
 use std::path::Path;
 
+use hermes_actors::model::place::Place;
 use hermes_actors::model::session::Turn;
 use jiff::Timestamp;
 use rusqlite::{Connection, Result};
@@ -44,17 +45,37 @@ impl SessionReader {
         self.0.all(sql, [], |row| row.get(0))
     }
 
+    /// Whether a mirror would be written there now.
+    pub fn has_session(&self, place: &Place) -> Result<bool> {
+        let sql = "SELECT true FROM gw_sessions WHERE place = ?1 AND ended_at IS NULL";
+        Ok(self.0.value::<bool>(sql, [transcript::find_place(&self.0, place)?])?.is_some())
+    }
+
     /// The most recently active first.
     pub fn list(&self) -> Result<Vec<SessionListing>> {
+        self.select(None, 0, -1)
+    }
+
+    pub fn page(&self, offset: u32, limit: u32) -> Result<Vec<SessionListing>> {
+        self.select(None, offset, limit.into())
+    }
+
+    pub fn find(&self, id: &str) -> Result<Option<SessionListing>> {
+        Ok(self.select(Some(id), 0, 1)?.pop())
+    }
+
+    /// Turns are counted only for the sessions that are returned.
+    fn select(&self, id: Option<&str>, offset: u32, limit: i64) -> Result<Vec<SessionListing>> {
         let sql = format!(
             "SELECT s.id, platform, chat, nullif(thread, '') AS thread, nullif(member, '') AS member, started_at, ended_at,
                  (SELECT count(*) FROM gw_turns t WHERE t.session = s.id) AS turns,
-                 (SELECT count(*) FROM gw_turns t WHERE {SEEN}) AS mirrors,
-                 max(started_at, coalesce((SELECT max(at) FROM gw_turns t WHERE t.session = s.id), 0),
-                     coalesce((SELECT max(at) FROM gw_turns t WHERE {SEEN}), 0)) AS last_active
-             FROM gw_sessions s JOIN gw_places ON gw_places.id = s.place ORDER BY last_active DESC"
+                 (SELECT count(*) FROM gw_turns t WHERE {SEEN}) AS mirrors, last_active
+             FROM (SELECT *, max(started_at, coalesce((SELECT max(at) FROM gw_turns t WHERE t.session = s.id), 0),
+                           coalesce((SELECT max(at) FROM gw_turns t WHERE {SEEN}), 0)) AS last_active
+                   FROM gw_sessions s WHERE ?1 IS NULL OR id = ?1 ORDER BY last_active DESC, id LIMIT ?3 OFFSET ?2) s
+             JOIN gw_places ON gw_places.id = s.place ORDER BY last_active DESC, s.id"
         );
-        self.0.all(&sql, [], |row| {
+        self.0.all(&sql, (id, offset, limit), |row| {
             Ok(SessionListing {
                 id: row.get("id")?,
                 source: row.get("platform")?,
@@ -68,6 +89,17 @@ impl SessionReader {
                 mirrors: row.get("mirrors")?,
             })
         })
+    }
+
+    /// Oldest first, leaving out the newest `offset`.
+    pub fn latest_turns(&self, session: &str, offset: u32, limit: u32) -> Result<Vec<Turn>> {
+        let sql = format!(
+            "SELECT * FROM (SELECT * FROM gw_turns WHERE session = ?1 ORDER BY at DESC, id DESC LIMIT ?2 + ?3)
+             UNION ALL SELECT * FROM (SELECT t.* FROM gw_sessions s JOIN gw_turns t ON {SEEN} WHERE s.id = ?1
+                 ORDER BY t.at DESC, t.id DESC LIMIT ?2 + ?3)
+             ORDER BY at DESC, id DESC LIMIT ?3 OFFSET ?2"
+        );
+        Ok(self.0.all(&sql, (session, offset, limit), transcript::turn)?.into_iter().rev().collect())
     }
 
     /// Oldest first.

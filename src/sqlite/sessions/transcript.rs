@@ -26,7 +26,7 @@ fn member(session: &Session) -> &str {
     session.member.as_deref().unwrap_or_default()
 }
 
-fn find_place(db: &Connection, place: &Place) -> Result<Option<i64>> {
+pub(super) fn find_place(db: &Connection, place: &Place) -> Result<Option<i64>> {
     db.value("SELECT id FROM gw_places WHERE platform = ?1 AND chat = ?2 AND thread = ?3", key(place))
 }
 

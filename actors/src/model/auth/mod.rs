@@ -103,10 +103,14 @@ impl Auth {
         Ok(Verified { scheme: Some(scheme.clone()), body })
     }
 
-    /// With the first secret and the first pinned scheme, or else as GitHub does.
+    /// The first that is pinned, or else GitHub's.
+    pub fn signing_scheme(&self) -> Option<Arc<Scheme>> {
+        self.pinned.first().cloned().or_else(|| named("github").pop())
+    }
+
+    /// With the first secret.
     pub fn sign(&self, id: &str, body: &[u8], now: Timestamp) -> Credentials {
-        let scheme = self.pinned.first().cloned().or_else(|| named("github").pop());
-        let signer = scheme.zip(self.secrets.first());
+        let signer = self.signing_scheme().zip(self.secrets.first());
         signer.map(|(scheme, secret)| scheme.sign(secret, id, body, now)).unwrap_or_default()
     }
 

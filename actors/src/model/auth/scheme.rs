@@ -98,6 +98,13 @@ pub struct Credentials {
     pub query: Vec<(String, String)>,
 }
 
+impl Credentials {
+    pub fn query_string(&self) -> String {
+        // Where a token is read, a `+` is no space.
+        form_urlencoded::Serializer::new(String::new()).extend_pairs(&self.query).finish().replace('+', "%20")
+    }
+}
+
 impl Proof {
     pub(super) fn hmac_sha256(encoding: Encoding) -> Self {
         Self::Hmac(Hash::Sha256, encoding)

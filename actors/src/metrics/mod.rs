@@ -1,0 +1,188 @@
+//! What the gateway counts. Every label's value is a fixed word or a name from the settings.
+
+mod actors;
+mod recent;
+
+use std::time::Duration;
+
+use jiff::Timestamp;
+use prometheus::core::Collector;
+use prometheus::proto::MetricFamily;
+use prometheus::{HistogramOpts, HistogramVec, IntCounterVec, Opts, Registry, Result};
+
+use self::actors::Meters;
+pub use self::actors::{ActorSnapshot, Latency, Meter};
+use self::recent::Recent;
+pub use self::recent::{SLOT_SECONDS, Slot};
+use crate::ports::Completion;
+use crate::profile::Profile;
+
+/// Stands for every route that does not exist.
+const NO_ROUTE: &str = "(unknown)";
+const MODEL_SECONDS: &[f64] = &[0.1, 0.25, 0.5, 1.0, 2.5, 5.0, 10.0, 30.0, 60.0, 120.0];
+const DELIVERY_SECONDS: &[f64] = &[0.005, 0.025, 0.1, 0.25, 1.0, 2.5, 10.0, 30.0, 120.0, 600.0, 3600.0];
+
+pub struct Metrics {
+    registry: Registry,
+    pub actors: Meters,
+    pub recent: Recent,
+    requests: IntCounterVec,
+    runs: IntCounterVec,
+    model_requests: IntCounterVec,
+    model_seconds: HistogramVec,
+    tokens: IntCounterVec,
+    deliveries: IntCounterVec,
+    retries: IntCounterVec,
+    delivery_seconds: HistogramVec,
+    mirrors: IntCounterVec,
+}
+
+/// Makes metrics that are already registered.
+struct Maker(Registry);
+
+impl Maker {
+    fn add<C: Collector + Clone + 'static>(&self, collector: C) -> Result<C> {
+        self.0.register(Box::new(collector.clone())).map(|()| collector)
+    }
+
+    fn counter(&self, name: &str, labels: &[&str], help: &str) -> Result<IntCounterVec> {
+        self.add(IntCounterVec::new(Opts::new(name, help), labels)?)
+    }
+
+    fn histogram(&self, name: &str, labels: &[&str], buckets: &[f64], help: &str) -> Result<HistogramVec> {
+        self.add(HistogramVec::new(HistogramOpts::new(name, help).buckets(buckets.into()), labels)?)
+    }
+}
+
+impl Metrics {
+    pub fn new() -> Result<Self> {
+        let make = Maker(Registry::new());
+        let (by_profile, by_platform) = (&["profile", "outcome"], &["platform", "outcome"]);
+        let metrics = Self {
+            actors: Meters::new(&make)?,
+            recent: Recent::default(),
+            requests: make.counter("hermes_requests_total", &["route", "outcome"], "Webhook requests.")?,
+            runs: make.counter(
+                "hermes_runs_total",
+                by_profile,
+                "Prompts and questions that the agent has finished.",
+            )?,
+            model_requests: make.counter("hermes_model_requests_total", by_profile, "Calls to the model.")?,
+            model_seconds: make.histogram(
+                "hermes_model_request_duration_seconds",
+                &["profile"],
+                MODEL_SECONDS,
+                "How long calls to the model take.",
+            )?,
+            tokens: make.counter(
+                "hermes_model_tokens_total",
+                &["profile", "type"],
+                "Tokens, as the model's server reports them.",
+            )?,
+            deliveries: make.counter(
+                "hermes_deliveries_total",
+                by_platform,
+                "Messages that were delivered or given up.",
+            )?,
+            retries: make.counter(
+                "hermes_delivery_retries_total",
+                &["platform"],
+                "Attempts to send that have to be repeated.",
+            )?,
+            delivery_seconds: make.histogram(
+                "hermes_accept_to_send_seconds",
+                &["platform"],
+                DELIVERY_SECONDS,
+                "Time from accepting an event to its last receipt.",
+            )?,
+            mirrors: make.counter(
+                "hermes_mirrors_total",
+                &["outcome"],
+                "Mirrors. One that failed counts again once it is made up.",
+            )?,
+            registry: make.0,
+        };
+        metrics.requests.with_label_values(&[NO_ROUTE, "not_found"]);
+        for outcome in ["written", "skipped", "failed"] {
+            metrics.mirrors.with_label_values(&[outcome]);
+        }
+        Ok(metrics)
+    }
+
+    /// Starts its series at zero, since Prometheus sees no increase in a series' first sample.
+    pub(crate) fn expect_profile(&self, profile: &Profile) {
+        let name = profile.name.as_str();
+        let of_profile = [
+            (&self.runs, ["answered", "model_failed"]),
+            (&self.model_requests, ["ok", "error"]),
+            (&self.tokens, ["input", "output"]),
+        ];
+        for (counter, words) in of_profile {
+            words.iter().for_each(|word| drop(counter.with_label_values(&[name, word])));
+        }
+        self.model_seconds.with_label_values(&[name]);
+        for platform in profile.channels.keys().map(String::as_str) {
+            ["delivered", "dead"]
+                .iter()
+                .for_each(|it| drop(self.deliveries.with_label_values(&[platform, it])));
+            self.retries.with_label_values(&[platform]);
+            self.delivery_seconds.with_label_values(&[platform]);
+        }
+    }
+
+    pub(crate) fn expect_route(&self, route: &str) {
+        ["accepted", "unauthorized", "unavailable"]
+            .iter()
+            .for_each(|it| drop(self.requests.with_label_values(&[route, it])));
+    }
+
+    /// `route` must be one that exists.
+    pub fn count_request(&self, route: Option<&str>, outcome: &'static str) {
+        self.requests.with_label_values(&[route.unwrap_or(NO_ROUTE), outcome]).inc();
+    }
+
+    pub(crate) fn count_run(&self, profile: &Profile, outcome: &'static str) {
+        self.runs.with_label_values(&[profile.name.as_str(), outcome]).inc();
+    }
+
+    pub(crate) fn count_model_request(&self, profile: &Profile, took: Duration, answer: Option<&Completion>) {
+        let name = profile.name.as_str();
+        self.model_requests.with_label_values(&[name, if answer.is_some() { "ok" } else { "error" }]).inc();
+        self.model_seconds.with_label_values(&[name]).observe(took.as_secs_f64());
+        if let Some(answer) = answer {
+            self.tokens.with_label_values(&[name, "input"]).inc_by(answer.input_tokens.into());
+            self.tokens.with_label_values(&[name, "output"]).inc_by(answer.output_tokens.into());
+        }
+    }
+
+    /// `took` is `None` for an answer to a person, which is no event's delivery.
+    pub(crate) fn count_delivered(&self, platform: &str, took: Option<Duration>, now: Timestamp) {
+        self.deliveries.with_label_values(&[platform, "delivered"]).inc();
+        if let Some(took) = took {
+            self.delivery_seconds.with_label_values(&[platform]).observe(took.as_secs_f64());
+            self.recent.update(now, |slot| slot.add_delivery(took));
+        }
+    }
+
+    pub(crate) fn count_failed_attempt(&self, platform: &str, is_last: bool, now: Timestamp) {
+        match is_last {
+            true => self.deliveries.with_label_values(&[platform, "dead"]).inc(),
+            false => self.retries.with_label_values(&[platform]).inc(),
+        }
+        self.recent.update(now, |slot| slot.failed_attempts += 1);
+    }
+
+    pub(crate) fn count_mirror(&self, outcome: &'static str) {
+        self.mirrors.with_label_values(&[outcome]).inc();
+    }
+
+    /// Written, skipped and failed.
+    pub fn mirrors(&self) -> [(&'static str, u64); 3] {
+        ["written", "skipped", "failed"]
+            .map(|outcome| (outcome, self.mirrors.with_label_values(&[outcome]).get()))
+    }
+
+    pub fn gather(&self) -> Vec<MetricFamily> {
+        self.registry.gather()
+    }
+}

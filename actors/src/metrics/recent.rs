@@ -1,0 +1,71 @@
+//! The last hour in slots, so that a console's plots are full when it opens. Events fill it, and no timer.
+
+use std::collections::VecDeque;
+use std::sync::{Mutex, PoisonError};
+use std::time::Duration;
+
+use jiff::Timestamp;
+use serde::Serialize;
+
+pub const SLOT_SECONDS: i64 = 10;
+const KEPT_SECONDS: i64 = 3600;
+
+#[derive(Default)]
+pub struct Recent(Mutex<VecDeque<Slot>>);
+
+#[derive(Clone, Debug, Default, Serialize)]
+pub struct Slot {
+    /// Its start, in Unix seconds.
+    pub at: i64,
+    pub accepted: u64,
+    pub delivered: u64,
+    pub failed_attempts: u64,
+    /// From accept to send, over those delivered.
+    pub total_seconds: f64,
+    pub max_seconds: f64,
+}
+
+impl Slot {
+    pub(super) fn add_delivery(&mut self, took: Duration) {
+        self.delivered += 1;
+        self.total_seconds += took.as_secs_f64();
+        self.max_seconds = self.max_seconds.max(took.as_secs_f64());
+    }
+}
+
+impl Recent {
+    pub(crate) fn update(&self, now: Timestamp, change: impl FnOnce(&mut Slot)) {
+        let at = now.as_second() - now.as_second().rem_euclid(SLOT_SECONDS);
+        let mut slots = self.0.lock().unwrap_or_else(PoisonError::into_inner);
+        if slots.back().is_none_or(|last| last.at != at) {
+            // Slots from the future are left by a clock that was set back.
+            slots.retain(|slot| (at - KEPT_SECONDS..=at).contains(&slot.at));
+            if slots.back().is_none_or(|last| last.at != at) {
+                slots.push_back(Slot { at, ..Slot::default() });
+            }
+        }
+        slots.back_mut().map(change);
+    }
+
+    /// Oldest first. One in which nothing happened is left out.
+    pub fn slots(&self, now: Timestamp) -> Vec<Slot> {
+        let slots = self.0.lock().unwrap_or_else(PoisonError::into_inner);
+        slots.iter().filter(|slot| slot.at >= now.as_second() - KEPT_SECONDS).cloned().collect()
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn only_the_last_hour_is_kept_also_when_the_clock_goes_back() {
+        let (recent, at) = (Recent::default(), |second| Timestamp::from_second(second).unwrap());
+        for second in [0, 4000, 4009, 5000, 4005] {
+            recent.update(at(second), |slot| slot.accepted += 1);
+        }
+        let counts =
+            |now| recent.slots(at(now)).iter().map(|slot| (slot.at, slot.accepted)).collect::<Vec<_>>();
+        assert_eq!((counts(4010), counts(8000)), (vec![(4000, 3)], vec![]));
+    }
+}

@@ -1,0 +1,137 @@
+//! The one mechanism that counts messages. Every actor is reached through an `Address`, which meters them.
+
+use std::sync::{Arc, OnceLock};
+use std::time::Instant;
+
+use actix::dev::{MessageResponse, OneshotSender, Request};
+use actix::{Actor, Addr, Context, Handler, Message};
+use tokio::sync::oneshot::{self, error::TryRecvError};
+
+use crate::metrics::Meter;
+
+pub struct Address<A: Actor> {
+    addr: Addr<A>,
+    pub(crate) meter: Meter,
+}
+
+impl<A: Actor> Clone for Address<A> {
+    fn clone(&self) -> Self {
+        Self { addr: self.addr.clone(), meter: self.meter.clone() }
+    }
+}
+
+impl<A: Actor<Context = Context<A>>> Address<A> {
+    pub(crate) fn new(addr: Addr<A>, meter: Meter) -> Self {
+        Self { addr, meter }
+    }
+
+    pub fn send<M>(&self, message: M) -> Request<A, Metered<M>>
+    where
+        M: Message<Result: Send> + Send + 'static,
+        A: Handler<Metered<M>>,
+    {
+        self.addr.send(Metered { message, pending: Pending::new(&self.meter) })
+    }
+
+    pub fn do_send<M>(&self, message: M)
+    where
+        M: Message<Result: Send> + Send + 'static,
+        A: Handler<Metered<M>>,
+    {
+        self.do_send_with(|_| message);
+    }
+
+    /// For a message whose handler leaves the work to a task, which keeps the `Pending` until it is done.
+    pub(crate) fn do_send_with<M>(&self, message: impl FnOnce(Pending) -> M)
+    where
+        M: Message<Result: Send> + Send + 'static,
+        A: Handler<Metered<M>>,
+    {
+        let pending = Pending::new(&self.meter);
+        self.addr.do_send(Metered { message: message(pending.clone()), pending });
+    }
+}
+
+/// A message counts toward its actor's depth until the last copy of this is dropped, however that happens.
+#[derive(Clone)]
+pub(crate) struct Pending(Arc<Times>);
+
+struct Times {
+    meter: Meter,
+    posted: Instant,
+    opened: OnceLock<Instant>,
+}
+
+impl Pending {
+    fn new(meter: &Meter) -> Self {
+        meter.depth.inc();
+        Self(Arc::new(Times { meter: meter.clone(), posted: Instant::now(), opened: OnceLock::new() }))
+    }
+}
+
+impl Drop for Times {
+    fn drop(&mut self) {
+        self.meter.depth.dec();
+        self.opened.get().inspect(|opened| self.meter.in_handler.observe(opened.elapsed().as_secs_f64()));
+    }
+}
+
+pub struct Metered<M> {
+    message: M,
+    pending: Pending,
+}
+
+impl<M: Message> Message for Metered<M> {
+    type Result = M::Result;
+}
+
+impl<M: Message> Metered<M> {
+    pub(crate) fn hand_to<A: Handler<M>>(self, actor: &mut A, context: &mut A::Context) -> Answering<M> {
+        let Times { meter, posted, opened } = &*self.pending.0;
+        meter.messages.inc();
+        meter.in_mailbox.observe(opened.get_or_init(Instant::now).duration_since(*posted).as_secs_f64());
+        let (answer, answered) = oneshot::channel();
+        actor.handle(self.message, context).handle(context, Some(answer));
+        Answering { answered, pending: self.pending }
+    }
+}
+
+/// A handler's answer, which may be still to come.
+pub struct Answering<M: Message> {
+    answered: oneshot::Receiver<M::Result>,
+    pending: Pending,
+}
+
+impl<A: Actor, M: Message + 'static> MessageResponse<A, Metered<M>> for Answering<M> {
+    fn handle(mut self, _: &mut A::Context, caller: Option<OneshotSender<M::Result>>) {
+        let pass_on = move |answer: Option<M::Result>| {
+            drop(self.pending);
+            caller.zip(answer).map(|(caller, answer)| caller.send(answer));
+        };
+        match self.answered.try_recv() {
+            Err(TryRecvError::Empty) => drop(actix::spawn(async move { pass_on(self.answered.await.ok()) })),
+            answer => pass_on(answer.ok()),
+        }
+    }
+}
+
+/// Lets an actor be reached through an `Address`. The orphan rule forbids one `impl` for all actors.
+macro_rules! metered {
+    ($actor:ty) => {
+        impl<M: actix::Message + 'static> actix::Handler<$crate::runtime::Metered<M>> for $actor
+        where
+            Self: actix::Handler<M>,
+        {
+            type Result = $crate::runtime::Answering<M>;
+
+            fn handle(
+                &mut self,
+                message: $crate::runtime::Metered<M>,
+                context: &mut Self::Context,
+            ) -> Self::Result {
+                message.hand_to(self, context)
+            }
+        }
+    };
+}
+pub(crate) use metered;

@@ -1,0 +1,136 @@
+//! Who may use the admin listener: whoever has `admin.token`, or a browser that was signed in with it.
+//!
+//! A browser's pass travels in a header and never in a cookie, so no other site's page can act with it.
+
+use std::collections::VecDeque;
+use std::sync::{Mutex, PoisonError};
+
+use actix_web::body::BoxBody;
+use actix_web::dev::{ServiceRequest, ServiceResponse};
+use actix_web::http::StatusCode;
+use actix_web::middleware::Next;
+use actix_web::{Error, HttpRequest, HttpResponse, web};
+use hermes_actors::model::secret::Secret;
+use hmac::{Hmac, KeyInit, Mac};
+use serde::Deserialize;
+use serde_json::json;
+use sha2::Sha256;
+
+use super::{Api, failure, unavailable};
+use crate::config::files;
+use crate::console;
+
+pub const CODE_SECONDS: i64 = 600;
+const PASS_SECONDS: i64 = 86_400;
+const MAX_CODES: usize = 32;
+pub(super) const SIGN_IN: &str = "/console/sign-in";
+
+pub(super) struct Access {
+    token: Secret,
+    /// With the second at which each expires.
+    codes: Mutex<VecDeque<(Secret, i64)>>,
+}
+
+impl Access {
+    pub fn new(token: Secret) -> Self {
+        Self { token, codes: Mutex::default() }
+    }
+
+    /// It needs no storage, outlives a restart, and ends when `admin.token` changes.
+    fn pass(&self, expires: i64) -> Option<Secret> {
+        let mac = Hmac::<Sha256>::new_from_slice(self.token.expose().as_bytes()).ok()?;
+        let mac = mac.chain_update(format!("console pass until {expires}")).finalize().into_bytes();
+        Some(Secret::new(&format!("{expires}.{}", hex::encode(mac))))
+    }
+
+    fn admits(&self, given: &str, now: i64) -> bool {
+        let expires =
+            given.split_once('.').and_then(|(expires, _)| expires.parse().ok()).filter(|it| *it > now);
+        let pass = expires.and_then(|expires| self.pass(expires));
+        self.token.matches(given.as_bytes()) || pass.is_some_and(|pass| pass.matches(given.as_bytes()))
+    }
+
+    fn add_code(&self, code: &str, now: i64) {
+        let mut codes = self.codes.lock().unwrap_or_else(PoisonError::into_inner);
+        codes.push_front((Secret::new(code), now + CODE_SECONDS));
+        codes.truncate(MAX_CODES);
+    }
+
+    /// A code works once.
+    fn redeem(&self, given: &str, now: i64) -> Option<Secret> {
+        let mut codes = self.codes.lock().unwrap_or_else(PoisonError::into_inner);
+        let found = codes.iter().position(|(code, expires)| code.matches(given.as_bytes()) && *expires > now);
+        let is_right =
+            found.and_then(|index| codes.remove(index)).is_some() || self.token.matches(given.as_bytes());
+        is_right.then(|| self.pass(now + PASS_SECONDS))?
+    }
+}
+
+fn bearer(request: &HttpRequest) -> &str {
+    let header = request.headers().get("authorization").and_then(|value| value.to_str().ok());
+    header.and_then(|value| value.strip_prefix("Bearer ")).unwrap_or_default()
+}
+
+/// Before routing, so that a caller without the token cannot tell which paths exist.
+pub(super) async fn require(
+    api: web::Data<Api>,
+    request: ServiceRequest,
+    next: Next<BoxBody>,
+) -> Result<ServiceResponse, Error> {
+    let is_open = match request.path() {
+        "/metrics" | "/ready" => request.app_config().local_addr().ip().is_loopback(),
+        // The console's files hold no data, and a browser needs them to sign in.
+        path => path == SIGN_IN || console::has(path),
+    };
+    if !is_open && !api.access.admits(bearer(request.request()), api.pipeline.now().as_second()) {
+        let reason = "Send the text of admin.token as Authorization: Bearer";
+        return Ok(request.error_response(failure(StatusCode::UNAUTHORIZED, reason)));
+    }
+    next.call(request).await
+}
+
+/// Not for a browser's pass, which could then renew itself for ever.
+pub(super) async fn issue_code(api: web::Data<Api>, request: HttpRequest) -> Result<HttpResponse, Error> {
+    if !api.access.token.matches(bearer(&request).as_bytes()) {
+        return Err(failure(StatusCode::FORBIDDEN, "This takes admin.token itself"));
+    }
+    let code = files::fresh_secret().map_err(unavailable)?;
+    api.access.add_code(&code, api.pipeline.now().as_second());
+    Ok(HttpResponse::Ok().json(json!({"code": code})))
+}
+
+#[derive(Deserialize)]
+pub(super) struct SignIn {
+    code: String,
+}
+
+pub(super) async fn sign_in(api: web::Data<Api>, given: web::Json<SignIn>) -> Result<HttpResponse, Error> {
+    let refused = || {
+        failure(
+            StatusCode::UNAUTHORIZED,
+            "That code is wrong, used or too old. Get a new link with: hermes console",
+        )
+    };
+    let pass = api.access.redeem(given.code.trim(), api.pipeline.now().as_second()).ok_or_else(refused)?;
+    Ok(HttpResponse::Ok().json(json!({"pass": pass.expose()})))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_code_works_once_and_a_pass_for_a_day_under_the_same_token() {
+        let access = Access::new(Secret::new("token"));
+        ["early", "late"].iter().for_each(|code| access.add_code(code, 0));
+        let pass = access.redeem("early", CODE_SECONDS - 1).unwrap();
+        let refused = [("early", 1), ("late", CODE_SECONDS), (pass.expose(), 1), ("", 1)];
+        assert_eq!(refused.map(|(code, now)| access.redeem(code, now)), [const { None }; 4]);
+
+        let extended = format!("9{}", pass.expose());
+        let tries =
+            [(pass.expose(), PASS_SECONDS), (pass.expose(), 2 * PASS_SECONDS), (&extended, 1), ("", 1)];
+        assert_eq!(tries.map(|(given, now)| access.admits(given, now)), [true, false, false, false]);
+        assert!(!Access::new(Secret::new("another")).admits(pass.expose(), 1));
+    }
+}

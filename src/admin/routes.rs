@@ -1,0 +1,126 @@
+//! The routes in force, and trying a payload on one.
+
+use std::sync::Arc;
+
+use actix_web::http::StatusCode;
+use actix_web::{Error, HttpResponse, web};
+use hermes_actors::ingress::{Submit, Verdict, VerifiedEvent};
+use hermes_actors::model::auth::Request;
+use hermes_actors::model::event::Mirror;
+use hermes_actors::model::route::Route;
+use hermes_actors::model::template::Template;
+use serde::Deserialize;
+use serde_json::{Value, json};
+use tokio::sync::oneshot;
+
+use super::{Api, failure, unavailable};
+use crate::http::answers::explain;
+use crate::inspect::preview::Preview;
+use crate::inspect::trial::Trial;
+use crate::sqlite::ledger::reports::EventSummary;
+
+fn listing(api: &Api, route: &Route, last_event: Option<EventSummary>) -> Value {
+    json!({
+        "name": route.name,
+        "url": api.routes.url(route),
+        "description": route.description,
+        "profile": route.profile,
+        "enabled": route.enabled,
+        "preset": route.preset,
+        "events": route.events,
+        "deliver": route.target.platform,
+        "chat_id": route.target.chat.as_ref().map(Template::source),
+        "deliver_only": route.is_direct(),
+        "mirror_to_session": route.mirror != Mirror::Off,
+        "has_script": route.script.is_some(),
+        "last_event": last_event,
+    })
+}
+
+pub(super) async fn list(api: web::Data<Api>) -> Result<HttpResponse, Error> {
+    let routes = api.routes.current();
+    let listed = api.read(|ledger| {
+        routes.into_iter().map(|it| Ok((ledger.last_of(&it.name)?, it))).collect::<Result<Vec<_>, _>>()
+    });
+    let routes: Vec<_> = listed.await?.into_iter().map(|(last, route)| listing(&api, &route, last)).collect();
+    Ok(HttpResponse::Ok().json(json!({"routes": routes})))
+}
+
+pub(super) async fn show(api: web::Data<Api>, name: web::Path<String>) -> Result<HttpResponse, Error> {
+    let (route, name) = (find(&api, &name)?, name.into_inner());
+    let mut whole = listing(&api, &route, api.read(move |ledger| ledger.last_of(&name)).await?);
+    let sample = Trial::new(&route, None, None, None).map_err(unavailable)?;
+    whole["sample"] = json!({"event_type": sample.event_type, "payload": sample.body});
+    Ok(HttpResponse::Ok().json(whole))
+}
+
+fn find(api: &Api, name: &str) -> Result<Arc<Route>, Error> {
+    let found = api.routes.current().into_iter().find(|route| route.name == name);
+    found.ok_or_else(|| failure(StatusCode::NOT_FOUND, "There is no route of this name"))
+}
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+pub(super) struct Given {
+    /// JSON, as text.
+    payload: Option<String>,
+    event_type: Option<String>,
+}
+
+async fn trial(api: &Api, name: &str, Given { payload, event_type }: Given) -> Result<Trial, Error> {
+    let (route, event_type) = (find(api, name)?, event_type.filter(|it| !it.trim().is_empty()));
+    if payload.as_ref().is_some_and(|payload| payload.len() > route.max_body_bytes) {
+        return Err(failure(StatusCode::PAYLOAD_TOO_LARGE, "The payload is over the route's max_body_bytes"));
+    }
+    let made = api
+        .read(move |ledger| Ok(Trial::new(&route, payload.as_deref(), event_type.as_deref(), Some(ledger))));
+    made.await?.map_err(|error| failure(StatusCode::BAD_REQUEST, error))
+}
+
+pub(super) async fn preview(
+    api: web::Data<Api>,
+    name: web::Path<String>,
+    given: web::Json<Given>,
+) -> Result<HttpResponse, Error> {
+    let trial = trial(&api, &name, given.into_inner()).await?;
+    let home_chat = api.pipeline.home_chat(&trial.route.profile, &trial.route.target.platform);
+    Ok(HttpResponse::Ok().json(Preview::of(&trial, &api.pipeline.screen(), &api.home, home_chat).await))
+}
+
+pub(super) async fn test(
+    api: web::Data<Api>,
+    name: web::Path<String>,
+    given: web::Json<Given>,
+) -> Result<HttpResponse, Error> {
+    let Trial { route, body, credentials, delivery_id, .. } = trial(&api, &name, given.into_inner()).await?;
+    let refused = |reason: String| failure(StatusCode::CONFLICT, reason);
+    if !route.enabled || api.pipeline.profile(&route.profile).is_none() {
+        return Err(refused("The route is disabled, or its profile is not served".into()));
+    }
+    let request = Request {
+        headers: &credentials.headers,
+        query: &credentials.query_string(),
+        now: api.pipeline.now(),
+    };
+    let verified = route.auth.verify(&request, body.into()).map_err(|why| refused(why.to_string()))?;
+    let (reply, replied) = oneshot::channel();
+    api.pipeline
+        .ingress
+        .do_send(Submit { event: VerifiedEvent { route, headers: credentials.headers, verified }, reply });
+    let event = match replied.await.map_err(unavailable)? {
+        Verdict::Stored { event, .. } => Some(event),
+        Verdict::Ignored { .. } | Verdict::Duplicate { .. } => {
+            let name = name.into_inner();
+            let found = api.read(move |ledger| ledger.find(&delivery_id)).await?;
+            found.into_iter().rfind(|event| event.route == name).map(|event| event.id)
+        }
+        Verdict::Unavailable(why) => return Err(unavailable(explain(why))),
+        Verdict::RateLimited { .. } => return Err(refused("The route's rate_limit is spent".into())),
+        Verdict::BadBody(cause) => return Err(failure(StatusCode::BAD_REQUEST, cause)),
+        Verdict::Challenge(_) => {
+            return Err(refused("That is Slack's check of the URL, and no event".into()));
+        }
+    };
+    Ok(HttpResponse::Ok()
+        .json(json!({"event": event.ok_or_else(|| unavailable("It was ignored, and not recorded"))?})))
+}

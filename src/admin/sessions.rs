@@ -1,0 +1,93 @@
+//! Reading conversations.
+
+use actix_web::http::StatusCode;
+use actix_web::{Error, HttpResponse, web};
+use hermes_actors::model::event::Question;
+use hermes_actors::model::history::Passage;
+use hermes_actors::model::place::Place;
+use hermes_actors::model::session::{Session, Turn};
+use hermes_actors::runner::Preview;
+use serde::Deserialize;
+use serde_json::{Value, json};
+
+use super::{Api, failure, unavailable};
+use crate::sqlite::DbError;
+use crate::sqlite::sessions::reports::{SessionListing, SessionReader};
+
+const PAGE: u32 = 50;
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+pub(super) struct Paging {
+    #[serde(default)]
+    offset: u32,
+}
+
+impl Paging {
+    fn next(&self, found: usize) -> Option<u32> {
+        (found == PAGE as usize).then(|| self.offset.saturating_add(PAGE))
+    }
+}
+
+/// The default, if the profile has no sessions yet.
+async fn read<T: Default + Send + 'static>(
+    api: &Api,
+    profile: &str,
+    work: impl FnOnce(&SessionReader) -> rusqlite::Result<T> + Send + 'static,
+) -> Result<T, Error> {
+    let path = api.home.of(api.served(profile)?).state_db();
+    let read = move || Ok::<_, DbError>(SessionReader::open(&path)?.as_ref().map(work).transpose()?);
+    Ok(web::block(read)
+        .await?
+        .map_err(|error| unavailable(format!("state.db: {error}")))?
+        .unwrap_or_default())
+}
+
+async fn find(api: &Api, profile: &str, id: &str) -> Result<SessionListing, Error> {
+    let id = id.to_owned();
+    let found = read(api, profile, move |sessions| sessions.find(&id)).await?;
+    found.ok_or_else(|| failure(StatusCode::NOT_FOUND, "There is no such session"))
+}
+
+pub(super) async fn list(
+    api: web::Data<Api>,
+    profile: web::Path<String>,
+    paging: web::Query<Paging>,
+) -> Result<HttpResponse, Error> {
+    let offset = paging.offset;
+    let sessions = read(&api, &profile, move |sessions| sessions.page(offset, PAGE)).await?;
+    Ok(HttpResponse::Ok().json(json!({"next": paging.next(sessions.len()), "sessions": sessions})))
+}
+
+pub(super) async fn show(
+    api: web::Data<Api>,
+    path: web::Path<(String, String)>,
+    paging: web::Query<Paging>,
+) -> Result<HttpResponse, Error> {
+    let ((profile, id), offset) = (path.into_inner(), paging.offset);
+    let session = find(&api, &profile, &id).await?;
+    let turns = read(&api, &profile, move |sessions| sessions.latest_turns(&id, offset, PAGE)).await?;
+    let shown = |Turn { kind, at, speaker, text, .. }: &Turn| json!({"kind": kind, "at": at, "speaker": speaker, "text": text});
+    let turns: Vec<Value> = turns.iter().map(shown).collect();
+    Ok(HttpResponse::Ok().json(json!({"session": session, "next": paging.next(turns.len()), "turns": turns})))
+}
+
+/// What the model would be given with the next question.
+pub(super) async fn context(
+    api: web::Data<Api>,
+    path: web::Path<(String, String)>,
+) -> Result<HttpResponse, Error> {
+    let (profile, id) = path.into_inner();
+    let listing = find(&api, &profile, &id).await?;
+    if listing.ended_at.is_some() {
+        return Err(failure(StatusCode::CONFLICT, "The session has ended, so no model sees it"));
+    }
+    let place =
+        Place::new(&api.served(&profile)?, &listing.source, &listing.chat_id, listing.thread_id.as_deref());
+    let session = Session { place, member: listing.user_id };
+    let preview = Preview(Question { session, speaker: None, text: String::new(), quote: None });
+    let mut passages = api.pipeline.runner.send(preview).await.map_err(unavailable)?.map_err(unavailable)?;
+    passages.pop();
+    let shown = |Passage { role, turn, text }: Passage| json!({"role": role.word(), "kind": turn.map(|(kind, _)| kind), "at": turn.map(|(_, at)| at), "text": text});
+    Ok(HttpResponse::Ok().json(json!({"passages": passages.into_iter().map(shown).collect::<Value>()})))
+}

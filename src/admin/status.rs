@@ -1,0 +1,105 @@
+//! How the gateway is doing: `/api/status`, `/api/recent` and `/ready`.
+
+use std::collections::BTreeMap;
+
+use actix_web::{Error, HttpResponse, web};
+use hermes_actors::metrics::{ActorSnapshot, SLOT_SECONDS};
+use hermes_actors::model::names::ProfileName;
+use hermes_actors::pipeline::Pipeline;
+use hermes_actors::ports::Connection;
+use jiff::Timestamp;
+use serde::{Deserialize, Serialize};
+use serde_json::json;
+
+use super::{Api, unavailable};
+use crate::sqlite::ledger::overview::{Backlog, StuckChat};
+
+#[derive(Serialize, Deserialize)]
+pub struct Status {
+    pub version: String,
+    pub pid: u32,
+    pub started_at: Timestamp,
+    pub now: Timestamp,
+    /// Why events cannot be taken.
+    pub not_ready: Option<String>,
+    pub profiles: Vec<ProfileName>,
+    pub actors: Vec<ActorSnapshot>,
+    pub platforms: Vec<PlatformState>,
+    /// These three are missing if the ledger cannot be read.
+    pub backlog: Option<Backlog>,
+    pub dead_letters: Option<u64>,
+    pub stuck_chats: Vec<StuckChat>,
+    /// By outcome, since the start.
+    pub mirrors: BTreeMap<String, u64>,
+}
+
+#[derive(Serialize, Deserialize)]
+pub struct PlatformState {
+    pub profile: ProfileName,
+    pub platform: String,
+    /// `connecting`, `connected` or `failing`.
+    pub state: String,
+    pub detail: String,
+}
+
+pub(super) fn platforms(pipeline: &Pipeline) -> Vec<PlatformState> {
+    let mut all = Vec::new();
+    for profile in pipeline.profiles() {
+        for (platform, channel) in &profile.channels {
+            let (state, detail) = match channel.platform.connection() {
+                Some(Connection::Connecting) => ("connecting", String::new()),
+                Some(Connection::Connected(name)) => ("connected", name),
+                Some(Connection::Failing(why)) => ("failing", why),
+                None => continue,
+            };
+            all.push(PlatformState {
+                profile: profile.name.clone(),
+                platform: platform.clone(),
+                state: state.into(),
+                detail,
+            });
+        }
+    }
+    all.sort_by(|a, b| a.profile.cmp(&b.profile));
+    all
+}
+
+/// With no write, unless something has failed.
+pub(super) async fn known_readiness(pipeline: &Pipeline) -> Result<(), String> {
+    if pipeline.is_in_doubt() { pipeline.readiness().await } else { Ok(()) }
+}
+
+pub(super) async fn status(api: web::Data<Api>) -> HttpResponse {
+    let (pipeline, now) = (&api.pipeline, api.pipeline.now());
+    let actors = pipeline.metrics.actors.snapshot();
+    let held = api
+        .read(move |ledger| Ok((ledger.backlog(now)?, ledger.dead_letters()?, ledger.stuck_chats()?)))
+        .await;
+    let (backlog, dead_letters, stuck_chats) =
+        held.map_or((None, None, Vec::new()), |(backlog, dead, stuck)| (Some(backlog), Some(dead), stuck));
+    HttpResponse::Ok().json(Status {
+        version: env!("CARGO_PKG_VERSION").into(),
+        pid: std::process::id(),
+        started_at: api.started_at,
+        now,
+        not_ready: known_readiness(pipeline).await.err(),
+        profiles: actors.iter().filter_map(|actor| actor.profile.clone()).collect(),
+        actors,
+        platforms: platforms(pipeline),
+        backlog,
+        dead_letters,
+        stuck_chats,
+        mirrors: pipeline.metrics.mirrors().map(|(outcome, count)| (outcome.into(), count)).into(),
+    })
+}
+
+pub(super) async fn recent(api: web::Data<Api>) -> HttpResponse {
+    let now = api.pipeline.now();
+    let slots = api.pipeline.metrics.recent.slots(now);
+    HttpResponse::Ok().json(json!({"now": now.as_second(), "slot_seconds": SLOT_SECONDS, "slots": slots}))
+}
+
+pub(super) async fn ready(api: web::Data<Api>) -> Result<HttpResponse, Error> {
+    api.pipeline.readiness().await.map_err(unavailable)?;
+    Ok(HttpResponse::Ok().json(json!({"status": "ready"})))
+}

@@ -1,0 +1,148 @@
+//! What would become of a trial event, with no gateway involved.
+
+use hermes_actors::ingress::Check;
+use hermes_actors::model::event::Mirror;
+use hermes_actors::model::place::Place;
+use hermes_actors::model::route::TargetError;
+use hermes_actors::renderer::{Case, Rehearsal, Screen, Stopped};
+use serde::Serialize;
+use serde_json::Value;
+
+use super::session_advice;
+use super::trial::Trial;
+use crate::config::home::Home;
+use crate::config::problems::nearest;
+use crate::sqlite::DbError;
+use crate::sqlite::ledger::reports::LedgerReader;
+use crate::sqlite::sessions::reports::SessionReader;
+
+const PATHS_COMPARED: usize = 2000;
+
+#[derive(Serialize)]
+pub struct Preview {
+    pub route: String,
+    pub event_type: String,
+    /// `passes`, `ignored`, `failed` or `disabled`.
+    pub verdict: &'static str,
+    pub stopped_by: Option<Check>,
+    pub reason: Option<String>,
+    /// Whether `text` is the message itself, and no prompt.
+    pub deliver_only: bool,
+    pub text: Option<String>,
+    pub formatted: Option<Value>,
+    pub template_error: Option<String>,
+    pub unresolved: Vec<Unresolved>,
+    pub targets: Vec<Target>,
+}
+
+#[derive(Serialize)]
+pub struct Unresolved {
+    pub placeholder: String,
+    /// A field of the payload that is spelt much like it.
+    pub did_you_mean: Option<String>,
+}
+
+#[derive(Serialize)]
+pub struct Target {
+    /// `None` if `error` says why there is none.
+    pub target: Option<String>,
+    pub error: Option<String>,
+    pub mirror: Option<MirrorForecast>,
+}
+
+#[derive(Serialize)]
+pub struct MirrorForecast {
+    /// `off`, `written`, `skipped` or `unknown`.
+    pub outcome: &'static str,
+    pub detail: String,
+}
+
+impl Preview {
+    /// `gateway` is the home that holds the ledger, and `home_chat` the home channel of the route's platform.
+    pub async fn of(
+        trial: &Trial,
+        screen: &Screen<'_>,
+        gateway: &Home,
+        home_chat: Result<Option<String>, TargetError>,
+    ) -> Self {
+        let (route, mut payload) = (&trial.route, trial.payload.clone());
+        screen.scrubber.value(&mut payload);
+        let case = Case {
+            route: route.clone(),
+            headers: trial.credentials.headers.clone().into(),
+            event_type: trial.event_type.clone(),
+            payload: payload.into(),
+        };
+        let Rehearsal { stop, draft, unresolved, place } = screen.rehearse(case, home_chat).await;
+        let mut paths = Vec::new();
+        list_paths(&trial.payload, "", &mut paths);
+        let explained = |placeholder: String| Unresolved {
+            did_you_mean: nearest(&placeholder, paths.iter().map(String::as_str)).map(Into::into),
+            placeholder,
+        };
+        Self {
+            route: route.name.clone(),
+            event_type: trial.event_type.clone(),
+            verdict: match stop.as_ref().map(|stop| stop.how) {
+                _ if !route.enabled => "disabled",
+                None => "passes",
+                Some(Stopped::Ignored) => "ignored",
+                Some(Stopped::Failed | Stopped::Busy) => "failed",
+            },
+            stopped_by: stop.as_ref().map(|stop| stop.by),
+            reason: stop
+                .map(|stop| stop.reason)
+                .or((!route.enabled).then(|| "the route has enabled: false".into())),
+            deliver_only: route.is_direct(),
+            formatted: draft.as_ref().map(|draft| draft.message.document.tree()),
+            template_error: draft.as_ref().and_then(|draft| draft.failure.as_ref()).map(ToString::to_string),
+            text: draft.map(|draft| draft.message.text),
+            unresolved: unresolved.into_iter().map(explained).collect(),
+            targets: vec![Target {
+                target: place.as_ref().ok().map(ToString::to_string),
+                error: place.as_ref().err().map(ToString::to_string),
+                mirror: place.ok().map(|place| forecast(route.mirror, &place, gateway)),
+            }],
+        }
+    }
+
+    /// Why it would not be sent, if it would not.
+    pub fn obstacle(&self) -> Option<&str> {
+        self.reason.as_deref().or_else(|| self.targets.iter().find_map(|target| target.error.as_deref()))
+    }
+}
+
+pub fn forecast(mirror: Mirror, place: &Place, gateway: &Home) -> MirrorForecast {
+    let (outcome, detail) = match (mirror, has_session(place, gateway)) {
+        (Mirror::Off, _) => ("off", "off, since the route does not have mirror_to_session: true".into()),
+        (_, Ok(true)) => ("written", format!("would be written: {place} has a session")),
+        (Mirror::CreatingSession, Ok(false)) => {
+            ("written", format!("would be written, and open a session in {place}"))
+        }
+        (_, Ok(false)) if place.chat.id.starts_with('@') => {
+            ("unknown", "a channel's sessions go by its number".into())
+        }
+        (_, Ok(false)) => ("skipped", format!("would be skipped: no session. {}", session_advice(place))),
+        (_, Err(error)) => ("unknown", format!("the sessions cannot be read: {error}")),
+    };
+    MirrorForecast { outcome, detail }
+}
+
+fn has_session(place: &Place, gateway: &Home) -> Result<bool, DbError> {
+    let moved =
+        LedgerReader::open(&gateway.ledger_db())?.map(|ledger| ledger.current_id(&place.chat)).transpose()?;
+    let place = moved.map_or_else(|| place.clone(), |id| place.in_chat(&id));
+    let sessions = SessionReader::open(&gateway.of(place.chat.profile.clone()).state_db())?;
+    Ok(sessions.map_or(Ok(false), |sessions| sessions.has_session(&place))?)
+}
+
+fn list_paths(value: &Value, prefix: &str, paths: &mut Vec<String>) {
+    let first_item = value.get(0).map(|item| ("0", item));
+    let fields = value.as_object().into_iter().flatten().map(|(key, field)| (key.as_str(), field));
+    for (key, child) in fields.chain(first_item) {
+        if paths.len() < PATHS_COMPARED && prefix.len() + key.len() < 200 {
+            paths.push(format!("{prefix}{key}"));
+            list_paths(child, &format!("{prefix}{key}."), paths);
+        }
+    }
+}

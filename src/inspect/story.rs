@@ -1,0 +1,98 @@
+//! Everything that is known of one stored event.
+
+use hermes_actors::model::event::{Job, Mirror, Stage, State};
+use hermes_actors::model::place::Place;
+use serde::Serialize;
+use serde_json::Value;
+
+use super::session_advice;
+use crate::sqlite::ledger::reports::{EventSummary, LedgerReader, Step};
+
+#[derive(Serialize)]
+pub struct Story {
+    #[serde(flatten)]
+    pub summary: EventSummary,
+    pub timeline: Vec<Told>,
+    pub prompt: Option<String>,
+    pub message: Option<String>,
+    pub formatted: Option<Value>,
+    /// `None` until it is delivered.
+    pub mirror: Option<MirrorOutcome>,
+    pub payload: Value,
+}
+
+#[derive(Clone, Serialize)]
+pub struct Told {
+    #[serde(flatten)]
+    pub step: Step,
+    pub actor: &'static str,
+}
+
+#[derive(Serialize)]
+pub struct MirrorOutcome {
+    /// `off`, `written`, `skipped`, or `pending` and `failed` while it is owed.
+    pub outcome: &'static str,
+    pub advice: Option<String>,
+}
+
+impl Story {
+    /// `None` if it has just been removed.
+    pub fn of(ledger: &LedgerReader, summary: EventSummary) -> rusqlite::Result<Option<Self>> {
+        let (steps, Some(stored)) = (ledger.timeline(summary.id)?, ledger.contents(summary.id)?) else {
+            return Ok(None);
+        };
+        let sent = stored.last_message.as_ref().filter(|_| summary.state == State::Delivered);
+        let mirror = sent.map(|outgoing| mirror_outcome(outgoing.mirror, &outgoing.place, &steps));
+        let mut actor = "WebhookIngress";
+        let mut told = |step: Step| {
+            actor = actor_of(&step, &summary, actor);
+            Told { step, actor }
+        };
+        Ok(Some(Self {
+            timeline: steps.into_iter().map(&mut told).collect(),
+            prompt: match stored.job {
+                Some(Job::Agent(job)) => Some(job.prompt),
+                Some(Job::Question(question)) => Some(question.with_quote()),
+                _ => None,
+            },
+            formatted: stored.last_message.as_ref().map(|outgoing| outgoing.message.document.tree()),
+            message: stored.last_message.map(|outgoing| outgoing.message.text),
+            payload: serde_json::from_str(&stored.payload).unwrap_or(stored.payload.into()),
+            mirror,
+            summary,
+        }))
+    }
+}
+
+/// `last` took the step before.
+fn actor_of(step: &Step, event: &EventSummary, last: &'static str) -> &'static str {
+    use hermes_actors::model::event::Kind;
+    match (Stage::from_word(&step.stage), State::from_word(&step.stage)) {
+        (Some(Stage::Received), _) if event.kind == Kind::Chat => "ChatInbox",
+        (Some(Stage::Received), _) if event.kind == Kind::Webhook => "WebhookIngress",
+        (Some(Stage::Received), _) | (_, Some(State::Dropped)) => "Ledger",
+        (Some(Stage::Rendered | Stage::Replayed), _) | (_, Some(State::Ignored)) => "RouteRenderer",
+        (Some(Stage::Run), _) => "AgentRunner",
+        (Some(Stage::Mirror), _) => "SessionStore",
+        (_, Some(State::Dead)) if last == "WebhookIngress" => "RouteRenderer",
+        (_, Some(State::Silent)) => last,
+        (_, Some(State::Dead)) if step.detail.starts_with("held") => last,
+        _ => "DeliveryActor",
+    }
+}
+
+fn mirror_outcome(mirror: Mirror, place: &Place, steps: &[Step]) -> MirrorOutcome {
+    let since_delivery =
+        steps.rsplit(|step| step.stage == State::Delivered.word()).next().unwrap_or_default();
+    let has = |start: &str| since_delivery.iter().any(|step| step.detail.starts_with(start));
+    let (outcome, advice) = match mirror {
+        Mirror::Off => ("off", None),
+        _ if has("written") => ("written", None),
+        _ if has("skipped") => ("skipped", Some(session_advice(place))),
+        _ if has("failed") => {
+            ("failed", Some("It is made up once state.db can be written. Run hermes doctor".into()))
+        }
+        _ => ("pending", None),
+    };
+    MirrorOutcome { outcome, advice }
+}

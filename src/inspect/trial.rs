@@ -1,0 +1,108 @@
+//! A made-up event for a route, as its sender would post it.
+
+use std::sync::Arc;
+
+use hermes_actors::model::auth::Credentials;
+use hermes_actors::model::names::fresh_id;
+use hermes_actors::model::payload::{self, BodyError, Payload};
+use hermes_actors::model::request::{Headers, Source};
+use hermes_actors::model::route::Route;
+use jiff::Timestamp;
+use serde_json::{Value, json};
+
+use crate::config::presets;
+use crate::sqlite::ledger::reports::LedgerReader;
+
+const JSON: &str = "application/json";
+
+pub struct Trial {
+    pub route: Arc<Route>,
+    /// As the gateway will read them.
+    pub event_type: String,
+    pub delivery_id: String,
+    pub payload: Value,
+    pub body: String,
+    pub credentials: Credentials,
+    /// The id in the body was taken, and has been changed.
+    pub is_renamed: bool,
+}
+
+impl Trial {
+    /// With no `body`, the route's sample. With no `event_type`, one that the route takes.
+    pub fn new(
+        route: &Arc<Route>,
+        body: Option<&str>,
+        event_type: Option<&str>,
+        ledger: Option<&LedgerReader>,
+    ) -> Result<Self, BodyError> {
+        let given = body.map(|body| payload::parse(body, JSON, false)).transpose()?;
+        let chosen = event_type.map_or_else(|| likely_type(route, given.as_ref()), String::from);
+        let Payload { value: mut payload, json } = given.unwrap_or_else(|| sample(route, &chosen));
+        let (original, scheme, now) = (payload.clone(), route.auth.signing_scheme(), Timestamp::now());
+        let (scheme, fresh) = (scheme.as_deref(), format!("test-{}", &fresh_id()[..12]));
+        // Every route falls back on these for the type and the id.
+        let mut headers = Headers::from_iter([
+            ("Content-Type", JSON),
+            ("X-GitHub-Event", &chosen),
+            ("X-Request-ID", &fresh),
+        ]);
+
+        if event_type.is_some_and(|wanted| wanted != route.event_type(scheme, &headers, &payload)) {
+            overwrite(route.event_sources(scheme), &headers, &mut payload, |_| chosen.clone());
+        }
+        let id = route.delivery_id(scheme, &headers, &payload).unwrap_or_default();
+        let earlier = ledger.and_then(|ledger| ledger.find(&id).ok()).unwrap_or_default();
+        let is_renamed = earlier.iter().any(|event| event.route == route.name);
+        if is_renamed {
+            overwrite(route.id_sources(scheme), &headers, &mut payload, |id| format!("{id}-{fresh}"));
+        }
+        if let Some(sent) = payload.get_mut("webhookTimestamp").filter(|sent| sent.is_number()) {
+            *sent = now.as_millisecond().into();
+        }
+
+        let body = if payload == original { json } else { payload.to_string() };
+        let Credentials { headers: signed, query } = route.auth.sign(&fresh, body.as_bytes(), now);
+        signed.iter().for_each(|(name, value)| headers.add(name, value));
+        Ok(Self {
+            route: route.clone(),
+            event_type: route.event_type(scheme, &headers, &payload),
+            delivery_id: route.delivery_id(scheme, &headers, &payload).unwrap_or(fresh),
+            credentials: Credentials { headers, query },
+            payload,
+            body,
+            is_renamed,
+        })
+    }
+}
+
+/// Changes the field of the body that decides, if one does.
+fn overwrite<'s>(
+    mut sources: impl Iterator<Item = &'s Source>,
+    headers: &Headers,
+    payload: &mut Value,
+    change: impl FnOnce(String) -> String,
+) {
+    if let Some((source, found)) = sources.find_map(|source| Some((source, source.read(headers, payload)?)))
+        && let Some(field) = source.in_body(payload)
+    {
+        *field = change(found).into();
+    }
+}
+
+fn likely_type(route: &Route, given: Option<&Payload>) -> String {
+    let named = given.and_then(|it| it.value["event_type"].as_str().or(it.value["type"].as_str()));
+    let of_preset = route.preset.and_then(presets::named).map(|preset| preset.sample_event.as_str());
+    let listed = route.events.iter().map(String::as_str).filter(|listed| *listed != "*");
+    named.into_iter().chain(of_preset).chain(listed).find(|it| route.takes(it)).unwrap_or("test").into()
+}
+
+fn sample(route: &Route, event_type: &str) -> Payload {
+    let preset = route.preset.and_then(presets::named);
+    let value = match preset.and_then(|preset| preset.sample_of(event_type)) {
+        Some(sample) => sample.clone(),
+        None => {
+            json!({"test": true, "event_type": event_type, "message": "A test event from hermes webhook test"})
+        }
+    };
+    Payload { json: format!("{value:#}"), value }
+}
