@@ -6,6 +6,7 @@ mod app;
 mod cli;
 mod config;
 mod console;
+mod finding;
 mod host;
 mod http;
 mod inspect;

@@ -72,6 +72,11 @@ impl Client {
         self.call(self.http.get(format!("{}/status", self.url)).timeout(TIMEOUT)).await
     }
 
+    pub async fn ready(&self) -> Result<(), ApiError> {
+        let url = format!("{}/ready", self.url.trim_end_matches("/api"));
+        self.call::<Value>(self.http.get(url).timeout(TIMEOUT)).await.map(drop)
+    }
+
     pub async fn console_code(&self) -> Result<String, ApiError> {
         Ok(self.post("console/codes", json!({})).await?["code"].as_str().unwrap_or_default().into())
     }

@@ -53,12 +53,16 @@ fn pid_namespace() -> Option<PathBuf> {
     std::fs::read_link("/proc/self/ns/pid").ok()
 }
 
+pub fn python_runs_on(home: &Home) -> bool {
+    let lock = File::open(home.folder().join("gateway.lock"));
+    lock.is_ok_and(|file| matches!(file.try_lock_shared(), Err(TryLockError::WouldBlock)))
+}
+
 pub struct Lock(File);
 
 impl Lock {
     pub fn take(home: &Home) -> Result<Self, LockError> {
-        let python = File::open(home.folder().join("gateway.lock"));
-        if python.is_ok_and(|file| matches!(file.try_lock_shared(), Err(TryLockError::WouldBlock))) {
+        if python_runs_on(home) {
             return Err(LockError::Python(home.folder().display().to_string()));
         }
         let failed = |error| LockError::Io(home.lock().display().to_string(), error);

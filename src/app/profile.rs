@@ -74,7 +74,7 @@ impl ProfilePlan {
         Self::read(&Config::read(home, gateway_home(home) == *home, &unheard), &unheard)
     }
 
-    pub(super) fn secrets(&self) -> impl Iterator<Item = &Secret> {
+    pub fn secrets(&self) -> impl Iterator<Item = &Secret> {
         let tokens = self.platforms.values().flat_map(|setup| &setup.token);
         tokens.chain(self.model.iter().flat_map(|endpoint| &endpoint.key))
     }

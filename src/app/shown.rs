@@ -39,6 +39,7 @@ pub fn settings(plan: &Plan) -> Value {
             "public_url": listener.public_url.as_deref().map(without_password),
             "body_timeout_seconds": seconds(listener.body_timeout),
         },
+        "logging": {"format": settings.log_format},
         "admin": {"host": settings.admin.host, "port": settings.admin.port},
         "gateway": {
             "max_backlog": settings.max_backlog,

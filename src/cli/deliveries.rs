@@ -102,14 +102,14 @@ pub async fn run(home: &Home, command: Command) -> Result<()> {
 }
 
 /// What one profile may see: its own events, or all of them for the profile that runs the gateway.
-struct Ledger<'h> {
+pub struct Ledger<'h> {
     /// `None` until a gateway has run.
-    reader: Option<LedgerReader>,
+    pub reader: Option<LedgerReader>,
     only: Option<&'h Home>,
 }
 
 impl<'h> Ledger<'h> {
-    fn open(home: &'h Home) -> Result<Self> {
+    pub fn open(home: &'h Home) -> Result<Self> {
         let gateway = gateway_home(home);
         let path = gateway.ledger_db();
         let reader = LedgerReader::open(&path).with_context(|| format!("cannot read {}", path.display()))?;
@@ -145,7 +145,7 @@ impl<'h> Ledger<'h> {
         Ok(found)
     }
 
-    fn find_one(&self, id: &str) -> Result<EventSummary> {
+    pub fn find_one(&self, id: &str) -> Result<EventSummary> {
         match <[_; 1]>::try_from(self.find(id)?) {
             Ok([event]) => Ok(event),
             Err(several) => {
@@ -156,15 +156,13 @@ impl<'h> Ledger<'h> {
         }
     }
 
-    fn show(&self, event: EventSummary, as_json: bool) -> Result<()> {
+    pub fn story(&self, event: EventSummary) -> Result<Story> {
         let gone = format!("{} has just been removed", event.id);
-        let story = self
-            .reader
-            .as_ref()
-            .map(|reader| Story::of(reader, event))
-            .transpose()?
-            .flatten()
-            .context(gone)?;
+        self.reader.as_ref().map(|reader| Story::of(reader, event)).transpose()?.flatten().context(gone)
+    }
+
+    fn show(&self, event: EventSummary, as_json: bool) -> Result<()> {
+        let story = self.story(event)?;
         if as_json {
             say!("{}", output::json(&story)?);
             return Ok(());

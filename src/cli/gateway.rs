@@ -3,19 +3,17 @@
 use std::time::Duration;
 
 use anyhow::{Context, Result, bail};
-use clap::{ArgAction, Args, Subcommand};
+use clap::{Args, Subcommand};
 use hermes_actors::pipeline::SHUTDOWN_GRACE;
 use rustix::process::{Pid, Signal, kill_process};
 use tokio::signal::unix::{SignalKind, signal};
 use tokio::time::{Instant, sleep};
-use tracing::Level;
-use tracing_subscriber::filter::Targets;
-use tracing_subscriber::prelude::*;
 
-use super::{Exit, require_set_up};
+use super::{Exit, Logged, logging, require_set_up, status};
 use crate::app::Gateway;
 use crate::app::lock::Running;
 use crate::app::plan::{Plan, gateway_home, log_warnings};
+use crate::config::gateway::LogFormat;
 use crate::config::home::Home;
 use crate::config::problems::Problems;
 
@@ -35,16 +33,14 @@ pub struct Options {
 enum Command {
     /// Run in the foreground until SIGTERM or Ctrl-C. SIGHUP reloads the routes
     Run(Run),
+    /// Show each actor, each bot's connection, the backlog and the dead letters
+    Status(status::Options),
 }
 
 #[derive(Args)]
 struct Run {
-    /// Log what the libraries do too
-    #[arg(short, long, action = ArgAction::Count)]
-    verbose: u8,
-    /// Log only warnings and errors
-    #[arg(short, long)]
-    quiet: bool,
+    #[command(flatten)]
+    logging: logging::Options,
     /// Stop the gateway that is running on this home first
     #[arg(long)]
     replace: bool,
@@ -57,7 +53,10 @@ struct Run {
 }
 
 pub async fn run(home: &Home, options: Options) -> Result<()> {
-    let Command::Run(options) = options.command.unwrap_or(Command::Run(options.run));
+    let options = match options.command.unwrap_or(Command::Run(options.run)) {
+        Command::Run(options) => options,
+        Command::Status(options) => return status::run(home, &options).await,
+    };
     require_set_up(home)?;
     if gateway_home(home) != *home && !options.force {
         let message = format!(
@@ -67,15 +66,25 @@ pub async fn run(home: &Home, options: Options) -> Result<()> {
         );
         bail!(Exit { status: SERVED_BY_ANOTHER, message });
     }
-    start_logging(&options);
     let problems = Problems::default();
     let plan = Plan::read(home, &problems);
+    let format = logging::start(&options.logging, plan.settings.log_format);
     log_warnings(&problems);
-    problems.into_result()?;
-    if options.replace {
-        stop_other(home).await?;
+    let served = async {
+        problems.into_result()?;
+        if options.replace {
+            stop_other(home).await?;
+        }
+        serve(plan).await
+    };
+    match served.await {
+        // Whatever reads the log expects nothing but JSON.
+        Err(error) if format == LogFormat::Json => {
+            tracing::error!("{error:#}");
+            bail!(Logged)
+        }
+        served => served,
     }
-    serve(plan).await
 }
 
 async fn serve(plan: Plan) -> Result<()> {
@@ -119,18 +128,4 @@ async fn stop_other(home: &Home) -> Result<()> {
         sleep(Duration::from_millis(50)).await;
     }
     Ok(())
-}
-
-fn start_logging(options: &Run) {
-    let ours = if options.quiet { Level::WARN } else { Level::INFO };
-    // No lower: the HTTP libraries then log URLs, and those hold bot tokens.
-    let theirs = if options.verbose > 0 { Level::INFO } else { Level::WARN };
-    let filter = Targets::new().with_default(theirs).with_target("hermes", ours);
-    // Strangers can make the HTTP server complain as often as they like.
-    let filter = if options.verbose > 0 { filter } else { filter.with_target("actix_http", None::<Level>) };
-    let lines = tracing_subscriber::fmt::layer()
-        .with_writer(std::io::stderr)
-        .with_target(false)
-        .log_internal_errors(false);
-    tracing_subscriber::registry().with(lines).with(filter).init();
 }

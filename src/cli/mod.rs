@@ -9,13 +9,17 @@ mod config;
 mod console;
 mod deliveries;
 mod demo;
+mod doctor;
 mod gateway;
 mod init;
+mod input;
+mod logging;
 mod moment;
 mod pairing;
 mod profile;
 mod send;
 mod sessions;
+mod status;
 mod webhook;
 
 use std::process::ExitCode;
@@ -49,11 +53,13 @@ enum Command {
     Demo(demo::Options),
     /// Write a commented starter home
     Init,
-    /// Run the gateway
+    /// Run the gateway, or see how it is doing
     Gateway(gateway::Options),
     /// Add, list, remove and test routes
     #[command(subcommand)]
     Webhook(webhook::Command),
+    /// Check the settings, ports, files, bots and model, and say how to mend what is wrong
+    Doctor(doctor::Options),
     /// Print a link that opens the web console, signed in
     Console,
     /// Check the settings, or show those in force
@@ -89,12 +95,19 @@ struct Exit {
     message: String,
 }
 
+/// An error that is in the log already.
+#[derive(Debug, thiserror::Error)]
+#[error("see the log")]
+struct Logged;
+
 pub fn main() -> ExitCode {
     let cli = Cli::parse();
     match actix::System::new().block_on(run(cli)) {
         Ok(()) => ExitCode::SUCCESS,
         Err(error) => {
-            remark!("Error: {error:#}");
+            if !error.is::<Logged>() {
+                remark!("Error: {error:#}");
+            }
             error.downcast_ref::<Exit>().map_or(ExitCode::FAILURE, |exit| exit.status.into())
         }
     }
@@ -107,6 +120,7 @@ async fn run(Cli { profile, command }: Cli) -> Result<()> {
         Command::Init => init::run(&home()?),
         Command::Gateway(options) => gateway::run(&home()?, options).await,
         Command::Webhook(command) => webhook::run(&home()?, command).await,
+        Command::Doctor(options) => doctor::run(&home()?, &options).await,
         Command::Console => console::run(&home()?).await,
         Command::Config(command) => config::run(&home()?, &command),
         Command::Send(options) => send::run(&home()?, options).await,

@@ -68,6 +68,15 @@ pub fn exact_time(moment: Timestamp) -> String {
     local(moment, "%Y-%m-%d %H:%M:%S%.3f")
 }
 
+pub fn time_of_day(moment: Timestamp) -> String {
+    local(moment, "%H:%M:%S%.3f")
+}
+
+pub fn clear_screen() {
+    // If stdout is gone, the next line that is said finds out.
+    let _ = io::stdout().write_all(b"\x1b[H\x1b[2J");
+}
+
 fn local(moment: Timestamp, format: &str) -> String {
     moment.to_zoned_datetime(TimeZone::system()).strftime(format).to_string()
 }

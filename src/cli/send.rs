@@ -1,19 +1,17 @@
 //! `hermes send`. It exits with 0 once the message is sent or queued, 1 if it failed, and 2 if it was misused.
 
 use std::collections::BTreeSet;
-use std::fs::File;
-use std::io::{self, IsTerminal, Read};
+use std::io::{self, IsTerminal};
 use std::path::{Path, PathBuf};
 
-use anyhow::{Context, Result, anyhow, bail};
+use anyhow::{Result, bail};
 use clap::Args;
 use hermes_actors::model::event::State;
 use serde_json::json;
 
-use super::{Exit, connect, output, require_set_up};
+use super::{Exit, connect, input, output, require_set_up};
 use crate::admin::send::{Order, Outcome};
 use crate::app::profile::ProfilePlan;
-use crate::config::files;
 use crate::config::home::Home;
 use crate::config::problems::suggestion;
 use crate::config::routes::LOG;
@@ -94,7 +92,7 @@ fn order(options: &Options) -> Result<Order> {
     let text =
         options.subject.iter().chain([&body]).map(|part| part.trim_end()).collect::<Vec<_>>().join("\n\n");
     if text.len() > MAX_BYTES {
-        bail!(too_long());
+        bail!("the message is longer than {} kB", MAX_BYTES >> 10);
     }
     Ok(Order {
         platform,
@@ -114,24 +112,11 @@ fn require_platform(name: &str) -> Result<()> {
     Ok(())
 }
 
-fn too_long() -> String {
-    format!("the message is longer than {} kB", MAX_BYTES >> 10)
-}
-
 fn read(file: Option<&Path>) -> Result<String> {
-    let unreadable = || format!("cannot read {}", file.unwrap_or(Path::new("-")).display());
-    let source: Box<dyn Read> = match file.filter(|path| *path != Path::new("-")) {
-        Some(path) => Box::new(File::open(path).with_context(unreadable)?),
-        None if file.is_none() && io::stdin().is_terminal() => {
-            bail!("give a message, --file, or text on standard input")
-        }
-        None => Box::new(io::stdin()),
-    };
-    let mut bytes = Vec::new();
-    if source.take(MAX_BYTES as u64 + 1).read_to_end(&mut bytes).with_context(unreadable)? > MAX_BYTES {
-        bail!(too_long());
+    if file.is_none() && io::stdin().is_terminal() {
+        bail!("give a message, --file, or text on standard input");
     }
-    files::decode(&bytes).map_err(|error| anyhow!("the message is {error}"))
+    input::read(file.unwrap_or(Path::new("-")), MAX_BYTES)
 }
 
 fn report(Outcome { event, target, state, mirror, .. }: &Outcome, options: &Options) -> Result<()> {

@@ -68,8 +68,24 @@ pub struct AdminListener {
     pub port_is_chosen: bool,
 }
 
+pub const LOG_FORMATS: [&str; 2] = ["text", "json"];
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, serde::Serialize)]
+#[serde(rename_all = "snake_case")]
+pub enum LogFormat {
+    Text,
+    Json,
+}
+
+impl LogFormat {
+    pub fn named(name: &str) -> Self {
+        if name == "json" { Self::Json } else { Self::Text }
+    }
+}
+
 #[derive(Debug)]
 pub struct GatewaySettings {
+    pub log_format: LogFormat,
     pub listener: Listener,
     pub admin: AdminListener,
     pub max_backlog: usize,
@@ -87,7 +103,9 @@ impl GatewaySettings {
         let chosen_port = admin.get("port").number(0..=u16::MAX);
         let usual_port =
             listener.port.checked_add(ADMIN_PORT_OFFSET).filter(|_| listener.enabled && listener.port > 0);
+        let log_format = config.variable("HERMES_LOG_FORMAT", problems).or(keys.get("logging").get("format"));
         Self {
+            log_format: log_format.word(&LOG_FORMATS).map_or(LogFormat::Text, LogFormat::named),
             admin: AdminListener {
                 host: admin.get("host").text().unwrap_or_else(|| "127.0.0.1".into()),
                 port: chosen_port.or(usual_port).unwrap_or(0),

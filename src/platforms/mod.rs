@@ -16,6 +16,7 @@ use hermes_actors::runtime::Address;
 use crate::config::Config;
 use crate::config::problems::Problems;
 use crate::config::routes::CheckChatId;
+use crate::finding::Finding;
 use crate::net::{Clients, NoClient};
 
 /// Gives `None` if the profile does not use the platform.
@@ -45,6 +46,11 @@ pub struct Setup {
 }
 
 pub trait Adapter: Platform {
+    /// For `hermes doctor`. `chats` are those that deliveries go to. It sends nothing to any of them.
+    fn examine<'a>(&'a self, _chats: &'a [String]) -> LocalBoxFuture<'a, Vec<Finding>> {
+        Box::pin(async { Vec::new() })
+    }
+
     /// Hands what people write to `inbox`, until the future is dropped.
     fn listen(self: Arc<Self>, _inbox: Address<ChatInbox>) -> LocalBoxFuture<'static, ()> {
         Box::pin(async {})

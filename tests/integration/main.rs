@@ -2,13 +2,16 @@
 
 #![allow(clippy::unwrap_used, clippy::expect_used, clippy::panic, reason = "a test fails by panicking")]
 
+mod api;
 mod chaos;
 mod config;
+mod doctor;
 mod failing_model;
 mod filters;
 mod first_run;
 mod lanes;
 mod mending;
+mod metrics;
 mod mirror;
 mod pairing;
 mod presets;
@@ -22,3 +25,4 @@ mod storage;
 mod subscriptions;
 mod support;
 mod telegram;
+mod test_events;

@@ -91,7 +91,7 @@ impl Mode {
 }
 
 impl Target {
-    pub(crate) fn reads_payload(&self) -> bool {
+    pub fn reads_payload(&self) -> bool {
         self.chat.iter().chain(&self.thread).any(|template| template.constant().is_none())
     }
 }

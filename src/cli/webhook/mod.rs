@@ -29,7 +29,7 @@ pub enum Command {
     /// Remove a route that `subscribe` added
     #[command(visible_alias = "rm")]
     Remove { name: String },
-    /// Post a signed event to a route of the running gateway
+    /// Post a signed event to a route and follow it, or see what would become of one
     Test(test::Options),
 }
 

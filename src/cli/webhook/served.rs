@@ -4,18 +4,25 @@ use std::sync::Arc;
 
 use anyhow::{Result, bail, ensure};
 use hermes_actors::model::names::ProfileName;
-use hermes_actors::model::route::Route;
+use hermes_actors::model::route::{Route, TargetError};
+use hermes_actors::model::secret::Scrubber;
+use hermes_actors::ports::Host;
+use hermes_actors::renderer::Screen;
 use serde_json::{Value, json};
 
 use super::normalized;
 use crate::app::lock::Running;
 use crate::app::plan::{Plan, gateway_home};
+use crate::app::profile::ProfilePlan;
 use crate::app::routes;
 use crate::cli::require_set_up;
 use crate::config::Config;
 use crate::config::home::Home;
 use crate::config::problems::{Problem, Problems, Severity, nearest};
 use crate::config::routes::RouteReader;
+use crate::host::Machine;
+use crate::inspect::preview::Preview;
+use crate::inspect::trial::Trial;
 
 pub struct Served {
     /// The profile that the command acts as.
@@ -78,6 +85,20 @@ impl Served {
             (None, Some(mistake)) => bail!("{mistake}"),
             _ => Ok(()),
         }
+    }
+
+    /// By the files alone.
+    pub async fn preview(&self, trial: &Trial) -> Preview {
+        let (route, profiles) = (&trial.route, &self.plan.profiles);
+        let (platform, profile) = (route.target.platform.clone(), route.profile.clone());
+        let setup =
+            profiles.iter().find(|it| it.home.profile == profile).and_then(|it| it.platforms.get(&*platform));
+        let home_chat =
+            setup.map(|setup| setup.home.clone()).ok_or(TargetError::NoPlatform { platform, profile });
+        let scrubber =
+            Scrubber::new(profiles.iter().flat_map(ProfilePlan::secrets).chain(&route.auth.secrets));
+        let host: Arc<dyn Host> = Arc::new(Machine::default());
+        Preview::of(trial, &Screen { host: &host, scrubber }, &self.gateway, home_chat).await
     }
 
     pub fn is_in_config(&self, name: &str) -> bool {

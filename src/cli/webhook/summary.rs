@@ -74,5 +74,5 @@ pub(super) fn advise(served: &Served, route: &Route, has_chosen_secret: bool) {
     if served.running.is_none() {
         say!("  The gateway is not running. Start it with: hermes{} gateway run", served.gateway.flag());
     }
-    say!("  Try it with: {hermes} webhook test {}\n", route.name);
+    say!("  Try it with: {hermes} webhook test {} --wait\n", route.name);
 }

@@ -13,6 +13,7 @@ const GENERAL_KEYS: &[&str] = &[
     "admin",
     "direct_wait_seconds",
     "group_sessions_per_user",
+    "logging",
     "max_backlog",
     "max_body_bytes",
     "max_concurrent_runs",

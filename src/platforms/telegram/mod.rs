@@ -1,6 +1,7 @@
 //! Telegram, through the Bot API.
 
 mod api;
+mod examine;
 mod html;
 mod poll;
 mod settings;
@@ -23,6 +24,7 @@ use tokio::sync::watch;
 use self::api::{Api, Failure};
 pub(super) use self::settings::configure;
 use super::Adapter;
+use crate::finding::Finding;
 
 pub(super) const NAME: &str = "telegram";
 
@@ -93,6 +95,10 @@ impl Platform for Bot {
 }
 
 impl Adapter for Bot {
+    fn examine<'a>(&'a self, chats: &'a [String]) -> LocalBoxFuture<'a, Vec<Finding>> {
+        Box::pin(examine::run(self, chats))
+    }
+
     fn listen(self: Arc<Self>, inbox: Address<ChatInbox>) -> LocalBoxFuture<'static, ()> {
         Box::pin(poll::run(self, inbox))
     }

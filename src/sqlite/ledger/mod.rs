@@ -107,6 +107,10 @@ impl SqliteLedger {
     }
 }
 
+pub fn check(path: &Path) -> Result<(), DbError> {
+    FORMAT.check(path)
+}
+
 /// Copies the ledger. The original may yet send what is open or dead now, so the copy holds that in doubt.
 pub fn back_up(source: &Path, copy: &Path) -> Result<(), DbError> {
     FORMAT.open_to_read(source)?;

@@ -100,6 +100,10 @@ impl SqliteSessions {
     }
 }
 
+pub fn check(path: &Path) -> Result<(), DbError> {
+    FORMAT.check(path)
+}
+
 /// Copies the whole file, Python Hermes's tables included.
 pub fn back_up(source: &Path, copy: &Path) -> Result<(), DbError> {
     super::snapshot(source, copy)

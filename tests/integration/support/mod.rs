@@ -1,5 +1,6 @@
 //! What the tests share.
 
+mod admin;
 mod model;
 mod rig;
 mod server;

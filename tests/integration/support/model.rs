@@ -57,7 +57,7 @@ impl Reply {
     pub fn answer(text: &str) -> Self {
         Self::Json(
             200,
-            json!({"choices": [{"message": {"role": "assistant", "content": text}, "finish_reason": "stop"}]}),
+            json!({"choices": [{"message": {"role": "assistant", "content": text}, "finish_reason": "stop"}], "usage": {"prompt_tokens": 10, "completion_tokens": 2}}),
         )
     }
 

@@ -23,6 +23,7 @@ pub const BOT: &str = "1001:first-bots-secret-token";
 pub const WORK_BOT: &str = "2002:second-bots-secret-token";
 pub const ME: i64 = 777;
 pub const COLLEAGUE: i64 = 778;
+pub const UNKNOWN_CHAT: i64 = 404;
 pub const GROUP: i64 = -1001234;
 
 pub struct Rig {
@@ -33,7 +34,7 @@ pub struct Rig {
     root: TempDir,
     gateway: Mutex<Option<Child>>,
     port: AtomicU16,
-    http: ureq::Agent,
+    pub(super) http: ureq::Agent,
 }
 
 pub struct Answer {
@@ -316,7 +317,7 @@ impl Rig {
     }
 }
 
-fn answer(response: Result<ureq::http::Response<ureq::Body>, ureq::Error>) -> Option<Answer> {
+pub(super) fn answer(response: Result<ureq::http::Response<ureq::Body>, ureq::Error>) -> Option<Answer> {
     let mut response = response.ok()?;
     let retry_after =
         response.headers().get("retry-after").map(|value| value.to_str().unwrap().parse().unwrap());

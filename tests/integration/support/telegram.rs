@@ -7,8 +7,8 @@ use std::time::{Duration, Instant};
 
 use serde_json::{Value, json};
 
-use super::merged;
 use super::server::{Fault, Reply, serve};
+use super::{BOT, UNKNOWN_CHAT, WORK_BOT, merged};
 
 const TAGS: [&str; 7] = ["b", "i", "s", "a", "code", "pre", "blockquote"];
 
@@ -106,6 +106,12 @@ impl Telegram {
         self.state.lock().unwrap().methods.insert(method.into());
         let ok = |result| Reply::Json(200, json!({"ok": true, "result": result}));
         match method {
+            _ if ![BOT, WORK_BOT].contains(&token) => refusal(401, "Unauthorized", Value::Null),
+            "getChat" if request["chat_id"] == UNKNOWN_CHAT => {
+                refusal(400, "Bad Request: chat not found", Value::Null)
+            }
+            "getChat" => ok(json!({"id": request["chat_id"]})),
+            "getChatMember" => ok(json!({"status": "member"})),
             "getMe" => ok(json!({"id": 1001, "is_bot": true, "username": "gateway_bot"})),
             "getUpdates" => {
                 self.polling_fault.decide(request).unwrap_or_else(|| ok(self.poll(token, request)))

@@ -1,0 +1,176 @@
+//! The doctor's checks of this machine: the gateway and its ports, the files and the databases.
+
+use std::net::TcpListener;
+use std::os::unix::fs::MetadataExt;
+use std::path::PathBuf;
+
+use crate::admin::status::Status;
+use crate::app::lock::{Running, python_runs_on};
+use crate::app::plan::Plan;
+use crate::cli::connect;
+use crate::config::home::Home;
+use crate::finding::{Finding, Level};
+use crate::sqlite::ledger::reports::LedgerReader;
+use crate::sqlite::{DbError, ledger, sessions};
+
+const LEAST_FREE_MB: u64 = 200;
+
+pub(super) async fn gateway(plan: &Plan) -> Vec<Finding> {
+    let (home, listener) = (&plan.home, &plan.settings.listener);
+    let Some(running) = Running::on(home) else { return stopped(plan) };
+    let status = async {
+        let client = connect(home)?;
+        anyhow::Ok((client.ready().await, client.status().await?))
+    };
+    let mut findings = match status.await {
+        Ok((Ok(()), status)) => troubles(
+            &status,
+            Finding::ok(format!("it is running (pid {}), and can store events", running.pid)),
+        ),
+        Ok((Err(why), status)) => {
+            let fix = "Free the disk, or close the program that holds ledger.db. The gateway then recovers by itself";
+            troubles(&status, Finding::new(Level::Error, format!("senders get 503: {why}"), fix))
+        }
+        Err(error) => vec![Finding::new(Level::Error, error.to_string(), "Restart it, and read its log")],
+    };
+    findings.push(match running.webhook_port {
+        Some(port) if listener.enabled && [0, port].contains(&listener.port) => {
+            Finding::ok(format!("webhooks come in on port {port}, and commands on {}", running.admin_url))
+        }
+        None if !listener.enabled => {
+            Finding::new(Level::Note, "webhooks are off", "Set platforms.webhook.enabled: true")
+        }
+        _ => Finding::new(
+            Level::Warning,
+            "its webhook port is not the one in the settings",
+            "Restart the gateway",
+        ),
+    });
+    findings
+}
+
+fn troubles(status: &Status, first: Finding) -> Vec<Finding> {
+    let mut findings = vec![first];
+    for it in status.platforms.iter().filter(|it| it.state == "failing") {
+        findings.push(Finding {
+            level: Level::Error,
+            message: format!("{} (profile {}): {}", it.platform, it.profile, it.detail),
+            fix: None,
+        });
+    }
+    for it in &status.stuck_chats {
+        let message = format!("{} message(s) wait for {}: {}", it.waiting, it.target, it.reason);
+        findings.push(Finding::new(
+            Level::Warning,
+            message,
+            format!("Mend the cause, or give the first up: hermes deliveries drop {}", it.event),
+        ));
+    }
+    if status.backlog.as_ref().is_some_and(|it| it.mirrors > 0) && status.mirrors.get("failed") > Some(&0) {
+        let fix = "Free the disk, or close the program that holds state.db. They are then made up";
+        findings.push(Finding::new(Level::Warning, "mirrors wait, because state.db cannot be written", fix));
+    }
+    findings
+}
+
+fn stopped(plan: &Plan) -> Vec<Finding> {
+    let (listener, admin) = (&plan.settings.listener, &plan.settings.admin);
+    let start = format!("Start it with: hermes{} gateway run", plan.home.flag());
+    let mut findings =
+        vec![Finding::new(Level::Warning, "it is not running, so no event is accepted", start)];
+    if python_runs_on(&plan.home) {
+        findings.push(Finding::new(
+            Level::Error,
+            "Python Hermes's gateway is running on this home",
+            "Stop it first",
+        ));
+    }
+    let public =
+        (listener.host.as_deref().unwrap_or("0.0.0.0"), listener.port, "platforms.webhook.extra.port");
+    let ports = [
+        listener.enabled.then_some(public),
+        admin.port_is_chosen.then_some((&*admin.host, admin.port, "admin.port")),
+    ];
+    findings.extend(ports.into_iter().flatten().map(|(host, port, key)| {
+        match TcpListener::bind((host, port)) {
+            Ok(_) => Finding::ok(format!("port {port} is free")),
+            Err(error) => {
+                let fix =
+                    format!("Stop what is using it (ss -ltnp shows what), or change {key} in config.yaml");
+                Finding::new(Level::Error, format!("it cannot listen on port {port} of {host}: {error}"), fix)
+            }
+        }
+    }));
+    findings
+}
+
+pub(super) fn files(plan: &Plan) -> Vec<Finding> {
+    let of_profile: [fn(&Home) -> PathBuf; 6] =
+        [Home::dotenv, Home::config, Home::subscriptions, Home::admin_token, Home::ledger_db, Home::state_db];
+    let paths = plan.profiles.iter().flat_map(|profile| of_profile.map(|file| file(&profile.home)));
+    let is_open = |path: &PathBuf| path.metadata().is_ok_and(|file| file.mode() & 0o077 != 0);
+    let mut findings: Vec<_> = paths
+        .filter(is_open)
+        .map(|path| {
+            let message =
+                format!("{} is open to other users, and may hold keys or private text", path.display());
+            Finding::new(Level::Warning, message, format!("chmod 600 {}", path.display()))
+        })
+        .collect();
+    if findings.is_empty() {
+        findings.push(Finding::ok("only their owner can read the keys and the databases"));
+    }
+    let folder = plan.home.folder();
+    if rustix::fs::access(&folder, rustix::fs::Access::WRITE_OK).is_err() {
+        let message = format!("this user cannot write in {}", folder.display());
+        findings.push(Finding::new(Level::Error, message, "Run hermes as the folder's owner"));
+    }
+    let free_mb = rustix::fs::statvfs(&folder).map(|disk| disk.f_bavail.saturating_mul(disk.f_frsize) >> 20);
+    if let Ok(free_mb @ ..LEAST_FREE_MB) = free_mb {
+        findings.push(Finding::new(
+            Level::Warning,
+            format!("the disk has {free_mb} MB free"),
+            "Free some, or lower retention.max_ledger_mb",
+        ));
+    }
+    findings
+}
+
+pub(super) fn databases(plan: &Plan) -> Vec<Finding> {
+    let judge = |path: PathBuf, check: fn(&std::path::Path) -> Result<(), DbError>, if_damaged: &str| {
+        let name = path.display();
+        match check(&path) {
+            Ok(()) if path.exists() => Finding::ok(format!("{name} is sound")),
+            Ok(()) => Finding::ok(format!("{name} is made at the first start")),
+            Err(error) if error.is_corruption() => {
+                Finding::new(Level::Error, format!("{name} is damaged: {error}"), if_damaged)
+            }
+            Err(error) => Finding::new(
+                Level::Error,
+                format!("{name} cannot be used: {error}"),
+                "Check its owner and mode, and that this hermes is the newest here",
+            ),
+        }
+    };
+    let mut findings = vec![judge(
+        plan.home.ledger_db(),
+        ledger::check,
+        "Stop the gateway. Run hermes restore DIR, or move ledger.db* aside",
+    )];
+    let restore = "Stop the gateway and run hermes restore DIR --sessions-only. Otherwise it is set aside, and sessions start afresh";
+    findings
+        .extend(plan.profiles.iter().map(|profile| judge(profile.home.state_db(), sessions::check, restore)));
+    let dead = LedgerReader::open(&plan.home.ledger_db())
+        .ok()
+        .flatten()
+        .and_then(|ledger| ledger.dead_letters().ok());
+    if let Some(count @ 1..) = dead {
+        let fix = "See why with hermes deliveries list --state dead, mend that, and run hermes deliveries replay --dead";
+        findings.push(Finding::new(
+            Level::Warning,
+            format!("{count} dead letter(s) were never delivered"),
+            fix,
+        ));
+    }
+    findings
+}

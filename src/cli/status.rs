@@ -1,0 +1,115 @@
+//! `hermes gateway status`.
+
+use std::io::{self, IsTerminal};
+use std::time::Duration;
+
+use anyhow::{Result, bail};
+use clap::Args;
+use hermes_actors::metrics::{ActorSnapshot, Latency};
+use hermes_actors::model::pacing::until;
+use hermes_actors::model::text::{one_line, rounded};
+use serde_json::json;
+
+use super::{connect, output};
+use crate::admin::status::{PlatformState, Status};
+use crate::config::home::Home;
+use crate::sqlite::ledger::overview::{Backlog, StuckChat};
+
+const WATCH_INTERVAL: Duration = Duration::from_secs(2);
+const REASON_CHARS: usize = 200;
+
+#[derive(Args)]
+pub struct Options {
+    /// Print it again every 2 seconds, until Ctrl-C
+    #[arg(short, long)]
+    watch: bool,
+    /// With --watch, one line each time
+    #[arg(long)]
+    json: bool,
+    /// Scripts written for Python Hermes pass it. There is no shallower status.
+    #[arg(long = "deep", hide = true)]
+    _deep: bool,
+}
+
+/// Fails if the gateway is not running, or cannot take events.
+pub async fn run(home: &Home, options: &Options) -> Result<()> {
+    loop {
+        let status = async { anyhow::Ok(connect(home)?.status().await?) }.await;
+        if options.watch && !options.json && io::stdout().is_terminal() {
+            output::clear_screen();
+        }
+        match (&status, options.json) {
+            (Ok(status), true) => say!("{}", output::json(status)?),
+            (Ok(status), false) => print(home, status),
+            (Err(error), true) => say!("{}", output::json(&json!({"error": error.to_string()}))?),
+            (Err(error), false) if options.watch => say!("{error}"),
+            (Err(_), false) => {}
+        }
+        if !options.watch {
+            return status?.not_ready.map_or(Ok(()), |why| bail!("senders get 503: {why}"));
+        }
+        tokio::time::sleep(WATCH_INTERVAL).await;
+    }
+}
+
+fn print(home: &Home, status: &Status) {
+    let Status { version, pid, not_ready, mirrors, .. } = status;
+    let readiness = not_ready.as_ref().map_or("ready".into(), |why| format!("NOT READY: {why}"));
+    say!(
+        "hermes {version} is running (pid {pid}, up {}), and {readiness}\n",
+        rounded(until(status.now, status.started_at))
+    );
+    let heading =
+        ["ACTOR", "MESSAGES", "DEPTH", "IN MAILBOX (MEAN, P99)", "IN HANDLER (MEAN, P99)", "RESTARTS"];
+    output::table(heading, status.actors.iter().map(actor));
+    say!();
+    if status.platforms.is_empty() {
+        say!("No bot is set up, so only the local chat and the log take messages.");
+    } else {
+        let row = |PlatformState { profile, platform, state, detail }: &PlatformState| {
+            [platform.clone(), profile.to_string(), state.clone(), one_line(detail, REASON_CHARS)]
+        };
+        output::table(["PLATFORM", "PROFILE", "STATE", "DETAIL"], status.platforms.iter().map(row));
+    }
+    say!(
+        "\nBacklog:      {}",
+        status.backlog.as_ref().map_or("unknown: ledger.db cannot be read".into(), backlog)
+    );
+    for StuckChat { target, event, waiting, failures, reason, .. } in &status.stuck_chats {
+        say!(
+            "  {target} holds {waiting}, behind {event} with {failures} failed attempt(s): {}",
+            one_line(reason, REASON_CHARS)
+        );
+    }
+    match status.dead_letters {
+        Some(0) => say!("Dead letters: none"),
+        Some(count) => say!("Dead letters: {count}. See: hermes{} deliveries list --state dead", home.flag()),
+        None => {}
+    }
+    let counts = ["written", "skipped", "failed"].map(|it| format!("{} {it}", mirrors.get(it).unwrap_or(&0)));
+    say!("Mirrors:      {} since the start", counts.join(", "));
+}
+
+fn actor(it: &ActorSnapshot) -> [String; 6] {
+    let times = |Latency { mean, p99 }: &Latency| match it.messages {
+        0 => "-".into(),
+        _ => format!("{:.2} ms, ≤{} ms", mean * 1e3, (p99 * 1e5).round() / 1e2),
+    };
+    [
+        it.profile.as_ref().map_or(it.actor.clone(), |profile| format!("{} ({profile})", it.actor)),
+        it.messages.to_string(),
+        it.mailbox_depth.to_string(),
+        times(&it.mailbox_seconds),
+        times(&it.handler_seconds),
+        it.restarts.to_string(),
+    ]
+}
+
+fn backlog(&Backlog { runs, sends, mirrors, oldest_age_seconds }: &Backlog) -> String {
+    let counts = format!("{runs} for the model, {sends} to send, {mirrors} to mirror");
+    match Duration::try_from_secs_f64(oldest_age_seconds) {
+        _ if runs + sends + mirrors == 0 => "none".into(),
+        Ok(age) if runs + sends > 0 => format!("{counts}; the oldest has waited {}", rounded(age)),
+        _ => counts,
+    }
+}

@@ -1,0 +1,31 @@
+//! One result of `hermes doctor`.
+
+use serde::Serialize;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Level {
+    Ok,
+    Note,
+    Warning,
+    /// Events are lost to it, or will not arrive.
+    Error,
+}
+
+/// It holds no secret.
+#[derive(Debug, Serialize)]
+pub struct Finding {
+    pub level: Level,
+    pub message: String,
+    pub fix: Option<String>,
+}
+
+impl Finding {
+    pub fn ok(message: impl Into<String>) -> Self {
+        Self { level: Level::Ok, message: message.into(), fix: None }
+    }
+
+    pub fn new(level: Level, message: impl Into<String>, fix: impl Into<String>) -> Self {
+        Self { level, message: message.into(), fix: Some(fix.into()) }
+    }
+}

@@ -1,0 +1,69 @@
+//! What `hermes doctor` asks Telegram. It takes no updates and sends no message.
+
+use std::time::Duration;
+
+use serde_json::{Value, json};
+
+use super::Bot;
+use super::api::Failure;
+use crate::finding::{Finding, Level};
+
+const TIMEOUT: Duration = Duration::from_secs(10);
+const PRIVACY_FIX: &str = "Make the bot an admin there, or send /setprivacy to @BotFather, choose Disable, and add the bot to the group again";
+
+pub(super) async fn run(bot: &Bot, chats: &[String]) -> Vec<Finding> {
+    let me = match bot.api.call("getMe", &json!({}), TIMEOUT).await {
+        Ok(me) => me,
+        Err(Failure::Refused { reason, .. }) => {
+            let fix = "Get the token from @BotFather with /token, put it in .env as TELEGRAM_BOT_TOKEN, and restart the gateway";
+            return vec![Finding::new(
+                Level::Error,
+                format!("Telegram refuses the bot token: {reason}"),
+                fix,
+            )];
+        }
+        Err(failure) => {
+            let fix = "Check this machine's network, and the proxy if it needs one (TELEGRAM_PROXY in .env)";
+            return vec![Finding::new(Level::Error, failure.reason(), fix)];
+        }
+    };
+    let mut findings =
+        vec![Finding::ok(format!("the token is that of @{}", me["username"].as_str().unwrap_or_default()))];
+    let is_private = me["can_read_all_group_messages"] != true;
+    for chat in chats {
+        findings.extend(examine_chat(bot, &me, chat, is_private).await);
+    }
+    if is_private && !chats.iter().any(|chat| chat.starts_with('-')) {
+        let message = "privacy mode is on: in a group, the bot would see only commands and replies to it";
+        findings.push(Finding::new(Level::Note, message, PRIVACY_FIX));
+    }
+    findings
+}
+
+async fn examine_chat(bot: &Bot, me: &Value, chat: &str, is_private: bool) -> Option<Finding> {
+    let id = chat.parse::<i64>().map_or_else(|_| chat.into(), Value::from);
+    let found = match bot.api.call("getChat", &json!({"chat_id": id}), TIMEOUT).await {
+        // Deliveries follow the upgrade by themselves.
+        Err(Failure::Refused { moved_to: Some(_), .. }) => return None,
+        Err(Failure::Refused { code: 400 | 403, reason, .. }) => {
+            let fix = "Add the bot to that chat, or have the person write to it first. /status in a chat shows its id";
+            return Some(Finding::new(
+                Level::Error,
+                format!("the bot cannot reach chat {chat}: {reason}"),
+                fix,
+            ));
+        }
+        found => found.ok(),
+    };
+    if is_private && chat.starts_with('-') {
+        let member =
+            bot.api.call("getChatMember", &json!({"chat_id": id, "user_id": me["id"]}), TIMEOUT).await;
+        if !member.is_ok_and(|member| member["status"] == "administrator") {
+            let message = format!(
+                "privacy mode is on, so in group {chat} the bot does not see a plain follow-up question"
+            );
+            return Some(Finding::new(Level::Warning, message, PRIVACY_FIX));
+        }
+    }
+    found.map(|_| Finding::ok(format!("the bot reaches chat {chat}")))
+}

@@ -1,0 +1,82 @@
+//! `hermes doctor`.
+
+use std::os::unix::fs::PermissionsExt;
+
+use crate::support::*;
+
+/// Its exit status, and each finding that is not `ok`.
+fn complaints(rig: &Rig) -> (Option<i32>, String) {
+    let output = rig.run(&["doctor", "--json"], "");
+    let findings: Vec<Value> = serde_json::from_str(&output.stdout).unwrap();
+    let lines = findings
+        .iter()
+        .filter(|it| it["level"] != "ok")
+        .map(|it| format!("{} {} {}\n", it["level"], it["message"], it["fix"]));
+    (output.status, lines.collect())
+}
+
+#[test]
+fn the_usual_traps_are_named_until_they_are_mended() {
+    let route = agent(json!({"mirror_to_session": true, "deliver_extra": {"chat_id": GROUP}}));
+    let rig = Rig::configured(json!({"r": route}), json!({}));
+    let set_mode = |mode| {
+        [".env", "config.yaml"]
+            .map(|it| std::fs::set_permissions(rig.path(it), PermissionsExt::from_mode(mode)).unwrap())
+    };
+    set_mode(0o644);
+    let (status, found) = complaints(&rig);
+    assert_eq!(status, Some(0));
+    assert_has(
+        &found,
+        &[
+            "not running",
+            "chmod 600",
+            "privacy mode",
+            "/setprivacy",
+            "has no session",
+            "mirror_creates_session",
+        ],
+    );
+    assert!(
+        !rig.path("ledger.db").exists()
+            && !rig.telegram.was_called("getUpdates")
+            && rig.telegram.sent_count() == 0
+    );
+
+    set_mode(0o600);
+    rig.start();
+    rig.ask_in(BOT, GROUP, ME, "hello", json!({}));
+    assert_eq!(complaints(&rig).1.lines().map(|line| line.contains("privacy")).collect::<Vec<_>>(), [true]);
+    assert_has(
+        &rig.hermes(&["doctor"]),
+        &["@gateway_bot", "stand-in answered", "is sound", "route 'r' is mirrored", "Fix: "],
+    );
+}
+
+#[test]
+fn each_error_is_named_with_a_fix_and_with_no_secret() {
+    let taken = std::net::TcpListener::bind("127.0.0.1:0").unwrap();
+    let port = taken.local_addr().unwrap().port();
+    let routes = json!({"r": direct(json!({"deliver_extra": {"chat_id": UNKNOWN_CHAT}})), "typo": direct(json!({"deliver": "telegramm"}))});
+    let rig = Rig::configured(routes, json!({"platforms": {"webhook": {"port": port}}})).with_work_profile();
+    rig.write("profiles/work/.env", "TELEGRAM_BOT_TOKEN=3003:a-revoked-bots-token\n");
+    rig.write("state.db", "this is not a database, and long enough to be taken for one's header. ".repeat(9));
+    rig.model.fault.always(Reply::model_error(401, &format!("bad key {MODEL_KEY}")));
+    let (status, found) = complaints(&rig);
+    assert_eq!(status, Some(1));
+    let errors: String = found.lines().filter(|line| line.starts_with("\"error")).collect();
+    let port = format!("port {port}");
+    assert_has(
+        &errors,
+        &[
+            "telegramm",
+            &port,
+            "state.db is damaged",
+            "chat not found",
+            "refuses the bot token",
+            "@BotFather",
+            "HTTP 401",
+        ],
+    );
+    assert_lacks(&found, &[MODEL_KEY, "a-revoked-bots-token"]);
+}
