@@ -1,0 +1,122 @@
+// The list of events.
+
+import { rewrite, to, withQuery } from './address.js';
+import { get } from './api.js';
+import { h, patch, put } from './dom.js';
+import { eventFilters } from './event-filters.js';
+import { pause, poll, succession } from './live.js';
+import { badge, button, empty, failure, foreign, heading, link, table, time } from './widgets.js';
+import { count } from './words.js';
+
+const PAGE = 50;
+/** Seldom, since a filter with no index costs the gateway its full patience each time. */
+const FILTERED_POLL_MS = 10_000;
+
+/** @param {EventSummary} event */
+function row({ id, state, route, kind, event_type, target, received_at, last_step }) {
+  const what = kind === 'webhook' ? event_type : kind;
+  const step = last_step.startsWith(`${state}: `) ? last_step.slice(state.length + 2) : last_step;
+  return h('tr', { 'data-key': id },
+    h('th', { scope: 'row' }, link(to.event(id), id)),
+    h('td', '', badge(state)),
+    h('td', '', h('div', 'clamp', foreign(route), what !== 'unknown' && h('span', 'muted', ' ', foreign(what)))),
+    h('td', '', h('div', 'clamp', foreign(target ?? ''))),
+    h('td', 'muted', h('div', 'clamp', foreign(step))),
+    h('td', 'muted', time(received_at)));
+}
+
+/** @param {Record<string, string>} filter @param {string | null} before */
+function nothing(filter, before) {
+  const names = Object.keys(filter).join();
+  if (before) return empty('Nothing older', 'The list ends here.');
+  if (!names) return empty('No events yet', 'Every event that a route accepts is listed here. To send one:', 'hermes webhook test ROUTE');
+  if (names === 'state' && filter.state === 'dead') return empty('No dead letters', link(to.events(), 'See all events'));
+  return empty('No event matches', ['A request that was refused is only in the gateway’s log. ', link(to.events(), 'Clear the filters')]);
+}
+
+/** @param {View} view */
+export function eventsPage(view) {
+  const [trouble, list, pager, actions] = [h('div'), h('div'), h('div', 'row spread'), h('span')];
+  const progress = h('p', { class: 'muted', role: 'status', tabindex: -1 });
+  const filters = eventFilters(view, () => start(null));
+  const nextSearch = succession(view.signal);
+  put(view.root, heading('Events'), filters.element, trouble,
+    h('div', 'stack', h('div', 'row spread progress', progress, actions), list, pager));
+  start(view.query.get('before'));
+
+  /** The button goes when it is used, so focus needs somewhere to be. @param {string} label @param {() => void} action */
+  function offer(label, action) {
+    patch(actions, button(label, () => {
+      progress.focus();
+      action();
+    }, 'small'));
+  }
+
+  /** @param {string | null} before */
+  function start(before) {
+    const filter = filters.values();
+    const isFiltered = Object.keys(filter).length > 0;
+    /** @type {EventPage} */
+    const page = { events: [], next: before };
+    /** @type {(from: string | null, limit: number, signal: AbortSignal) => Promise<EventPage>} */
+    const ask = (from, limit, signal) => get(withQuery('deliveries', { ...filter, before: from, limit }), signal);
+    rewrite(to.events({ ...filter, before }));
+    search();
+
+    function draw(isDone = true) {
+      const { events, next } = page;
+      patch(list, events.length
+        ? table('events', ['Event', 'State', 'Route', 'Chat', 'Last step', 'Received'], events.map(row))
+        : isDone && nothing(filter, before));
+      patch(pager,
+        h('span', '', before && link(to.events(filter), '← Newest')),
+        isDone && next && link(to.events({ ...filter, before: next }), 'Older →'));
+      if (isDone) patch(progress, events.length > 0 && `${count(events.length, 'event')}, the newest first`);
+    }
+
+    /** The gateway searches for a moment at a time, so filling a page may take many requests. */
+    async function search() {
+      const signal = nextSearch();
+      put(trouble);
+      try {
+        for (;;) {
+          const found = await ask(page.next, PAGE - page.events.length, signal);
+          page.events.push(...found.events);
+          page.next = found.next;
+          if (!page.next || page.events.length >= PAGE) break;
+          draw(false);
+          patch(progress, `Searching… ${page.events.length} found, back to ${page.next}`);
+          offer('Stop', stop);
+        }
+        put(actions);
+        draw();
+        if (before || filter.q) return;
+        await pause(signal);
+        poll(signal, trouble, () => refresh(signal));
+      } catch (error) {
+        if (signal.aborted) return;
+        [list, pager, progress, actions].forEach((it) => put(it));
+        put(trouble, failure(error));
+      }
+    }
+
+    function stop() {
+      nextSearch();
+      patch(progress, `Stopped at ${page.next}, with ${page.events.length} found`);
+      offer('Go on', search);
+    }
+
+    /** Rows change in place. New ones wait to be asked for, so that none moves from under the pointer. @param {AbortSignal} signal */
+    async function refresh(signal) {
+      const latest = await ask(null, PAGE, signal);
+      const byId = new Map(latest.events.map((it) => [it.id, it]));
+      const number = (/** @type {EventSummary} */ it) => Number(it.id.replace('ev_', ''));
+      if (!page.events.length && latest.events.length) Object.assign(page, latest);
+      page.events = page.events.map((it) => byId.get(it.id) ?? it);
+      const newer = latest.events.filter((it) => number(it) > number(page.events[0])).length;
+      if (newer) offer(`Show ${newer === PAGE ? 'newer events' : count(newer, 'newer event')}`, () => start(null));
+      draw();
+      return isFiltered ? FILTERED_POLL_MS : undefined;
+    }
+  }
+}

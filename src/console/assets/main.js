@@ -1,0 +1,104 @@
+// Shows the page that the address names, within the frame that all pages share.
+
+import { current, rewrite } from './address.js';
+import { gateway, get, isSignedIn, signIn, signOut } from './api.js';
+import { chatsPage } from './chats.js';
+import { h, put } from './dom.js';
+import { eventPage } from './event.js';
+import { eventsPage } from './events.js';
+import { succession } from './live.js';
+import { localChatPage } from './local-chat.js';
+import { pipelinePage } from './pipeline.js';
+import { routePage } from './route.js';
+import { routesPage } from './routes.js';
+import { sessionPage } from './session.js';
+import { signInPage } from './sign-in.js';
+import { code, empty, failure, heading, link, notice } from './widgets.js';
+
+/** @type {[string, (view: View) => void | Promise<void>][]} */
+const PAGES = [
+  ['', pipelinePage],
+  ['events', eventsPage],
+  ['events/*', eventPage],
+  ['routes', routesPage],
+  ['routes/*', routePage],
+  ['chats', chatsPage],
+  ['chats/*', chatsPage],
+  ['chats/*/sessions/*', sessionPage],
+  ['chats/*/local/*', localChatPage],
+];
+
+const byId = (/** @type {string} */ id) => /** @type {HTMLElement} */ (document.getElementById(id));
+const [main, nav, banner] = ['main', 'nav', 'banner'].map(byId);
+const forever = new AbortController().signal;
+const nextPage = succession(forever);
+
+/** @param {View} view */
+function missingPage({ root }) {
+  put(root, heading('Not found'), empty('There is no such page', link('#/', 'Go to the pipeline')));
+}
+
+/** @param {string[]} parts */
+function pageFor(parts) {
+  const fits = (/** @type {string[]} */ pattern) =>
+    pattern.length === parts.length && pattern.every((it, index) => it === '*' || it === parts[index]);
+  return PAGES.find(([pattern]) => fits(pattern.split('/').filter(Boolean)))?.[1] ?? missingPage;
+}
+
+/** Takes a code out of the address and uses it. Gives the refusal, if there is one. */
+async function redeemLink() {
+  const [first, given] = current().parts;
+  if (first !== 'sign-in') return null;
+  rewrite('#/');
+  return given ? signIn(given).catch((error) => error) : null;
+}
+
+/** @param {{type: string}} [cause] none when the document loads, and focus is then best left at its start */
+async function show(cause) {
+  const signal = nextPage();
+  const refusal = await redeemLink();
+  if (signal.aborted) return;
+  const view = { ...current(), root: h('div', 'page'), signal };
+  nav.hidden = byId('sign-out').hidden = !isSignedIn();
+  for (const item of nav.querySelectorAll('a')) {
+    item.ariaCurrent = item.hash === `#/${view.parts[0] ?? ''}` ? 'page' : null;
+  }
+  put(main, view.root);
+  const shown = isSignedIn() ? pageFor(view.parts)(view) : signInPage(view, refusal, () => show({ type: 'pass' }));
+  const title = main.querySelector('h1');
+  document.title = `${title?.textContent} · hermes`;
+  if (cause) {
+    scrollTo(0, 0);
+    title?.focus({ preventScroll: true });
+  }
+  shown?.catch((error) => signal.aborted || view.root.append(failure(error)));
+}
+
+gateway.addEventListener('down', () => {
+  if (banner.hasChildNodes()) return;
+  put(banner, notice('bad', h('strong', '', 'The gateway is not answering.'),
+    ' What you see may be out of date. This page goes on by itself once ', code('hermes gateway run'), ' is back.'));
+  // Not every page polls.
+  get('status', forever).catch(() => {});
+});
+gateway.addEventListener('up', () => put(banner));
+gateway.addEventListener('pass', show);
+addEventListener('hashchange', show);
+byId('sign-out').addEventListener('click', signOut);
+
+byId('skip').addEventListener('click', (event) => {
+  event.preventDefault();
+  main.focus();
+});
+
+addEventListener('keydown', (event) => {
+  const isBusy = event.target instanceof Element && event.target.closest('input, textarea, select, dialog');
+  if (event.key !== '/' || event.ctrlKey || event.metaKey || event.altKey || isBusy || !isSignedIn()) return;
+  event.preventDefault();
+  const search = () => /** @type {HTMLElement | null} */ (main.querySelector('[type=search]'));
+  if (search()) return search()?.focus();
+  history.pushState(null, '', '#/events');
+  show(event).then(() => search()?.focus());
+});
+
+show();
