@@ -1,0 +1,117 @@
+# Prometheus alert rules for a gateway that is scraped as the job `hermes`. See docs/metrics.md.
+#
+# Alerts about hermes must not travel only through hermes: a gateway that is down or stuck cannot
+# tell you so. Route alertname=~"Hermes.*" to a receiver that does not depend on it.
+#
+# critical: messages are not arriving. warning: it can wait for working hours. info: a hint.
+groups:
+  - name: hermes
+    rules:
+      - alert: HermesDown
+        expr: up{job="hermes"} == 0 or absent(up{job="hermes"})
+        for: 2m
+        labels: {severity: critical}
+        annotations:
+          summary: The gateway cannot be scraped
+          description: Nothing is accepted while it is down, and some senders never retry. Run `hermes gateway status`.
+
+      # Its supervisor may bring it back too quickly for HermesDown.
+      - alert: HermesKeepsRestarting
+        expr: changes(process_start_time_seconds{job="hermes"}[15m]) > 4
+        labels: {severity: critical}
+        annotations:
+          summary: The gateway keeps restarting
+          description: It started {{ $value }} times in 15 minutes. Read its log, and run `hermes doctor`.
+
+      - alert: HermesLedgerCannotCommit
+        expr: hermes_ready == 0
+        for: 2m
+        labels: {severity: critical}
+        annotations:
+          summary: The ledger cannot commit
+          description: Senders get 503. The disk may be full, or ledger.db locked. Run `hermes doctor`.
+
+      - alert: HermesBotDisconnected
+        expr: hermes_platform_connected == 0
+        for: 5m
+        labels: {severity: critical}
+        annotations:
+          summary: The {{ $labels.platform }} bot of profile {{ $labels.profile }} is not connected
+          description: It hears nobody, and may not be able to send. Run `hermes gateway status` for the cause.
+
+      - alert: HermesBacklogOld
+        expr: hermes_backlog_oldest_age_seconds > 600
+        for: 5m
+        labels: {severity: critical}
+        annotations:
+          summary: Accepted events are not going out
+          description: The oldest has waited {{ $value | humanizeDuration }}. Run `hermes gateway status` to see where.
+
+      # One is enough, since it may be an event lost. The lasting causes have critical alerts above.
+      - alert: HermesSendersGet503
+        expr: sum without (outcome) (increase(hermes_requests_total{outcome="unavailable"}[15m])) > 0
+        labels: {severity: warning}
+        annotations:
+          summary: Senders to route {{ $labels.route }} got 503
+          description: Run `hermes gateway status`. Then redeliver from senders that do not retry, such as GitHub.
+
+      - alert: HermesDeadLetters
+        expr: hermes_dead_letters > 0
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: The gateway has given up on events
+          description: "Dead letters: {{ $value }}. Run `hermes deliveries list --state dead`, then replay or drop them."
+
+      # Runs and not calls, since a call that fails is often made good by the next.
+      - alert: HermesModelFailing
+        expr: |
+          sum without (outcome) (increase(hermes_runs_total{outcome="model_failed"}[30m]))
+            / sum without (outcome) (increase(hermes_runs_total[30m])) > 0.5
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: The model of profile {{ $labels.profile }} fails most runs
+          description: Events go out as they came or are held, and questions get no answer. Run `hermes doctor`.
+
+      # A mirror counts as failed only once, however long it stays owed. The backlog shows that it lasts.
+      - alert: HermesMirrorsFailing
+        expr: hermes_backlog_items{stage="mirror"} > 0
+        for: 15m
+        labels: {severity: warning}
+        annotations:
+          summary: Mirrors are not being written
+          description: Deliveries go on, but state.db may be locked or full. Run `hermes doctor`.
+
+      - alert: HermesMirrorsSkipped
+        expr: sum without (outcome) (increase(hermes_mirrors_total{outcome="skipped"}[1h])) > 0
+        labels: {severity: info}
+        annotations:
+          summary: A route mirrors into a chat that has no session
+          description: Run `hermes doctor` to find it. Write to the bot there, or set mirror_creates_session.
+
+      # Strangers can cause 401s, so they count only while nothing that is rightly signed arrives.
+      - alert: HermesBadSignatures
+        expr: |
+          sum without (outcome) (increase(hermes_requests_total{outcome="unauthorized"}[1h])) >= 3
+            unless sum without (outcome) (increase(hermes_requests_total{outcome=~"accepted|ignored|duplicate"}[1h])) > 0
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: Route {{ $labels.route }} gets bad signatures and accepts nothing
+          description: The log says what is wrong with them. Run `hermes webhook list`, and compare the sender's URL and secret.
+
+      - alert: HermesActorRestarted
+        expr: increase(hermes_actor_restarts_total[1h]) > 0
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $labels.actor }} panicked and was restarted"
+          description: Its work is still in the ledger. Run `hermes gateway status`, and report the panic in the log as a bug.
+
+      - alert: HermesMailboxDeep
+        expr: hermes_actor_mailbox_depth > 100
+        for: 10m
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $labels.actor }} is not keeping up"
+          description: "{{ $value }} messages wait for it. Run `hermes gateway status --watch`."
