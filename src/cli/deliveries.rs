@@ -57,7 +57,15 @@ pub enum Command {
         rerun: bool,
     },
     /// Give up an event that is waiting or dead
-    Drop { id: String },
+    Drop {
+        #[arg(required_unless_present = "dead", conflicts_with_all = ["dead", "route", "chat", "since", "until", "search"])]
+        id: Option<String>,
+        /// Every dead letter that the other flags select
+        #[arg(long)]
+        dead: bool,
+        #[command(flatten)]
+        which: Which,
+    },
 }
 
 #[derive(Args)]
@@ -92,7 +100,14 @@ pub async fn run(home: &Home, command: Command) -> Result<()> {
             dead if dead.is_empty() => say!("No dead letters to replay."),
             dead => replay(home, &dead, rerun).await?,
         },
-        Command::Drop { id } => {
+        Command::Drop { id: None, which, .. } => {
+            let (dead, gateway) = (ledger.list(which, Some(State::Dead), None)?, connect(home)?);
+            for EventSummary { id, .. } in &dead {
+                gateway.drop_event(*id).await.with_context(|| format!("cannot drop {id}"))?;
+            }
+            say!("Dropped {} dead letter(s).", dead.len());
+        }
+        Command::Drop { id: Some(id), .. } => {
             let event = ledger.find_one(&id)?.id;
             connect(home)?.drop_event(event).await.with_context(|| format!("cannot drop {event}"))?;
             say!("Dropped {event}. To send it after all: hermes{} deliveries replay {event}", home.flag());

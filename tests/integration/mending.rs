@@ -177,3 +177,12 @@ fn silence_is_replayed_only_with_rerun() {
     rig.hermes(&["deliveries", "replay", "d-1", "--rerun"]);
     rig.arrives("seen-quiet");
 }
+
+#[test]
+fn dead_letters_are_dropped_by_selection() {
+    let lost = || direct(json!({"deliver_extra": {"chat_id": "{nowhere}"}}));
+    let rig = Rig::serving(json!({"old": lost(), "new": lost()}));
+    ["old", "new", "old"].iter().for_each(|route| drop(rig.post(route, "x")));
+    assert_has(&rig.hermes(&["deliveries", "drop", "--dead", "--route", "old"]), &["Dropped 2"]);
+    assert_eq!(rig.metric("dead_letters"), 1.0);
+}

@@ -131,7 +131,7 @@ impl Metrics {
     }
 
     pub(crate) fn expect_route(&self, route: &str) {
-        ["accepted", "unauthorized", "unavailable"]
+        ["accepted", "failed", "unauthorized", "bad_body", "too_large", "rate_limited", "unavailable"]
             .iter()
             .for_each(|it| drop(self.requests.with_label_values(&[route, it])));
     }
