@@ -20,7 +20,7 @@ export function eventFilters({ query, signal }, changed) {
   const choice = (/** @type {string[]} */ words) =>
     h('select', '', h('option', { value: '' }, 'Any'), words.map((word) => h('option', '', word)));
   const controls = {
-    q: text('An id, or text in a payload, message or timeline', 'search'),
+    q: text('An id, or any text in an event', 'search'),
     state: choice(STATES),
     route: text('Any'),
     kind: choice(KINDS),

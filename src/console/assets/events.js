@@ -13,6 +13,9 @@ const PAGE = 50;
 const FILTERED_POLL_MS = 10_000;
 
 /** @param {EventSummary} event */
+const number = ({ id }) => Number(id.replace('ev_', ''));
+
+/** @param {EventSummary} event */
 function row({ id, state, route, kind, event_type, target, received_at, last_step }) {
   const what = kind === 'webhook' ? event_type : kind;
   const step = last_step.startsWith(`${state}: `) ? last_step.slice(state.length + 2) : last_step;
@@ -109,12 +112,13 @@ export function eventsPage(view) {
     /** Rows change in place. New ones wait to be asked for, so that none moves from under the pointer. @param {AbortSignal} signal */
     async function refresh(signal) {
       const latest = await ask(null, PAGE, signal);
-      const byId = new Map(latest.events.map((it) => [it.id, it]));
-      const number = (/** @type {EventSummary} */ it) => Number(it.id.replace('ev_', ''));
-      if (!page.events.length && latest.events.length) Object.assign(page, latest);
-      page.events = page.events.map((it) => byId.get(it.id) ?? it);
-      const newer = latest.events.filter((it) => number(it) > number(page.events[0])).length;
+      const top = page.events.length ? number(page.events[0]) : Infinity;
+      const newer = latest.events.filter((it) => number(it) > top).length;
+      const again = newer ? await ask(`ev_${top + 1}`, PAGE, signal) : latest;
+      const wasCutShort = again.next && again.events.length < PAGE;
+      if (!wasCutShort) Object.assign(page, again);
       if (newer) offer(`Show ${newer === PAGE ? 'newer events' : count(newer, 'newer event')}`, () => start(null));
+      else put(actions);
       draw();
       return isFiltered ? FILTERED_POLL_MS : undefined;
     }

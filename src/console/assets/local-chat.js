@@ -28,7 +28,7 @@ export function localChatPage({ root, parts: [, profile, , chat], signal }) {
   const [actions, trouble, refusal, hint, turns] = [h('p', 'actions'), h('div'), h('div', { role: 'alert' }), h('div'), h('ol', 'turns')];
   const log = h('div', { class: 'log', role: 'log', tabindex: 0, 'aria-label': 'Messages' }, hint, turns);
   const input = h('textarea', {
-    rows: 2, required: true, 'aria-label': 'Your message', placeholder: 'Ask about an alert, or say /help',
+    rows: 2, required: true, 'aria-label': 'Your message', placeholder: 'Ask, or say /help',
     onkeydown(/** @type {KeyboardEvent} */ event) {
       if (event.key !== 'Enter' || event.shiftKey || event.isComposing) return;
       event.preventDefault();
@@ -76,11 +76,12 @@ export function localChatPage({ root, parts: [, profile, , chat], signal }) {
     const { sessions } = await get(`${api}/sessions`, signal);
     const open = sessions.find((it) => it.source === 'local' && it.chat_id === chat && !it.ended_at);
     patch(actions, open && link(to.session(profile, open.id), 'What the model sees'));
+    return open;
   }
 
   poll(signal, trouble, async () => {
-    // It opens a session if there is none, so that mirrors are written.
-    if (cursor === undefined) await post(`${api}/chat`, { chat, text: '/start' });
+    // Mirrors are written only where there is a session.
+    if (cursor === undefined && !(await linkSession())) await post(`${api}/chat`, { chat, text: '/start' });
     /** @type {{items: FeedItem[], cursor: number}} */
     const feed = await get(withQuery(`${api}/chat`, { chat, after: cursor?.toString() }), signal);
     [items, cursor] = [[...items, ...feed.items].slice(-MAX_ITEMS), feed.cursor];

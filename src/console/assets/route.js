@@ -30,7 +30,7 @@ export async function routePage({ root, parts: [, name], query, signal }) {
   const type = h('input', { value: route.sample.event_type, autocapitalize: 'off', spellcheck: 'false' });
   const payload = h('textarea', { class: 'mono', rows: 12, autocapitalize: 'off', spellcheck: 'false' });
   payload.value = route.sample.payload;
-  const result = h('div', { class: 'stack', 'aria-live': 'polite' });
+  const result = h('div', { class: 'stack forecast', 'aria-live': 'polite' });
   const { last_event: last } = route;
   let edits = 0;
 

@@ -1,0 +1,72 @@
+// A browser that notes everything the console must never do, and the commands beside it.
+
+import assert from 'node:assert/strict';
+import { execFileSync } from 'node:child_process';
+import { chromium } from 'playwright-core';
+
+const { CHROMIUM, HERMES_BIN, SCRATCH, SCREENSHOTS } = process.env;
+const WIDE = { width: 1280, height: 800 };
+const PHONE = { width: 360, height: 740 };
+
+export const hermes = (...args) => execFileSync(HERMES_BIN, args, { encoding: 'utf8', stdio: 'pipe' }).trim();
+
+const browser = await chromium.launch({ executablePath: CHROMIUM, args: ['--disable-gpu', '--disable-quic'] });
+const offences = [];
+let latest;
+
+/** Opens `url` in a browser with storage of its own. */
+export async function visit(url) {
+  const context = await browser.newContext({ viewport: WIDE, permissions: ['clipboard-read', 'clipboard-write'] });
+  await context.exposeFunction('reportViolation', (what) => offences.push(`policy violation: ${what}`));
+  await context.addInitScript(() => addEventListener('securitypolicyviolation', (event) => {
+    globalThis.reportViolation(`${event.violatedDirective} ${event.blockedURI}`);
+  }));
+  context.on('weberror', (error) => offences.push(`page error: ${error.error().stack}`));
+  context.on('dialog', (dialog) => {
+    offences.push(`a script ran: ${dialog.message()}`);
+    dialog.dismiss();
+  });
+  context.on('request', (request) => {
+    if (new URL(request.url()).origin !== new URL(url).origin) offences.push(`request to ${request.url()}`);
+  });
+  context.on('response', (response) => {
+    if (response.status() === 404) offences.push(`not found: ${response.url()}`);
+  });
+  latest = await context.newPage();
+  await latest.goto(url);
+  return latest;
+}
+
+/** Checks that the page fits a phone and a desk. With SCREENSHOTS, saves how it looks in that folder. */
+export async function expectFit(page, name) {
+  for (const size of [PHONE, WIDE]) {
+    await page.setViewportSize(size);
+    const width = await page.evaluate(async () => {
+      // What follows a resize is drawn in the next frame.
+      await new Promise((resolve) => requestAnimationFrame(() => requestAnimationFrame(resolve)));
+      return document.documentElement.scrollWidth;
+    });
+    assert.ok(width <= size.width, `${name} is ${width} px wide in a window of ${size.width}`);
+    for (const colorScheme of SCREENSHOTS ? ['dark', 'light'] : []) {
+      await page.emulateMedia({ colorScheme });
+      await page.screenshot({ path: `${SCREENSHOTS}/${name}-${size.width}-${colorScheme}.png`, fullPage: true });
+    }
+  }
+}
+
+/** Runs the steps in order, and stops at the first that fails or offends. */
+export async function run(steps) {
+  try {
+    for (const [name, step] of Object.entries(steps)) {
+      console.log(`   ${name}`);
+      await step();
+      assert.deepEqual(offences, []);
+    }
+  } catch (error) {
+    console.error(offences.join('\n'));
+    await latest?.screenshot({ path: `${SCRATCH}/failure.png`, fullPage: true });
+    throw error;
+  } finally {
+    await browser.close();
+  }
+}
