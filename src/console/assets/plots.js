@@ -4,7 +4,7 @@ import { h, svg } from './dom.js';
 import { clock, count, duration, rounded } from './words.js';
 
 const [HEIGHT, LEFT, RIGHT, TOP, BOTTOM] = [168, 52, 6, 10, 24];
-const BUCKETS = 60;
+const [BUCKETS, BUCKETS_PER_TICK] = [60, 12];
 
 /** @typedef {{name: string, kind: string, value: (slot: Slot) => number | null}} Series */
 
@@ -47,7 +47,7 @@ function figure({ title, summary, series, least, say }, slots, width) {
   const band = (width - LEFT - RIGHT) / BUCKETS;
   const x = (/** @type {number} */ index) => LEFT + (index + 0.5) * band;
   const y = (/** @type {number} */ value) => TOP + (1 - value / top) * (HEIGHT - TOP - BOTTOM);
-  const tickSeconds = (slots[1].at - slots[0].at) * (width < 420 ? 30 : 12);
+  const tickSeconds = (slots[1].at - slots[0].at) * BUCKETS_PER_TICK;
   const timeOf = (/** @type {Slot} */ slot) => clock(new Date(slot.at * 1000));
   const column = (/** @type {Slot} */ slot, /** @type {number} */ index) => {
     const shown = series.flatMap((it) => (it.value(slot) ? [{ ...it, amount: it.value(slot) ?? 0 }] : []));
