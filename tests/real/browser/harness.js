@@ -12,7 +12,6 @@ export const hermes = (...args) => execFileSync(HERMES_BIN, args, { encoding: 'u
 
 const browser = await chromium.launch({ executablePath: CHROMIUM, args: ['--disable-gpu', '--disable-quic'] });
 const offences = [];
-let latest;
 
 /** Opens `url` in a browser with storage of its own. */
 export async function visit(url) {
@@ -32,9 +31,9 @@ export async function visit(url) {
   context.on('response', (response) => {
     if (response.status() === 404) offences.push(`not found: ${response.url()}`);
   });
-  latest = await context.newPage();
-  await latest.goto(url);
-  return latest;
+  const page = await context.newPage();
+  await page.goto(url);
+  return page;
 }
 
 /** Checks that the page fits a phone and a desk. With SCREENSHOTS, saves how it looks in that folder. */
@@ -64,7 +63,8 @@ export async function run(steps) {
     }
   } catch (error) {
     console.error(offences.join('\n'));
-    await latest?.screenshot({ path: `${SCRATCH}/failure.png`, fullPage: true });
+    const page = browser.contexts().flatMap((context) => context.pages()).at(-1);
+    await page?.screenshot({ path: `${SCRATCH}/failure.png` }).catch(console.error);
     throw error;
   } finally {
     await browser.close();
