@@ -218,7 +218,7 @@ impl Pipeline {
     /// Tells a profile's store that the ledger owes it something.
     pub(crate) fn offer_owed(&self, profile: &ProfileName) {
         if let Some(store) = self.sessions(profile) {
-            store.do_send(MirrorAppend);
+            store.do_send_with(MirrorAppend);
         }
     }
 

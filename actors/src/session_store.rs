@@ -3,7 +3,7 @@
 //! Everything it writes is first owed by the ledger, and applied in that order, a bounded batch at a time.
 //! So a crash, or storage that is locked, full or damaged, costs only time, and never holds up a delivery.
 
-use std::cell::Cell;
+use std::cell::{Cell, RefCell};
 use std::rc::Rc;
 use std::sync::{Arc, Mutex, PoisonError};
 use std::time::Duration;
@@ -15,13 +15,14 @@ use tokio_util::task::TaskTracker;
 use crate::model::event::Stage;
 use crate::model::names::EventId;
 use crate::model::pacing::{backoff, before};
-use crate::model::session::{Applied, Change, Entry, History, Session, SessionSummary};
+use crate::model::session::{Applied, Change, Entry, History, MIRROR_FAILED, Session, SessionSummary};
 use crate::pipeline::Pipeline;
 use crate::ports::{LedgerStore, Owed, OwedId, SessionStorage, StoreError, StoreResult};
 use crate::profile::Profile;
-use crate::runtime::{Address, SWEEP_INTERVAL, Workers, metered};
+use crate::runtime::{Address, Pending, SWEEP_INTERVAL, Workers, metered};
 
 const BATCH: usize = 200;
+const MAX_METERED: usize = 10_000;
 const MAX_RETRY_DELAY: Duration = Duration::from_secs(5);
 
 pub struct SessionStore {
@@ -38,6 +39,8 @@ struct Store {
     is_failing: Cell<bool>,
     /// The newest entry whose failure is on record, so that retries add nothing.
     failed_up_to: Cell<OwedId>,
+    /// Wake-ups count toward the depth until what they announce is written.
+    unanswered: RefCell<Vec<Pending>>,
     address: Address<SessionStore>,
 }
 
@@ -56,6 +59,7 @@ impl SessionStore {
             catching_up: tokio::sync::Mutex::default(),
             is_failing: Cell::new(false),
             failed_up_to: Cell::default(),
+            unanswered: RefCell::default(),
             address,
         };
         Self { store: Rc::new(store), worker }
@@ -148,8 +152,11 @@ impl Store {
         if events.is_empty() {
             return;
         }
-        events.iter().for_each(|_| self.pipeline.metrics.count_mirror("failed"));
-        let note = format!("failed: {error}");
+        for event in &events {
+            tracing::warn!(%event, "Mirror failed, and is made up later: {error}");
+            self.pipeline.metrics.count_mirror("failed");
+        }
+        let note = format!("{MIRROR_FAILED}{error}");
         drop(
             self.pipeline
                 .ledger
@@ -180,7 +187,7 @@ impl Actor for SessionStore {
         let store = self.store.clone();
         let sweep = async move {
             loop {
-                store.address.do_send(MirrorAppend);
+                store.address.do_send_with(MirrorAppend);
                 store.prune().await;
                 sleep(SWEEP_INTERVAL).await;
             }
@@ -196,17 +203,20 @@ metered!(SessionStore);
 /// The ledger owes this profile a mirror or another entry. It has no reply, so it cannot fail its sender.
 #[derive(Message)]
 #[rtype(result = "()")]
-pub(crate) struct MirrorAppend;
+pub(crate) struct MirrorAppend(pub Pending);
 
 impl Handler<MirrorAppend> for SessionStore {
     type Result = ();
 
-    fn handle(&mut self, _: MirrorAppend, _: &mut Context<Self>) {
+    fn handle(&mut self, MirrorAppend(pending): MirrorAppend, _: &mut Context<Self>) {
+        if self.store.unanswered.borrow().len() < MAX_METERED {
+            self.store.unanswered.borrow_mut().push(pending);
+        }
         let store = self.store.clone();
         self.worker.wake((), move |(), _| {
             let store = store.clone();
             async move {
-                let mut failures = 0u32;
+                let (_covered, mut failures) = (store.unanswered.take(), 0u32);
                 while store.catch_up().await.is_err() {
                     failures = failures.saturating_add(1);
                     sleep(backoff(failures, MAX_RETRY_DELAY, fastrand::f64())).await;

@@ -16,6 +16,7 @@ use crate::config::home::Home;
 use crate::net::{self, Clients, Path};
 
 const TIMEOUT: Duration = Duration::from_secs(30);
+const HEALTH_TIMEOUT: Duration = Duration::from_secs(8);
 
 pub struct Client {
     http: reqwest::Client,
@@ -69,12 +70,22 @@ impl Client {
     }
 
     pub async fn status(&self) -> Result<Status, ApiError> {
-        self.call(self.http.get(format!("{}/status", self.url)).timeout(TIMEOUT)).await
+        self.call(self.http.get(format!("{}/status", self.url)).timeout(HEALTH_TIMEOUT)).await
     }
 
-    pub async fn ready(&self) -> Result<(), ApiError> {
+    /// The status, after a commit has been tried.
+    pub async fn probed_status(&self) -> Result<Status, ApiError> {
+        let refusal = match self.ready().await {
+            Err(ApiError::Refused(why)) => Some(why),
+            other => other.map(|()| None)?,
+        };
+        let status = self.status().await?;
+        Ok(Status { not_ready: refusal.or(status.not_ready), ..status })
+    }
+
+    async fn ready(&self) -> Result<(), ApiError> {
         let url = format!("{}/ready", self.url.trim_end_matches("/api"));
-        self.call::<Value>(self.http.get(url).timeout(TIMEOUT)).await.map(drop)
+        self.call::<Value>(self.http.get(url).timeout(HEALTH_TIMEOUT)).await.map(drop)
     }
 
     pub async fn console_code(&self) -> Result<String, ApiError> {
@@ -114,6 +125,11 @@ impl Client {
         let status = response.status();
         if status.is_success() {
             return response.json().await.map_err(unreachable);
+        }
+        if status == reqwest::StatusCode::UNAUTHORIZED {
+            return Err(ApiError::Refused(
+                "admin.token has changed since the gateway started. Restart it".into(),
+            ));
         }
         let reply: Value = response.json().await.unwrap_or_default();
         Err(ApiError::Refused(

@@ -15,6 +15,8 @@ use crate::inspect::story::Story;
 use crate::sqlite::ledger::search::{EventFilter, Page};
 
 const PATIENCE: Duration = Duration::from_millis(200);
+/// A shorter text is also likely to be a word that someone is looking for.
+const SHORTEST_ID: usize = 16;
 const MAX_PAGE: usize = 200;
 const MAX_SEARCH_BYTES: usize = 500;
 
@@ -36,6 +38,8 @@ pub(super) struct Query {
 pub(super) async fn list(api: web::Data<Api>, query: web::Query<Query>) -> Result<HttpResponse, Error> {
     let Query { q, route, state, kind, profile, chat, since, until, before, limit } = query.into_inner();
     let bad = |reason: String| failure(StatusCode::BAD_REQUEST, reason);
+    let is_only_text = [&route, &profile, &chat, &before].iter().all(|it| it.is_none())
+        && (state, kind, since, until) == (None, None, None, None);
     let filter = EventFilter {
         profile: profile.map(|name| name.parse()).transpose().map_err(|error| bad(format!("{error}")))?,
         text: q.map(|text| text.trim().to_owned()).filter(|text| !text.is_empty()),
@@ -55,8 +59,14 @@ pub(super) async fn list(api: web::Data<Api>, query: web::Query<Query>) -> Resul
     }
     let found = api.read(move |ledger| {
         // Someone who gives an id wants that event, however old it is.
-        let is_only_text = filter.before.is_none() && filter.route.is_none() && filter.state.is_none();
-        match filter.text.as_ref().filter(|_| is_only_text).map(|id| ledger.find(id)).transpose()? {
+        let looks_like_id = |text: &&String| EventId::parse(text).is_some() || text.len() >= SHORTEST_ID;
+        match filter
+            .text
+            .as_ref()
+            .filter(|text| is_only_text && looks_like_id(text))
+            .map(|id| ledger.find(id))
+            .transpose()?
+        {
             Some(events) if !events.is_empty() => Ok(Page { events, next: None }),
             _ => ledger.search(&filter, PATIENCE),
         }

@@ -40,7 +40,7 @@ async fn measure(api: &Api) -> prometheus::Result<Vec<MetricFamily>> {
     let connected =
         gauge("hermes_platform_connected", &["profile", "platform"], "1 while the bot reaches its service.")?;
     for it in status::platforms(&api.pipeline) {
-        connected(&[it.profile.as_str(), &it.platform], (it.state == "connected").into());
+        connected(&[it.profile.as_str(), &it.platform], (it.state == status::Link::Connected).into());
     }
     let size = gauge(
         "hermes_database_size_bytes",

@@ -12,6 +12,7 @@ mod sessions;
 pub mod status;
 pub mod token;
 
+use std::collections::BTreeMap;
 use std::fmt::Display;
 use std::io;
 use std::net::TcpListener;
@@ -48,7 +49,14 @@ pub struct Api {
     home: Home,
     routes: Arc<RouteSource>,
     access: Access,
-    started_at: Timestamp,
+    started: Started,
+}
+
+/// What the gateway started with.
+pub struct Started {
+    pub at: Timestamp,
+    pub max_backlog: usize,
+    pub digests: BTreeMap<ProfileName, String>,
 }
 
 pub fn serve(listener: TcpListener, api: Api) -> io::Result<Server> {
@@ -114,8 +122,14 @@ fn unavailable(reason: impl Display) -> Error {
 }
 
 impl Api {
-    pub fn new(pipeline: Arc<Pipeline>, home: Home, routes: Arc<RouteSource>, token: Secret) -> Self {
-        Self { started_at: pipeline.now(), pipeline, home, routes, access: Access::new(token) }
+    pub fn new(
+        pipeline: Arc<Pipeline>,
+        home: Home,
+        routes: Arc<RouteSource>,
+        token: Secret,
+        started: Started,
+    ) -> Self {
+        Self { started, pipeline, home, routes, access: Access::new(token) }
     }
 
     fn served(&self, name: &str) -> Result<ProfileName, Error> {

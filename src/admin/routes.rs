@@ -49,7 +49,7 @@ pub(super) async fn list(api: web::Data<Api>) -> Result<HttpResponse, Error> {
 pub(super) async fn show(api: web::Data<Api>, name: web::Path<String>) -> Result<HttpResponse, Error> {
     let (route, name) = (find(&api, &name)?, name.into_inner());
     let mut whole = listing(&api, &route, api.read(move |ledger| ledger.last_of(&name)).await?);
-    let sample = Trial::new(&route, None, None, None).map_err(unavailable)?;
+    let sample = Trial::new(&route, None, None, &[], None).map_err(unavailable)?;
     whole["sample"] = json!({"event_type": sample.event_type, "payload": sample.body});
     Ok(HttpResponse::Ok().json(whole))
 }
@@ -72,8 +72,9 @@ async fn trial(api: &Api, name: &str, Given { payload, event_type }: Given) -> R
     if payload.as_ref().is_some_and(|payload| payload.len() > route.max_body_bytes) {
         return Err(failure(StatusCode::PAYLOAD_TOO_LARGE, "The payload is over the route's max_body_bytes"));
     }
-    let made = api
-        .read(move |ledger| Ok(Trial::new(&route, payload.as_deref(), event_type.as_deref(), Some(ledger))));
+    let made = api.read(move |ledger| {
+        Ok(Trial::new(&route, payload.as_deref(), event_type.as_deref(), &[], Some(ledger)))
+    });
     made.await?.map_err(|error| failure(StatusCode::BAD_REQUEST, error))
 }
 

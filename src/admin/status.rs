@@ -12,6 +12,8 @@ use serde::{Deserialize, Serialize};
 use serde_json::json;
 
 use super::{Api, unavailable};
+use crate::app::profile::ProfilePlan;
+use crate::app::shown;
 use crate::sqlite::ledger::overview::{Backlog, StuckChat};
 
 #[derive(Serialize, Deserialize)]
@@ -31,15 +33,42 @@ pub struct Status {
     pub stuck_chats: Vec<StuckChat>,
     /// By outcome, since the start.
     pub mirrors: BTreeMap<String, u64>,
+    pub runs: u64,
+    pub runs_without_model: u64,
+    /// Of each profile's settings at the start.
+    pub settings_digests: BTreeMap<ProfileName, String>,
 }
 
 #[derive(Serialize, Deserialize)]
 pub struct PlatformState {
     pub profile: ProfileName,
     pub platform: String,
-    /// `connecting`, `connected` or `failing`.
-    pub state: String,
+    pub state: Link,
+    pub home_channel: Option<String>,
     pub detail: String,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Link {
+    Connecting,
+    Connected,
+    Failing,
+}
+
+impl Status {
+    /// Whether the files give this profile other bots, keys or limits than those that the gateway runs with.
+    pub fn is_behind(&self, files: &ProfilePlan) -> bool {
+        let name = &files.home.profile;
+        let mut own = self.platforms.iter().filter(|it| it.profile == *name);
+        let has_other_home = |it: &PlatformState| {
+            files
+                .platforms
+                .get(&*it.platform)
+                .is_some_and(|setup| setup.home.is_some() && setup.home != it.home_channel)
+        };
+        self.settings_digests.get(name) != Some(&shown::digest(&files.home)) || own.any(has_other_home)
+    }
 }
 
 pub(super) fn platforms(pipeline: &Pipeline) -> Vec<PlatformState> {
@@ -47,15 +76,16 @@ pub(super) fn platforms(pipeline: &Pipeline) -> Vec<PlatformState> {
     for profile in pipeline.profiles() {
         for (platform, channel) in &profile.channels {
             let (state, detail) = match channel.platform.connection() {
-                Some(Connection::Connecting) => ("connecting", String::new()),
-                Some(Connection::Connected(name)) => ("connected", name),
-                Some(Connection::Failing(why)) => ("failing", why),
+                Some(Connection::Connecting) => (Link::Connecting, String::new()),
+                Some(Connection::Connected(name)) => (Link::Connected, name),
+                Some(Connection::Failing(why)) => (Link::Failing, why),
                 None => continue,
             };
             all.push(PlatformState {
                 profile: profile.name.clone(),
                 platform: platform.clone(),
-                state: state.into(),
+                state,
+                home_channel: channel.home(),
                 detail,
             });
         }
@@ -77,12 +107,18 @@ pub(super) async fn status(api: web::Data<Api>) -> HttpResponse {
         .await;
     let (backlog, dead_letters, stuck_chats) =
         held.map_or((None, None, Vec::new()), |(backlog, dead, stuck)| (Some(backlog), Some(dead), stuck));
+    let is_full = backlog.as_ref().is_some_and(|it| it.runs + it.sends >= api.started.max_backlog as u64);
+    let full = is_full.then(|| format!("the backlog is full (max_backlog: {})", api.started.max_backlog));
+    let (runs_without_model, runs) = pipeline.metrics.failed_runs();
     HttpResponse::Ok().json(Status {
+        runs,
+        runs_without_model,
+        settings_digests: api.started.digests.clone(),
         version: env!("CARGO_PKG_VERSION").into(),
         pid: std::process::id(),
-        started_at: api.started_at,
+        started_at: api.started.at,
         now,
-        not_ready: known_readiness(pipeline).await.err(),
+        not_ready: known_readiness(pipeline).await.err().or(full),
         profiles: actors.iter().filter_map(|actor| actor.profile.clone()).collect(),
         actors,
         platforms: platforms(pipeline),

@@ -86,6 +86,8 @@ impl Gateway {
         let ledger = SqliteLedger::open(&home.ledger_db(), limits(&settings))
             .map_err(|error| StartError::Ledger { path: home.ledger_db().display().to_string(), error })?;
 
+        let digests = profiles.iter().map(|it| (it.home.profile.clone(), shown::digest(&it.home))).collect();
+        let started = admin::Started { at: Timestamp::now(), max_backlog: settings.max_backlog, digests };
         let (clients, mut adapters, mut parts) = (Clients::default(), Vec::new(), Vec::new());
         for profile in profiles {
             let path = profile.home.state_db();
@@ -133,7 +135,7 @@ impl Gateway {
             false => Some(http::serve(public, &http, pipeline.clone(), refresh)?),
         };
         let public = public.map(|server| (server.handle(), actix::spawn(server)).0);
-        let api = admin::Api::new(pipeline.clone(), home, routes.clone(), token);
+        let api = admin::Api::new(pipeline.clone(), home, routes.clone(), token, started);
         actix::spawn(admin::serve(admin, api)?);
         let listeners = adapters
             .into_iter()

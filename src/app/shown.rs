@@ -10,10 +10,14 @@ use hermes_actors::model::route::{Mode, Route, Wording};
 use hermes_actors::model::secret::{Scrubber, Secret};
 use hermes_actors::model::template::Template;
 use serde_json::{Value, json};
+use sha2::{Digest, Sha256};
 
 use super::plan::Plan;
 use super::profile::ProfilePlan;
 use super::routes;
+use crate::config::Config;
+use crate::config::home::Home;
+use crate::config::problems::Problems;
 use crate::config::routes::LOG;
 use crate::net::without_password;
 use crate::platforms::Setup;
@@ -54,6 +58,20 @@ pub fn settings(plan: &Plan) -> Value {
     Scrubber::new(plan.profiles.iter().flat_map(ProfilePlan::secrets).chain(of_routes)).value(&mut shown);
     drop_unset(&mut shown);
     shown
+}
+
+/// Differs when a profile's files change in a way that takes a restart. The environment is left out, since
+/// a command's is not the gateway's, and so are home channels, which `/sethome` moves.
+pub fn digest(home: &Home) -> String {
+    let unheard = Problems::default();
+    let mut plan = ProfilePlan::read(&Config::read(home, false, &unheard), &unheard);
+    plan.platforms.values_mut().for_each(|setup| setup.home = None);
+    let mut shown = profile(&plan);
+    shown["timezone"].take();
+    let digest = plan
+        .secrets()
+        .fold(Sha256::new_with_prefix(shown.to_string()), |it, secret| it.chain_update(secret.expose()));
+    hex::encode(&digest.finalize()[..4])
 }
 
 fn profile(plan: &ProfilePlan) -> Value {

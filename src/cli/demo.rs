@@ -117,7 +117,7 @@ async fn tell(home: &Home, gateway: &Gateway, model: Option<String>) -> Result<(
 
     let event = json!({"build": fastrand::u32(1000..10_000), "branch": "main", "reason": "the linker ran out of memory"});
     say!("2. A CI service posts a signed event.\n\nPOST {}\n  {event}", served.local_url(&route));
-    let trial = Trial::new(&route, Some(&event.to_string()), Some("build"), None)?;
+    let trial = Trial::new(&route, Some(&event.to_string()), Some("build"), &[], None)?;
     let (status, answer) = webhook::post(&served, &trial).await?;
     say!("{status}\n  {answer}\n");
     ensure!(status.is_success(), "the gateway refused the event");

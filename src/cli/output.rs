@@ -1,9 +1,10 @@
 //! What commands print. Outside text cannot steer the terminal, and a closed pipe is no panic.
 
 use std::io::{self, ErrorKind, IsTerminal, Write};
+use std::sync::atomic::{AtomicBool, Ordering};
 
 use anyhow::{Result, ensure};
-use hermes_actors::model::text::printable;
+use hermes_actors::model::text::{printable, steers_terminal};
 use jiff::Timestamp;
 use jiff::tz::TimeZone;
 
@@ -18,12 +19,18 @@ macro_rules! remark {
     ($($format:tt)*) => { $crate::cli::output::write_remark(&(format!($($format)*) + "\n")) };
 }
 
+static IS_UNREAD: AtomicBool = AtomicBool::new(false);
+
+pub fn is_unread() -> bool {
+    IS_UNREAD.load(Ordering::Relaxed)
+}
+
 pub fn write_result(text: &str) {
     let mut stdout = io::stdout().lock();
     match stdout.write_all(printable(text).as_bytes()).and_then(|()| stdout.flush()) {
         Ok(()) => {}
-        // The reader, such as `head`, has seen enough.
-        Err(error) if error.kind() == ErrorKind::BrokenPipe => std::process::exit(0),
+        // The reader, such as `head`, has seen enough. The command goes on to its true exit status.
+        Err(error) if error.kind() == ErrorKind::BrokenPipe => IS_UNREAD.store(true, Ordering::Relaxed),
         Err(error) => {
             remark!("Error: cannot write the output: {error}");
             std::process::exit(1)
@@ -40,7 +47,7 @@ pub fn write_remark(text: &str) {
 pub fn json(value: &impl serde::Serialize) -> Result<String> {
     let mut text = String::new();
     for c in serde_json::to_string(value)?.chars() {
-        if c.is_control() { text += &format!("\\u{:04x}", u32::from(c)) } else { text.push(c) }
+        if steers_terminal(c) { text += &format!("\\u{:04x}", u32::from(c)) } else { text.push(c) }
     }
     Ok(text)
 }

@@ -7,6 +7,7 @@ use std::path::{Path, PathBuf};
 use anyhow::{Result, bail};
 use clap::Args;
 use hermes_actors::model::event::State;
+use hermes_actors::model::session::Applied;
 use serde_json::json;
 
 use super::{Exit, connect, input, output, require_set_up};
@@ -121,7 +122,7 @@ fn read(file: Option<&Path>) -> Result<String> {
 
 fn report(Outcome { event, target, state, mirror, .. }: &Outcome, options: &Options) -> Result<()> {
     let (is_sent, is_mirrored) =
-        (*state == State::Delivered, mirror.as_ref().is_some_and(|it| it.starts_with("written")));
+        (*state == State::Delivered, mirror.as_ref().is_some_and(|it| it == Applied::Written.step()));
     if options.json {
         let status = if is_sent { "delivered" } else { "queued" };
         let whole = json!({"success": true, "status": status, "event": event, "target": target, "mirrored": is_mirrored});

@@ -34,7 +34,7 @@ pub struct Options {
 /// Fails if the gateway is not running, or cannot take events.
 pub async fn run(home: &Home, options: &Options) -> Result<()> {
     loop {
-        let status = async { anyhow::Ok(connect(home)?.status().await?) }.await;
+        let status = async { anyhow::Ok(connect(home)?.probed_status().await?) }.await;
         if options.watch && !options.json && io::stdout().is_terminal() {
             output::clear_screen();
         }
@@ -45,7 +45,7 @@ pub async fn run(home: &Home, options: &Options) -> Result<()> {
             (Err(error), false) if options.watch => say!("{error}"),
             (Err(_), false) => {}
         }
-        if !options.watch {
+        if !options.watch || output::is_unread() {
             return status?.not_ready.map_or(Ok(()), |why| bail!("senders get 503: {why}"));
         }
         tokio::time::sleep(WATCH_INTERVAL).await;
@@ -66,8 +66,13 @@ fn print(home: &Home, status: &Status) {
     if status.platforms.is_empty() {
         say!("No bot is set up, so only the local chat and the log take messages.");
     } else {
-        let row = |PlatformState { profile, platform, state, detail }: &PlatformState| {
-            [platform.clone(), profile.to_string(), state.clone(), one_line(detail, REASON_CHARS)]
+        let row = |PlatformState { profile, platform, state, detail, .. }: &PlatformState| {
+            [
+                platform.clone(),
+                profile.to_string(),
+                format!("{state:?}").to_lowercase(),
+                one_line(detail, REASON_CHARS),
+            ]
         };
         output::table(["PLATFORM", "PROFILE", "STATE", "DETAIL"], status.platforms.iter().map(row));
     }
@@ -86,6 +91,7 @@ fn print(home: &Home, status: &Status) {
         Some(count) => say!("Dead letters: {count}. See: hermes{} deliveries list --state dead", home.flag()),
         None => {}
     }
+    say!("Model:        failed {} of {} runs since the start", status.runs_without_model, status.runs);
     let counts = ["written", "skipped", "failed"].map(|it| format!("{} {it}", mirrors.get(it).unwrap_or(&0)));
     say!("Mirrors:      {} since the start", counts.join(", "));
 }

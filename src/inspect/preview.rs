@@ -8,8 +8,8 @@ use hermes_actors::renderer::{Case, Rehearsal, Screen, Stopped};
 use serde::Serialize;
 use serde_json::Value;
 
-use super::session_advice;
 use super::trial::Trial;
+use super::{MIRROR_IS_OFF, MirrorState, session_advice};
 use crate::config::home::Home;
 use crate::config::problems::nearest;
 use crate::sqlite::DbError;
@@ -22,8 +22,7 @@ const PATHS_COMPARED: usize = 2000;
 pub struct Preview {
     pub route: String,
     pub event_type: String,
-    /// `passes`, `ignored`, `failed` or `disabled`.
-    pub verdict: &'static str,
+    pub verdict: Verdict,
     pub stopped_by: Option<Check>,
     pub reason: Option<String>,
     /// Whether `text` is the message itself, and no prompt.
@@ -33,6 +32,15 @@ pub struct Preview {
     pub template_error: Option<String>,
     pub unresolved: Vec<Unresolved>,
     pub targets: Vec<Target>,
+}
+
+#[derive(Clone, Copy, Debug, Serialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Verdict {
+    Passes,
+    Ignored,
+    Failed,
+    Disabled,
 }
 
 #[derive(Serialize)]
@@ -52,8 +60,7 @@ pub struct Target {
 
 #[derive(Serialize)]
 pub struct MirrorForecast {
-    /// `off`, `written`, `skipped` or `unknown`.
-    pub outcome: &'static str,
+    pub outcome: MirrorState,
     pub detail: String,
 }
 
@@ -84,10 +91,10 @@ impl Preview {
             route: route.name.clone(),
             event_type: trial.event_type.clone(),
             verdict: match stop.as_ref().map(|stop| stop.how) {
-                _ if !route.enabled => "disabled",
-                None => "passes",
-                Some(Stopped::Ignored) => "ignored",
-                Some(Stopped::Failed | Stopped::Busy) => "failed",
+                _ if !route.enabled => Verdict::Disabled,
+                None => Verdict::Passes,
+                Some(Stopped::Ignored) => Verdict::Ignored,
+                Some(Stopped::Failed | Stopped::Busy) => Verdict::Failed,
             },
             stopped_by: stop.as_ref().map(|stop| stop.by),
             reason: stop
@@ -114,16 +121,18 @@ impl Preview {
 
 pub fn forecast(mirror: Mirror, place: &Place, gateway: &Home) -> MirrorForecast {
     let (outcome, detail) = match (mirror, has_session(place, gateway)) {
-        (Mirror::Off, _) => ("off", "off, since the route does not have mirror_to_session: true".into()),
-        (_, Ok(true)) => ("written", format!("would be written: {place} has a session")),
+        (Mirror::Off, _) => (MirrorState::Off, MIRROR_IS_OFF.into()),
+        (_, Ok(true)) => (MirrorState::Written, format!("would be written: {place} has a session")),
         (Mirror::CreatingSession, Ok(false)) => {
-            ("written", format!("would be written, and open a session in {place}"))
+            (MirrorState::Written, format!("would be written, and open a session in {place}"))
         }
         (_, Ok(false)) if place.chat.id.starts_with('@') => {
-            ("unknown", "a channel's sessions go by its number".into())
+            (MirrorState::Unknown, "a channel's sessions go by its number".into())
         }
-        (_, Ok(false)) => ("skipped", format!("would be skipped: no session. {}", session_advice(place))),
-        (_, Err(error)) => ("unknown", format!("the sessions cannot be read: {error}")),
+        (_, Ok(false)) => {
+            (MirrorState::Skipped, format!("would be skipped: no session. {}", session_advice(place)))
+        }
+        (_, Err(error)) => (MirrorState::Unknown, format!("the sessions cannot be read: {error}")),
     };
     MirrorForecast { outcome, detail }
 }

@@ -1,11 +1,12 @@
 //! Everything that is known of one stored event.
 
-use hermes_actors::model::event::{Job, Mirror, Stage, State};
+use hermes_actors::model::event::{Job, Kind, Mirror, Stage, State};
 use hermes_actors::model::place::Place;
+use hermes_actors::model::session::{Applied, MIRROR_FAILED};
 use serde::Serialize;
 use serde_json::Value;
 
-use super::session_advice;
+use super::{MirrorState, session_advice};
 use crate::sqlite::ledger::reports::{EventSummary, LedgerReader, Step};
 
 #[derive(Serialize)]
@@ -30,8 +31,7 @@ pub struct Told {
 
 #[derive(Serialize)]
 pub struct MirrorOutcome {
-    /// `off`, `written`, `skipped`, or `pending` and `failed` while it is owed.
-    pub outcome: &'static str,
+    pub outcome: MirrorState,
     pub advice: Option<String>,
 }
 
@@ -45,7 +45,7 @@ impl Story {
         let mirror = sent.map(|outgoing| mirror_outcome(outgoing.mirror, &outgoing.place, &steps));
         let mut actor = "WebhookIngress";
         let mut told = |step: Step| {
-            actor = actor_of(&step, &summary, actor);
+            actor = actor_of(&step, &summary, stored.last_message.is_some(), actor);
             Told { step, actor }
         };
         Ok(Some(Self {
@@ -65,8 +65,7 @@ impl Story {
 }
 
 /// `last` took the step before.
-fn actor_of(step: &Step, event: &EventSummary, last: &'static str) -> &'static str {
-    use hermes_actors::model::event::Kind;
+fn actor_of(step: &Step, event: &EventSummary, has_message: bool, last: &'static str) -> &'static str {
     match (Stage::from_word(&step.stage), State::from_word(&step.stage)) {
         (Some(Stage::Received), _) if event.kind == Kind::Chat => "ChatInbox",
         (Some(Stage::Received), _) if event.kind == Kind::Webhook => "WebhookIngress",
@@ -76,7 +75,7 @@ fn actor_of(step: &Step, event: &EventSummary, last: &'static str) -> &'static s
         (Some(Stage::Mirror), _) => "SessionStore",
         (_, Some(State::Dead)) if last == "WebhookIngress" => "RouteRenderer",
         (_, Some(State::Silent)) => last,
-        (_, Some(State::Dead)) if step.detail.starts_with("held") => last,
+        (_, Some(State::Dead)) if !has_message => last,
         _ => "DeliveryActor",
     }
 }
@@ -86,13 +85,14 @@ fn mirror_outcome(mirror: Mirror, place: &Place, steps: &[Step]) -> MirrorOutcom
         steps.rsplit(|step| step.stage == State::Delivered.word()).next().unwrap_or_default();
     let has = |start: &str| since_delivery.iter().any(|step| step.detail.starts_with(start));
     let (outcome, advice) = match mirror {
-        Mirror::Off => ("off", None),
-        _ if has("written") => ("written", None),
-        _ if has("skipped") => ("skipped", Some(session_advice(place))),
-        _ if has("failed") => {
-            ("failed", Some("It is made up once state.db can be written. Run hermes doctor".into()))
-        }
-        _ => ("pending", None),
+        Mirror::Off => (MirrorState::Off, None),
+        _ if has(Applied::Written.step()) => (MirrorState::Written, None),
+        _ if has(Applied::NoSession.step()) => (MirrorState::Skipped, Some(session_advice(place))),
+        _ if has(MIRROR_FAILED) => (
+            MirrorState::Failed,
+            Some("It is made up once state.db can be written. Run hermes doctor".into()),
+        ),
+        _ => (MirrorState::Pending, None),
     };
     MirrorOutcome { outcome, advice }
 }

@@ -33,6 +33,7 @@ impl Trial {
         route: &Arc<Route>,
         body: Option<&str>,
         event_type: Option<&str>,
+        extra_headers: &[(String, String)],
         ledger: Option<&LedgerReader>,
     ) -> Result<Self, BodyError> {
         let given = body.map(|body| payload::parse(body, JSON, false)).transpose()?;
@@ -41,11 +42,10 @@ impl Trial {
         let (original, scheme, now) = (payload.clone(), route.auth.signing_scheme(), Timestamp::now());
         let (scheme, fresh) = (scheme.as_deref(), format!("test-{}", &fresh_id()[..12]));
         // Every route falls back on these for the type and the id.
-        let mut headers = Headers::from_iter([
-            ("Content-Type", JSON),
-            ("X-GitHub-Event", &chosen),
-            ("X-Request-ID", &fresh),
-        ]);
+        let usual = [("Content-Type", JSON), ("X-GitHub-Event", &chosen), ("X-Request-ID", &fresh)];
+        let given = Headers::from_iter(extra_headers.iter().cloned());
+        let mut headers: Headers =
+            given.iter().chain(usual.into_iter().filter(|(name, _)| given.get(name).is_none())).collect();
 
         if event_type.is_some_and(|wanted| wanted != route.event_type(scheme, &headers, &payload)) {
             overwrite(route.event_sources(scheme), &headers, &mut payload, |_| chosen.clone());

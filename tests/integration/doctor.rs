@@ -80,3 +80,22 @@ fn each_error_is_named_with_a_fix_and_with_no_secret() {
     );
     assert_lacks(&found, &[MODEL_KEY, "a-revoked-bots-token"]);
 }
+
+#[test]
+fn a_gateway_that_is_full_or_behind_its_files_is_not_well() {
+    let rig =
+        Rig::configured(json!({"r": direct(json!({"direct_wait_seconds": 0}))}), json!({"max_backlog": 1}))
+            .started();
+    rig.telegram.say(BOT, COLLEAGUE, COLLEAGUE, "/sethome", json!({}));
+    rig.arrives("is now the home");
+    wait_until("all is well", || complaints(&rig).0 == Some(0));
+    let dotenv = rig.read(".env");
+    for (old, new) in [("HOME_CHANNEL=778", "HOME_CHANNEL=777"), (BOT, WORK_BOT)] {
+        rig.write(".env", dotenv.replace(old, new));
+        assert_has(&complaints(&rig).1, &["changed since it started"]);
+        assert_has(&rig.run(&["webhook", "test", "r", "--dry-run"], "").stderr, &["Restart it"]);
+    }
+    let _held = rig.telegram.fault.hold();
+    rig.post("r", "x");
+    assert_has(&(complaints(&rig).1 + &rig.refused(&["gateway", "status"])), &["503: the backlog is full"]);
+}

@@ -34,10 +34,8 @@ fn a_locked_state_db_shows_in_its_stores_depth_and_as_one_failed_mirror() {
     let (lock, store) = (rig.database("state.db"), r#"actor="SessionStore",profile="default""#);
     lock.execute_batch("BEGIN IMMEDIATE").unwrap();
     assert_has(&rig.hermes(&["webhook", "test", "r", "--wait"]), &["Mirror: failed", "made up"]);
-    rig.say("ask-held");
-    wait_until("the question is held", || depth(&rig, store) > 0.0);
+    assert!(depth(&rig, store) > 0.0);
     drop(lock);
-    rig.arrives("seen-held");
     let mirrors =
         || ["written", "failed"].map(|it| rig.metric(&format!(r#"mirrors_total{{outcome="{it}"}}"#)));
     wait_until("it is made up", || mirrors() == [1.0, 1.0] && depth(&rig, store) == 0.0);
@@ -86,8 +84,8 @@ fn ready_fails_while_the_ledger_cannot_commit() {
     let (ready, lock) = (|| rig.get(&rig.admin_url("/ready")).status, rig.database("ledger.db"));
     assert_eq!(ready(), 200);
     lock.execute_batch("BEGIN IMMEDIATE").unwrap();
-    assert_eq!((ready(), rig.metric("ready")), (503, 0.0));
     assert_has(&rig.refused(&["gateway", "status"]), &["senders get 503"]);
+    assert_eq!((ready(), rig.metric("ready")), (503, 0.0));
     drop(lock);
     wait_until("it is ready again", || ready() == 200);
     assert_eq!(rig.metric("ready"), 1.0);

@@ -97,3 +97,15 @@ fn a_type_and_an_id_that_are_in_the_body_can_be_chosen_and_sent_again() {
     assert_eq!(rig.telegram.texts("first"), ["first evt_1"]);
     rig.arrives("second evt_1-test-");
 }
+
+#[test]
+fn a_header_can_be_added_and_a_closed_pipe_hides_no_failure() {
+    let rig =
+        Rig::serving(json!({"r": direct(json!({"filters": {"field": "headers.X-Team", "equals": "öps"}}))}));
+    rig.hermes(&["webhook", "test", "r", "--wait", "-H", "X-Team: öps"]);
+    let (_, unread) = std::io::pipe().unwrap();
+    assert_eq!(
+        rig.command(&["webhook", "test", "r", "--wait"]).stdout(unread).output().unwrap().status.code(),
+        Some(1)
+    );
+}

@@ -182,6 +182,20 @@ impl Metrics {
             .map(|outcome| (outcome, self.mirrors.with_label_values(&[outcome]).get()))
     }
 
+    /// How many runs the model failed, of how many.
+    pub fn failed_runs(&self) -> (u64, u64) {
+        let families = self.runs.collect();
+        let series = families.iter().flat_map(MetricFamily::get_metric);
+        series.fold((0, 0), |(failed, all), it| {
+            let count = it.get_counter().get_value() as u64;
+            let is_failed = it
+                .get_label()
+                .iter()
+                .any(|label| (label.name(), label.value()) == ("outcome", "model_failed"));
+            (failed + if is_failed { count } else { 0 }, all + count)
+        })
+    }
+
     pub fn gather(&self) -> Vec<MetricFamily> {
         self.registry.gather()
     }

@@ -67,6 +67,18 @@ pub enum Applied {
     NoSession,
 }
 
+/// Opens the step of a mirror that could not be written yet. It is stored and read back, as is `Applied::step`.
+pub const MIRROR_FAILED: &str = "failed: ";
+
+impl Applied {
+    pub fn step(self) -> &'static str {
+        match self {
+            Self::Written => "written",
+            Self::NoSession => "skipped: no session",
+        }
+    }
+}
+
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
 #[serde(rename_all = "snake_case")]
 pub enum TurnKind {

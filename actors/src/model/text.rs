@@ -22,9 +22,14 @@ pub fn abridge(text: &str, limit: usize) -> Cow<'_, str> {
     format!("{}[… {left_out} characters left out …]{}", &text[..head_end], &text[tail_start..]).into()
 }
 
+/// The overrides of direction can make a line read as another.
+pub fn steers_terminal(c: char) -> bool {
+    c.is_control() || matches!(c, '\u{202D}' | '\u{202E}')
+}
+
 /// Replaces what could steer a terminal, and keeps line breaks and tabs.
 pub fn printable(text: &str) -> String {
-    let is_harmless = |c: char| !c.is_control() || c == '\n' || c == '\t';
+    let is_harmless = |c: char| !steers_terminal(c) || c == '\n' || c == '\t';
     text.replace("\r\n", "\n").chars().map(|c| if is_harmless(c) { c } else { '\u{FFFD}' }).collect()
 }
 
@@ -56,6 +61,6 @@ mod tests {
 
     #[test]
     fn escape_sequences_and_line_breaks_do_not_survive_in_a_line() {
-        assert_eq!(one_line("a\u{1b}[2J\r\nb", 20), "a\u{FFFD}[2J b");
+        assert_eq!(one_line("a\u{1b}[2J\r\nb\u{202E}", 20), "a\u{FFFD}[2J b\u{FFFD}");
     }
 }

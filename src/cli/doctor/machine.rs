@@ -4,7 +4,7 @@ use std::net::TcpListener;
 use std::os::unix::fs::MetadataExt;
 use std::path::PathBuf;
 
-use crate::admin::status::Status;
+use crate::admin::status::{Link, Status};
 use crate::app::lock::{Running, python_runs_on};
 use crate::app::plan::Plan;
 use crate::cli::connect;
@@ -18,19 +18,8 @@ const LEAST_FREE_MB: u64 = 200;
 pub(super) async fn gateway(plan: &Plan) -> Vec<Finding> {
     let (home, listener) = (&plan.home, &plan.settings.listener);
     let Some(running) = Running::on(home) else { return stopped(plan) };
-    let status = async {
-        let client = connect(home)?;
-        anyhow::Ok((client.ready().await, client.status().await?))
-    };
-    let mut findings = match status.await {
-        Ok((Ok(()), status)) => troubles(
-            &status,
-            Finding::ok(format!("it is running (pid {}), and can store events", running.pid)),
-        ),
-        Ok((Err(why), status)) => {
-            let fix = "Free the disk, or close the program that holds ledger.db. The gateway then recovers by itself";
-            troubles(&status, Finding::new(Level::Error, format!("senders get 503: {why}"), fix))
-        }
+    let mut findings = match async { anyhow::Ok(connect(home)?.probed_status().await?) }.await {
+        Ok(status) => troubles(&status, plan),
         Err(error) => vec![Finding::new(Level::Error, error.to_string(), "Restart it, and read its log")],
     };
     findings.push(match running.webhook_port {
@@ -49,9 +38,22 @@ pub(super) async fn gateway(plan: &Plan) -> Vec<Finding> {
     findings
 }
 
-fn troubles(status: &Status, first: Finding) -> Vec<Finding> {
-    let mut findings = vec![first];
-    for it in status.platforms.iter().filter(|it| it.state == "failing") {
+fn troubles(status: &Status, plan: &Plan) -> Vec<Finding> {
+    let mut findings = vec![match &status.not_ready {
+        None => Finding::ok(format!("it is running (pid {}), and can store events", status.pid)),
+        Some(why) => {
+            let fix = "Mend that: free the disk, close what holds ledger.db, or let the backlog drain. It then recovers by itself";
+            Finding::new(Level::Error, format!("senders get 503: {why}"), fix)
+        }
+    }];
+    for profile in plan.profiles.iter().filter(|profile| status.is_behind(profile)).map(|it| &it.home.profile)
+    {
+        let message = format!(
+            "the settings of profile '{profile}' have changed since it started. The checks below are of the new ones"
+        );
+        findings.push(Finding::new(Level::Error, message, "Restart the gateway"));
+    }
+    for it in status.platforms.iter().filter(|it| it.state == Link::Failing) {
         findings.push(Finding {
             level: Level::Error,
             message: format!("{} (profile {}): {}", it.platform, it.profile, it.detail),
@@ -141,7 +143,7 @@ pub(super) fn databases(plan: &Plan) -> Vec<Finding> {
         let name = path.display();
         match check(&path) {
             Ok(()) if path.exists() => Finding::ok(format!("{name} is sound")),
-            Ok(()) => Finding::ok(format!("{name} is made at the first start")),
+            Ok(()) => Finding::ok(format!("{name} is not there, and is made at the next start")),
             Err(error) if error.is_corruption() => {
                 Finding::new(Level::Error, format!("{name} is damaged: {error}"), if_damaged)
             }

@@ -17,7 +17,7 @@ use crate::app::profile::ProfilePlan;
 use crate::config::home::Home;
 use crate::finding::{Finding, Level};
 use crate::inspect::preview::forecast;
-use crate::inspect::session_advice;
+use crate::inspect::{MirrorState, session_advice};
 use crate::models::{ChatCompletions, Endpoint};
 use crate::net::Clients;
 
@@ -61,8 +61,8 @@ fn fixed_place(route: &Route, profile: &ProfilePlan) -> Option<Place> {
 fn mirror(route: &Route, place: &Place, gateway: &Home) -> Option<Finding> {
     let name = &route.name;
     match forecast(route.mirror, place, gateway).outcome {
-        "written" => Some(Finding::ok(format!("route '{name}' is mirrored in {place}"))),
-        "skipped" => {
+        MirrorState::Written => Some(Finding::ok(format!("route '{name}' is mirrored in {place}"))),
+        MirrorState::Skipped => {
             let message = format!(
                 "route '{name}' mirrors into {place}, which has no session, so its mirrors are skipped"
             );

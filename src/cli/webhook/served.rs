@@ -15,7 +15,7 @@ use crate::app::lock::Running;
 use crate::app::plan::{Plan, gateway_home};
 use crate::app::profile::ProfilePlan;
 use crate::app::routes;
-use crate::cli::require_set_up;
+use crate::cli::{connect, require_set_up};
 use crate::config::Config;
 use crate::config::home::Home;
 use crate::config::problems::{Problem, Problems, Severity, nearest};
@@ -84,6 +84,15 @@ impl Served {
         match (&self.plan.routes.subscribed, self.plan.routes.skipped.first()) {
             (None, Some(mistake)) => bail!("{mistake}"),
             _ => Ok(()),
+        }
+    }
+
+    pub async fn warn_if_gateway_is_behind(&self, profile: &ProfileName) {
+        let files = self.plan.profiles.iter().find(|it| it.home.profile == *profile);
+        if let (Ok(gateway), Some(files)) = (connect(&self.gateway), files)
+            && gateway.status().await.is_ok_and(|status| status.is_behind(files))
+        {
+            remark!("Warning: the running gateway started with other settings than these. Restart it");
         }
     }
 

@@ -23,7 +23,7 @@ pub(super) async fn run(bot: &Bot, chats: &[String]) -> Vec<Finding> {
             )];
         }
         Err(failure) => {
-            let fix = "Check this machine's network, and the proxy if it needs one (TELEGRAM_PROXY in .env)";
+            let fix = "Try again. If it lasts, check the network, and the proxy if one is needed (TELEGRAM_PROXY in .env)";
             return vec![Finding::new(Level::Error, failure.reason(), fix)];
         }
     };
@@ -53,14 +53,23 @@ async fn examine_chat(bot: &Bot, me: &Value, chat: &str, is_private: bool) -> Op
                 fix,
             ));
         }
-        found => found.ok(),
+        // A server of one's own may lack the method.
+        Err(Failure::Refused { code: 404, .. }) => None,
+        Err(failure) => {
+            return Some(Finding::new(
+                Level::Warning,
+                format!("chat {chat} could not be checked: {}", failure.reason()),
+                "Try again",
+            ));
+        }
+        Ok(found) => Some(found),
     };
     if is_private && chat.starts_with('-') {
         let member =
             bot.api.call("getChatMember", &json!({"chat_id": id, "user_id": me["id"]}), TIMEOUT).await;
         if !member.is_ok_and(|member| member["status"] == "administrator") {
             let message = format!(
-                "privacy mode is on, so in group {chat} the bot does not see a plain follow-up question"
+                "privacy mode is on, so unless the bot is an admin of group {chat}, it does not see a plain follow-up there"
             );
             return Some(Finding::new(Level::Warning, message, PRIVACY_FIX));
         }

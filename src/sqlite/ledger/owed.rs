@@ -31,9 +31,5 @@ pub(super) fn discharge(ledger: &SqliteLedger, owed: OwedId, outcome: Applied) -
     let Some(event) = ledger.db.value("DELETE FROM owed WHERE id = ?1 RETURNING event", [owed.0])? else {
         return Ok(());
     };
-    let detail = match outcome {
-        Applied::Written => "written",
-        Applied::NoSession => "skipped: no session",
-    };
-    ledger.step(EventId(event), Stage::Mirror.word(), detail)
+    ledger.step(EventId(event), Stage::Mirror.word(), outcome.step())
 }

@@ -13,7 +13,9 @@ pub(super) fn print(preview: &Preview) {
     line("Event type", &preview.event_type);
     match &preview.reason {
         None => line("Verdict", "passes the route's events and filters"),
-        Some(reason) => line("Verdict", &format!("{}: {reason}", preview.verdict)),
+        Some(reason) => {
+            line("Verdict", &format!("{}: {reason}", format!("{:?}", preview.verdict).to_lowercase()))
+        }
     }
     for Target { target, error, mirror } in &preview.targets {
         line(

@@ -14,6 +14,7 @@ use crate::cli::output;
 use crate::cli::webhook::Served;
 use crate::inspect::story::{MirrorOutcome, Story, Told};
 use crate::inspect::trial::Trial;
+use crate::inspect::{MIRROR_IS_OFF, MirrorState};
 use crate::sqlite::ledger::reports::LedgerReader;
 
 const PAUSE: Duration = Duration::from_millis(50);
@@ -35,7 +36,8 @@ impl Follower<'_> {
             let is_running = Running::on(&self.served.gateway).is_some();
             let Some(story) = self.story(&ledger)? else { return Ok(false) };
             printed += self.print_steps(&story, printed);
-            let awaits_mirror = story.mirror.as_ref().is_some_and(|mirror| mirror.outcome == "pending");
+            let awaits_mirror =
+                story.mirror.as_ref().is_some_and(|mirror| mirror.outcome == MirrorState::Pending);
             let goes_on = story.summary.state.is_open() || awaits_mirror;
             if !(goes_on && is_running && patience.is_some_and(|patience| began.elapsed() < patience)) {
                 break (story, is_running);
@@ -51,7 +53,9 @@ impl Follower<'_> {
                 "{id} is a dead letter ({last_step}). Once that is mended: {hermes} deliveries replay {id}"
             ),
             (state, _) if !state.is_open() => bail!("{id} was not delivered ({last_step})"),
-            (_, None) => {}
+            (_, None) => remark!(
+                "  It is stored as {id}, and not delivered yet. To follow a test to its end, add --wait"
+            ),
             _ if !is_running => {
                 bail!("the gateway has stopped. {id} is stored, and goes on at its next start")
             }
@@ -92,9 +96,9 @@ impl Follower<'_> {
         let last =
             story.timeline.iter().rfind(|it| it.step.stage == Stage::Mirror.word() && it.step.at.is_some());
         let detail = match *outcome {
-            "off" => "off. For follow-up questions to know this message, set mirror_to_session: true",
-            "pending" => "not written yet",
-            _ => last.map_or(*outcome, |told| &told.step.detail),
+            MirrorState::Off => MIRROR_IS_OFF,
+            MirrorState::Pending => "not written yet",
+            _ => last.map_or("", |told| &told.step.detail),
         };
         say!(
             "  Mirror: {detail}{}",

@@ -11,6 +11,7 @@ use clap::Args;
 use hermes_actors::model::event::Kind;
 use hermes_actors::model::route::{Mode, Route};
 use reqwest::StatusCode;
+use reqwest::header::HeaderName;
 use serde_json::{Value, json};
 
 use self::follow::Follower;
@@ -35,6 +36,9 @@ pub struct Options {
     /// The event type. Default: one that the route takes
     #[arg(long, value_name = "TYPE")]
     event: Option<String>,
+    /// One more header, for a filter that reads it. May be repeated
+    #[arg(short = 'H', long, value_name = "NAME: VALUE", value_parser = parse_header)]
+    header: Vec<(String, String)>,
     /// Show what would happen, and send nothing. Needs no gateway. The route's script does run
     #[arg(long, conflicts_with = "wait")]
     dry_run: bool,
@@ -68,6 +72,8 @@ async fn test(served: &Served, options: &Options, report: &mut Value) -> Result<
         if !options.json {
             dry::print(&preview);
         }
+        served.warn_if_gateway_is_behind(&trial.route.profile).await;
+        served.require_serving(&trial.route.profile)?;
         return preview.obstacle().map_or(Ok(()), |why| bail!("it would not be delivered: {why}"));
     }
     require_running(&served.gateway)?;
@@ -98,6 +104,14 @@ async fn test(served: &Served, options: &Options, report: &mut Value) -> Result<
     }
 }
 
+fn parse_header(text: &str) -> Result<(String, String), &'static str> {
+    let is_sound = |(name, value): &(&str, &str)| {
+        name.parse::<HeaderName>().is_ok() && !value.contains(char::is_control)
+    };
+    let (name, value) = text.split_once(':').filter(is_sound).ok_or("write it as 'Name: value'")?;
+    Ok((name.into(), value.into()))
+}
+
 fn usual_patience(route: &Route) -> Duration {
     TIME_TO_SEND + if let Mode::Agent { deadline, .. } = route.mode { deadline } else { Duration::ZERO }
 }
@@ -118,12 +132,17 @@ impl Options {
             (body, event_type) = (Some(story.payload.to_string()), Some(story.summary.event_type));
         }
         ensure!(body.as_ref().is_none_or(|body| !body.trim().is_empty()), "--payload is empty");
+        let limit = route.max_body_bytes;
+        ensure!(
+            body.as_ref().is_none_or(|body| body.len() <= limit),
+            "the payload is over the route's max_body_bytes ({limit})"
+        );
         let event_type = self.event.as_deref().or(event_type.as_deref());
         ensure!(
             event_type.is_none_or(|it| !it.contains(char::is_control)),
             "--event holds a control character"
         );
-        Trial::new(&route, body.as_deref(), event_type, ledger.reader.as_ref())
+        Trial::new(&route, body.as_deref(), event_type, &self.header, ledger.reader.as_ref())
             .context("--payload takes JSON, @FILE, or - for standard input")
     }
 }
@@ -139,8 +158,10 @@ pub async fn post(
     let query =
         if credentials.query.is_empty() { String::new() } else { format!("?{}", credentials.query_string()) };
     let request = Clients::default().get(&Path::direct(&url))?.post(format!("{url}{query}"));
-    let request =
-        credentials.headers.iter().fold(request, |request, (name, value)| request.header(name, value));
+    let request = credentials
+        .headers
+        .iter()
+        .fold(request, |request, (name, value)| request.header(name, value.as_bytes()));
     let unreached = |error| anyhow!("cannot reach the gateway at {url}: {}", net::describe(error));
     let response =
         request.timeout(TIMEOUT + wait + script_time).body(body.clone()).send().await.map_err(unreached)?;
