@@ -10,7 +10,8 @@ const SLOW_SECONDS = 60;
 /** @typedef {{key: string, tone: Tone, title: Child, detail: Child, where?: Child}} Finding */
 
 /** The worst first. @param {Status} status @returns {Generator<Finding>} */
-function* findings({ not_ready, backlog, platforms, stuck_chats, dead_letters, mirrors, actors, profiles }) {
+function* findings(status) {
+  const { not_ready, backlog, platforms, stuck_chats, dead_letters, mirrors, actors, profiles } = status;
   const doctor = ['Run ', code('hermes doctor')];
   const of = (/** @type {string} */ profile) => profiles.length > 1 && ` (${profile})`;
   if (not_ready) {
@@ -43,6 +44,12 @@ function* findings({ not_ready, backlog, platforms, stuck_chats, dead_letters, m
       key: 'slow', tone: 'warn', title: `An event has waited ${duration(backlog.oldest_age_seconds)}`,
       detail: `${backlog.runs} waiting for the model, and ${backlog.sends} to be sent.`,
       where: h('span', 'row', ['waiting', 'running', 'sending'].map((state) => link(to.events({ state }), capital(state)))),
+    };
+  }
+  if (status.runs_without_model) {
+    yield {
+      key: 'model', tone: 'warn', title: 'The model has failed', where: doctor,
+      detail: `It gave no answer in ${status.runs_without_model} of ${count(status.runs, 'run')} since the start.`,
     };
   }
   if (backlog?.mirrors && mirrors.failed) {
