@@ -142,6 +142,9 @@ impl Store {
                 "Mirror skipped: no session in {place}. Write to the bot there, or set mirror_creates_session"
             ),
         }
+        if outcome == Applied::NoSession {
+            self.pipeline.metrics.recent.update(self.pipeline.now(), |slot| slot.skipped_mirrors += 1);
+        }
         self.pipeline.metrics.count_mirror(if outcome == Applied::Written { "written" } else { "skipped" });
     }
 

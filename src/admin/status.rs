@@ -35,8 +35,16 @@ pub struct Status {
     pub mirrors: BTreeMap<String, u64>,
     pub runs: u64,
     pub runs_without_model: u64,
+    pub last_hour: LastHour,
     /// Of each profile's settings at the start.
     pub settings_digests: BTreeMap<ProfileName, String>,
+}
+
+/// For warnings that should end once their cause has.
+#[derive(Serialize, Deserialize)]
+pub struct LastHour {
+    pub skipped_mirrors: u64,
+    pub runs_without_model: u64,
 }
 
 #[derive(Serialize, Deserialize)]
@@ -110,7 +118,12 @@ pub(super) async fn status(api: web::Data<Api>) -> HttpResponse {
     let is_full = backlog.as_ref().is_some_and(|it| it.runs + it.sends >= api.started.max_backlog as u64);
     let full = is_full.then(|| format!("the backlog is full (max_backlog: {})", api.started.max_backlog));
     let (runs_without_model, runs) = pipeline.metrics.failed_runs();
+    let slots = pipeline.metrics.recent.slots(now);
     HttpResponse::Ok().json(Status {
+        last_hour: LastHour {
+            skipped_mirrors: slots.iter().map(|slot| slot.skipped_mirrors).sum(),
+            runs_without_model: slots.iter().map(|slot| slot.runs_without_model).sum(),
+        },
         runs,
         runs_without_model,
         settings_digests: api.started.digests.clone(),

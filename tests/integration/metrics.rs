@@ -70,6 +70,7 @@ fn the_pipeline_is_counted_and_outsiders_make_no_labels() {
         assert_eq!(rig.metric(series), f64::from(value), "{series}");
     }
     assert_lacks(&rig.metrics(), &["outsider"]);
+    assert_eq!(rig.api("status", None)["last_hour"], json!({"skipped_mirrors": 1, "runs_without_model": 0}));
     let slots = rig.api("recent", None)["slots"].as_array().unwrap().clone();
     assert_eq!(
         ["accepted", "delivered", "failed_attempts"]

@@ -20,6 +20,8 @@ pub struct Slot {
     pub accepted: u64,
     pub delivered: u64,
     pub failed_attempts: u64,
+    pub skipped_mirrors: u64,
+    pub runs_without_model: u64,
     /// From accept to send, over those delivered.
     pub total_seconds: f64,
     pub max_seconds: f64,

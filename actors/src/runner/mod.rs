@@ -171,7 +171,10 @@ impl Agent {
                 pipeline.metrics.count_run(&self.profile, "silent")
             }
             (Some(Ok(())), _) => pipeline.metrics.count_run(&self.profile, "answered"),
-            (Some(Err(_)), _) => pipeline.metrics.count_run(&self.profile, "model_failed"),
+            (Some(Err(_)), _) => {
+                pipeline.metrics.count_run(&self.profile, "model_failed");
+                pipeline.metrics.recent.update(pipeline.now(), |slot| slot.runs_without_model += 1);
+            }
             (None, _) => {}
         }
         let record = move |ledger: &mut dyn LedgerStore| {

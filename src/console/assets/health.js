@@ -11,7 +11,7 @@ const SLOW_SECONDS = 60;
 
 /** The worst first. @param {Status} status @returns {Generator<Finding>} */
 function* findings(status) {
-  const { not_ready, backlog, platforms, stuck_chats, dead_letters, mirrors, actors, profiles } = status;
+  const { not_ready, backlog, platforms, stuck_chats, dead_letters, mirrors, actors, profiles, last_hour } = status;
   const doctor = ['Run ', code('hermes doctor')];
   const of = (/** @type {string} */ profile) => profiles.length > 1 && ` (${profile})`;
   if (not_ready) {
@@ -46,10 +46,10 @@ function* findings(status) {
       where: h('span', 'row', ['waiting', 'running', 'sending'].map((state) => link(to.events({ state }), capital(state)))),
     };
   }
-  if (status.runs_without_model) {
+  if (last_hour.runs_without_model) {
     yield {
       key: 'model', tone: 'warn', title: 'The model has failed', where: doctor,
-      detail: `It gave no answer in ${status.runs_without_model} of ${count(status.runs, 'run')} since the start.`,
+      detail: `It gave no answer in ${count(last_hour.runs_without_model, 'run')} in the last hour.`,
     };
   }
   if (backlog?.mirrors && mirrors.failed) {
@@ -58,9 +58,9 @@ function* findings(status) {
       detail: 'They are made up once state.db can be written.', where: doctor,
     };
   }
-  if (mirrors.skipped) {
+  if (last_hour.skipped_mirrors) {
     yield {
-      key: 'skipped', tone: 'warn', title: `${count(mirrors.skipped, 'mirror')} skipped since the start`,
+      key: 'skipped', tone: 'warn', title: `${count(last_hour.skipped_mirrors, 'mirror')} skipped in the last hour`,
       detail: 'Delivered to a chat with no session, so the model was not told.',
       where: link(to.events({ q: 'skipped: no session' }), 'See skipped mirrors'),
     };
