@@ -36,6 +36,8 @@ pub struct Status {
     pub runs: u64,
     pub runs_without_model: u64,
     pub last_hour: LastHour,
+    /// Why, for each profile whose last call to its model failed.
+    pub failing_models: BTreeMap<ProfileName, String>,
     /// Of each profile's settings at the start.
     pub settings_digests: BTreeMap<ProfileName, String>,
 }
@@ -120,6 +122,7 @@ pub(super) async fn status(api: web::Data<Api>) -> HttpResponse {
     let (runs_without_model, runs) = pipeline.metrics.failed_runs();
     let slots = pipeline.metrics.recent.slots(now);
     HttpResponse::Ok().json(Status {
+        failing_models: pipeline.metrics.failing_models(),
         last_hour: LastHour {
             skipped_mirrors: slots.iter().map(|slot| slot.skipped_mirrors).sum(),
             runs_without_model: slots.iter().map(|slot| slot.runs_without_model).sum(),

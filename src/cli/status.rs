@@ -92,6 +92,9 @@ fn print(home: &Home, status: &Status) {
         None => {}
     }
     say!("Model:        failed {} of {} runs since the start", status.runs_without_model, status.runs);
+    for (profile, reason) in &status.failing_models {
+        say!("  The last call of profile '{profile}' failed: {}", one_line(reason, REASON_CHARS));
+    }
     let counts = ["written", "skipped", "failed"].map(|it| format!("{} {it}", mirrors.get(it).unwrap_or(&0)));
     say!("Mirrors:      {} since the start", counts.join(", "));
 }

@@ -20,6 +20,7 @@ pub(super) const FILES: &[(&str, &str)] = files![
     "live.js",
     "local-chat.js",
     "main.js",
+    "memory.js",
     "message.js",
     "pages.css",
     "pipeline.css",

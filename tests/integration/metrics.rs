@@ -139,3 +139,14 @@ fn a_json_log_has_one_id_from_acceptance_to_the_mirror() {
     assert_eq!(first_words, ["Accepted", "Run", "Delivered", "Mirrored"]);
     assert_has(&lines.last().unwrap().to_string(), &["ERROR", "already running"]);
 }
+
+#[test]
+fn a_model_shows_as_failing_from_its_first_failed_call_until_it_answers() {
+    let rig = Rig::serving(json!({"r": agent(json!({}))}));
+    rig.model.fault.always(Reply::model_error(500, "overloaded"));
+    rig.post("r", "ask-one");
+    wait_until("it shows", || rig.hermes(&["gateway", "status"]).contains("failed: HTTP 500: overloaded"));
+    rig.model.fault.clear();
+    rig.arrives("seen-one");
+    assert_eq!(rig.api("status", None)["failing_models"], json!({}));
+}

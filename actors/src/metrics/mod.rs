@@ -3,6 +3,8 @@
 mod actors;
 mod recent;
 
+use std::collections::BTreeMap;
+use std::sync::{Mutex, PoisonError};
 use std::time::Duration;
 
 use jiff::Timestamp;
@@ -14,7 +16,8 @@ use self::actors::Meters;
 pub use self::actors::{ActorSnapshot, Latency, Meter};
 use self::recent::Recent;
 pub use self::recent::{SLOT_SECONDS, Slot};
-use crate::ports::Completion;
+use crate::model::names::ProfileName;
+use crate::ports::{Completion, ModelError, ModelErrorKind};
 use crate::profile::Profile;
 
 /// Stands for every route that does not exist.
@@ -35,6 +38,7 @@ pub struct Metrics {
     retries: IntCounterVec,
     delivery_seconds: HistogramVec,
     mirrors: IntCounterVec,
+    failing_models: Mutex<BTreeMap<ProfileName, String>>,
 }
 
 /// Makes metrics that are already registered.
@@ -61,6 +65,7 @@ impl Metrics {
         let metrics = Self {
             actors: Meters::new(&make)?,
             recent: Recent::default(),
+            failing_models: Mutex::default(),
             requests: make.counter("hermes_requests_total", &["route", "outcome"], "Webhook requests.")?,
             runs: make.counter(
                 "hermes_runs_total",
@@ -145,8 +150,20 @@ impl Metrics {
         self.runs.with_label_values(&[profile.name.as_str(), outcome]).inc();
     }
 
-    pub(crate) fn count_model_request(&self, profile: &Profile, took: Duration, answer: Option<&Completion>) {
-        let name = profile.name.as_str();
+    pub(crate) fn count_model_request(
+        &self,
+        profile: &Profile,
+        took: Duration,
+        result: &std::result::Result<Completion, ModelError>,
+    ) {
+        let (name, answer) = (profile.name.as_str(), result.as_ref().ok());
+        let mut failing = self.failing_models.lock().unwrap_or_else(PoisonError::into_inner);
+        match result {
+            Err(error) if error.kind != ModelErrorKind::Overflow => {
+                failing.insert(profile.name.clone(), error.reason.clone())
+            }
+            _ => failing.remove(&profile.name),
+        };
         self.model_requests.with_label_values(&[name, if answer.is_some() { "ok" } else { "error" }]).inc();
         self.model_seconds.with_label_values(&[name]).observe(took.as_secs_f64());
         if let Some(answer) = answer {
@@ -180,6 +197,11 @@ impl Metrics {
     pub fn mirrors(&self) -> [(&'static str, u64); 3] {
         ["written", "skipped", "failed"]
             .map(|outcome| (outcome, self.mirrors.with_label_values(&[outcome]).get()))
+    }
+
+    /// Why, for each profile whose last call to its model failed.
+    pub fn failing_models(&self) -> BTreeMap<ProfileName, String> {
+        self.failing_models.lock().unwrap_or_else(PoisonError::into_inner).clone()
     }
 
     /// How many runs the model failed, of how many.

@@ -51,7 +51,7 @@ impl Agent {
             let timed_out = |_| Err(ModelError::passing(format!("no answer within {}", rounded(limit))));
             let sent = Instant::now();
             let completed = timeout(limit, model.complete(&messages)).await.unwrap_or_else(timed_out);
-            self.pipeline.metrics.count_model_request(&self.profile, sent.elapsed(), completed.as_ref().ok());
+            self.pipeline.metrics.count_model_request(&self.profile, sent.elapsed(), &completed);
             let ModelError { kind, reason } = match completed {
                 Ok(Completion { text, input_tokens, output_tokens }) => {
                     self.last_failure.take();

@@ -116,8 +116,8 @@ impl<'a> RouteReader<'a> {
     }
 
     fn route(&self, name: &str, node: &Node) -> Option<Route> {
-        if name.is_empty() || name.contains(|c: char| c.is_control() || c == '/') {
-            return node.error("a route's name is part of its URL, and cannot be empty or hold '/'");
+        if name.is_empty() || name.contains(|c: char| c.is_control() || "/?#%".contains(c)) {
+            return node.error("a route's name is part of its URL, and cannot be empty or hold /, ?, # or %");
         }
         if node.raw().is_some_and(|value| !value.is_object()) {
             return node

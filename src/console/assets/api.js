@@ -1,5 +1,7 @@
 // Talks to the gateway, and keeps the pass.
 
+import { memory } from './memory.js';
+
 import { pause } from './live.js';
 
 /** Two gateways behind one proxy share an origin, and so its storage. */
@@ -24,6 +26,7 @@ export async function signIn(code) {
 }
 
 export function signOut() {
+  memory.clear();
   localStorage.removeItem(PASS_KEY);
   gateway.dispatchEvent(new Event('pass'));
 }

@@ -4,6 +4,7 @@ import { path, to, withQuery } from './address.js';
 import { get, post } from './api.js';
 import { h, patch, put } from './dom.js';
 import { poll, succession } from './live.js';
+import { memory } from './memory.js';
 import { message } from './message.js';
 import { timeline } from './timeline.js';
 import {
@@ -78,7 +79,9 @@ export function eventPage({ root, parts: [, given], signal }) {
   const [state, buttons, trouble, summary, body] = [h('span', { role: 'status' }), h('div', 'row actions'), h('div'), h('div'), h('div', 'page')];
   const result = h('div', { role: 'status', tabindex: -1 });
   const nextWatch = succession(signal);
-  put(root, heading(foreign(given), link(to.events(), 'Events'), state, buttons), trouble, result, summary, body);
+  put(root, heading(foreign(given), link(memory.get('list') ?? to.events(), 'Events'), state, buttons), trouble, result, summary, body);
+  let isReplaying = false;
+  memory.set('opened', given);
   watch();
 
   function watch() {
@@ -92,6 +95,10 @@ export function eventPage({ root, parts: [, given], signal }) {
       }, name)));
       patch(summary, outcome(story));
       patch(body, contents(story));
+      if (isReplaying && !OPEN.includes(story.state)) {
+        isReplaying = false;
+        put(result, story.state === 'delivered' ? notice('good', 'The replay was delivered.') : notice('bad', 'The replay was not delivered.'));
+      }
       const isMoving = OPEN.includes(story.state) || ['pending', 'failed'].includes(story.mirror?.outcome ?? '');
       return isMoving ? undefined : ENDED_POLL_MS;
     });
@@ -103,7 +110,11 @@ export function eventPage({ root, parts: [, given], signal }) {
     const warning = story.state === 'delivered' && ' The chat has had it once already.';
     if (!(await confirmed(root, `${name} ${story.id}?`, [explanation, warning], name, verb === 'drop' ? 'danger' : 'primary'))) return;
     try {
+      // A colleague may have been quicker.
+      const { state: now } = await get(path`deliveries/${story.id}`, signal);
+      if (now !== story.state && !(OPEN.includes(now) && OPEN.includes(story.state))) throw new Error(`it has become ${now} meanwhile`);
       const { target } = await post(path`deliveries/${story.id}/${verb}`, how);
+      isReplaying = verb === 'replay';
       put(result, notice('good', verb === 'drop' ? 'Dropped.' : ['Queued again for ', foreign(target ?? 'the model'), '.']));
     } catch (error) {
       put(result, failure(error instanceof Error ? `${name} failed: ${error.message}` : error));

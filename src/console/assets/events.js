@@ -5,8 +5,9 @@ import { get } from './api.js';
 import { h, patch, put } from './dom.js';
 import { eventFilters } from './event-filters.js';
 import { pause, poll, succession } from './live.js';
+import { memory } from './memory.js';
 import { badge, button, empty, failure, foreign, heading, link, table, time } from './widgets.js';
-import { count } from './words.js';
+import { clock, count } from './words.js';
 
 const PAGE = 50;
 /** Seldom, since a filter with no index costs the gateway its full patience each time. */
@@ -16,14 +17,14 @@ const FILTERED_POLL_MS = 10_000;
 const number = ({ id }) => Number(id.replace('ev_', ''));
 
 /** @param {EventSummary} event */
-function row({ id, state, route, kind, event_type, target, received_at, last_step }) {
+function row({ id, state, profile, route, kind, event_type, target, received_at, last_step }) {
   const what = kind === 'webhook' ? event_type : kind;
   const step = last_step.startsWith(`${state}: `) ? last_step.slice(state.length + 2) : last_step;
   return h('tr', { 'data-key': id },
     h('th', { scope: 'row' }, link(to.event(id), id)),
     h('td', '', badge(state)),
     h('td', '', h('div', 'clamp', foreign(route), what !== 'unknown' && h('span', 'muted', ' ', foreign(what)))),
-    h('td', '', h('div', 'clamp', foreign(target ?? ''))),
+    h('td', '', h('div', 'clamp', foreign(target ?? ''), profile !== 'default' && h('span', 'muted', ` (${profile})`))),
     h('td', 'muted', h('div', 'clamp', foreign(step))),
     h('td', 'muted', time(received_at)));
 }
@@ -55,6 +56,14 @@ export function eventsPage(view) {
     }, 'small'));
   }
 
+  /** So that someone who works down a list goes on where they were. */
+  function returnToOpened() {
+    const opened = to.event(memory.get('opened') ?? '');
+    memory.delete('opened');
+    if (document.activeElement?.closest('form')) return;
+    [...list.querySelectorAll('a')].find((it) => it.hash === opened)?.focus();
+  }
+
   /** @param {string | null} before */
   function start(before) {
     const filter = filters.values();
@@ -64,6 +73,7 @@ export function eventsPage(view) {
     /** @type {(from: string | null, limit: number, signal: AbortSignal) => Promise<EventPage>} */
     const ask = (from, limit, signal) => get(withQuery('deliveries', { ...filter, before: from, limit }), signal);
     rewrite(to.events({ ...filter, before }));
+    memory.set('list', location.hash);
     search();
 
     function draw(isDone = true) {
@@ -93,7 +103,8 @@ export function eventsPage(view) {
         }
         put(actions);
         draw();
-        if (before || filter.q) return;
+        returnToOpened();
+        if (before || filter.q) return offer(`Refresh (as of ${clock(new Date())})`, () => start(before));
         await pause(signal);
         poll(signal, trouble, () => refresh(signal));
       } catch (error) {

@@ -46,6 +46,9 @@ function* findings(status) {
       where: h('span', 'row', ['waiting', 'running', 'sending'].map((state) => link(to.events({ state }), capital(state)))),
     };
   }
+  for (const [profile, reason] of Object.entries(status.failing_models)) {
+    yield { key: `model ${profile}`, tone: 'bad', title: ['The model', of(profile), ' failed its last call'], detail: foreign(reason), where: doctor };
+  }
   if (last_hour.runs_without_model) {
     yield {
       key: 'model', tone: 'warn', title: 'The model has failed', where: doctor,

@@ -1,9 +1,10 @@
 // The local chat, to talk in.
 
 import { path, to, withQuery } from './address.js';
-import { get, post } from './api.js';
+import { get, isSignedIn, post } from './api.js';
 import { form, h, patch, put } from './dom.js';
 import { poll } from './live.js';
+import { memory } from './memory.js';
 import { message } from './message.js';
 import { badge, clipped, empty, failure, foreign, heading, link, time } from './widgets.js';
 
@@ -36,21 +37,25 @@ export function localChatPage({ root, parts: [, profile, , chat], signal }) {
     },
   });
   root.classList.add('narrow', 'chat');
-  put(root, heading(foreign(`local:${chat}`), link(path`#/chats/${profile}`, 'Chats'), actions), trouble, log, refusal,
+  put(root, heading([foreign(`local:${chat}`), profile !== 'default' && ` (${profile})`], link(path`#/chats/${profile}`, 'Chats'), actions), trouble, log, refusal,
     form({ class: 'composer' }, say, input, h('button', 'primary', 'Send')));
 
   /** @type {FeedItem[]} */
   let items = [];
   /** Questions whose answers have not come. @type {{event: string, text: string, state: string}[]} */
-  let asked = [];
+  let asked = memory.get(`asked ${location.hash}`) ?? [];
   /** @type {number | undefined} */
   let cursor;
+
+  const here = location.hash;
+  input.value = memory.get(`draft ${here}`) ?? '';
+  signal.addEventListener('abort', () => isSignedIn() && memory.set(`draft ${here}`, input.value).set(`asked ${here}`, asked));
 
   function draw(isFollowing = log.scrollHeight - log.scrollTop - log.clientHeight < 40) {
     asked = asked.filter(({ event }) => !items.some((item) => item.event === event));
     patch(hint, !items.length && !asked.length && empty('Nothing has been said here',
       'Write below. To have a route deliver here, and ask about what it sends:',
-      'hermes webhook subscribe alerts --deliver local --mirror-to-session'));
+      `hermes${profile === 'default' ? '' : ` -p ${profile}`} webhook subscribe alerts --deliver local --mirror-to-session`));
     patch(turns, items.map(delivered), asked.map(({ event, text, state }) => question(event, text, link(to.event(event), badge(state)))));
     if (isFollowing) log.scrollTop = log.scrollHeight;
   }

@@ -8,6 +8,7 @@ import { eventPage } from './event.js';
 import { eventsPage } from './events.js';
 import { succession } from './live.js';
 import { localChatPage } from './local-chat.js';
+import { memory } from './memory.js';
 import { pipelinePage } from './pipeline.js';
 import { routePage } from './route.js';
 import { routesPage } from './routes.js';
@@ -63,6 +64,7 @@ async function show(cause) {
   for (const item of nav.querySelectorAll('a')) {
     item.ariaCurrent = item.hash === `#/${view.parts[0] ?? ''}` ? 'page' : null;
   }
+  if (view.parts[0] !== 'events') memory.delete('opened');
   put(main, view.root);
   const shown = isSignedIn() ? pageFor(view.parts)(view) : signInPage(view, refusal, () => show({ type: 'pass' }));
   const title = main.querySelector('h1');

@@ -1,8 +1,9 @@
 // One route, and trying a payload on it.
 
 import { path, to } from './address.js';
-import { get, post } from './api.js';
+import { get, isSignedIn, post } from './api.js';
 import { form, h, put } from './dom.js';
+import { memory } from './memory.js';
 import { obstacle, previewed } from './preview.js';
 import { address, lastEvent, targetOf } from './routes.js';
 import { badge, button, facts, failure, field, foreign, heading, link } from './widgets.js';
@@ -27,9 +28,10 @@ export async function routePage({ root, parts: [, name], query, signal }) {
   put(root, heading(foreign(name), link('#/routes', 'Routes'), h('p', 'actions', link(to.events({ route: name }), 'Its events'))));
   /** @type {Route & {sample: Trial}} */
   const route = await get(path`routes/${name}`, signal);
-  const type = h('input', { value: route.sample.event_type, autocapitalize: 'off', spellcheck: 'false' });
+  const type = h('input', { autocapitalize: 'off', spellcheck: 'false' });
   const payload = h('textarea', { class: 'mono', rows: 12, autocapitalize: 'off', spellcheck: 'false' });
-  payload.value = route.sample.payload;
+  [type.value, payload.value] = memory.get(`trial ${name}`) ?? [route.sample.event_type, route.sample.payload];
+  signal.addEventListener('abort', () => isSignedIn() && memory.set(`trial ${name}`, [type.value, payload.value]));
   const result = h('div', { class: 'stack forecast', 'aria-live': 'polite' });
   const { last_event: last } = route;
   let edits = 0;
@@ -41,9 +43,10 @@ export async function routePage({ root, parts: [, name], query, signal }) {
       route.has_script && ' The route’s script does run.'));
   }
 
-  /** @param {string} id */
-  async function borrow(id) {
+  /** @param {string} [given] Without it, the route's last event as of now. */
+  async function borrow(given) {
     try {
+      const id = given ?? (await get(path`routes/${name}`, signal)).last_event?.id ?? last?.id;
       /** @type {Story} */
       const story = await get(path`deliveries/${id}`, signal);
       [type.value, payload.value] = [story.event_type, story.payload_text];
@@ -77,7 +80,7 @@ export async function routePage({ root, parts: [, name], query, signal }) {
   root.append(settings(route), h('div', 'columns even',
     form({ class: 'card stack', oninput: reset }, preview,
       h('h2', '', 'Try a payload'), field('Event type', type), field('Payload (JSON)', payload),
-      h('div', 'row', h('button', 'primary', 'Preview'), last && button('Use the last event', () => borrow(last.id)))),
+      h('div', 'row', h('button', 'primary', 'Preview'), last && button('Use the last event', () => borrow()))),
     h('section', { class: 'card stack', 'aria-label': 'What would happen' }, h('h2', '', 'What would happen'), result)));
   const from = query.get('from');
   if (from) await borrow(from);

@@ -17,7 +17,8 @@ interface Status {
   backlog: { runs: number; sends: number; mirrors: number; oldest_age_seconds: number } | null;
   dead_letters: number | null;
   stuck_chats: { profile: string; target: string; event: string; waiting: number; failures: number; reason: string }[];
-  mirrors: Record<string, number>; last_hour: { skipped_mirrors: number; runs_without_model: number };
+  mirrors: Record<string, number>;
+  failing_models: Record<string, string>; last_hour: { skipped_mirrors: number; runs_without_model: number };
 }
 interface Slot {
   at: number; accepted: number; delivered: number; failed_attempts: number; total_seconds: number; max_seconds: number;

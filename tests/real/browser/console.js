@@ -111,6 +111,11 @@ await run({
     await main.getByRole('link', { name: /^ev_/ }).click();
     await see('{rooom}', region('Timeline'));
     await expectFit(page, 'dead-letter');
+    await main.getByRole('link', { name: 'Events' }).click();
+    await main.getByRole('link', { name: /^ev_/ }).and(page.locator(':focus')).waitFor();
+    assert.match(page.url(), /state=dead/);
+    await page.keyboard.press('Enter');
+    await see('{rooom}', region('Timeline'));
   },
 
   async 'a replay fails until the route is mended'() {
@@ -118,7 +123,7 @@ await run({
     await see('Replay failed');
     subscribe('ci', '--deliver-chat-id', '{room}');
     await confirm('Replay');
-    await see('Queued again for local:main');
+    await see('The replay was delivered');
     await see('written', region('Timeline'));
     await see(ALERT, region('Message'));
     await expectFit(page, 'replayed');
