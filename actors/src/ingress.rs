@@ -3,7 +3,7 @@
 //! It never waits on I/O. The permits bound the events between a verified signature and a commit. A crash
 //! costs the request being handled, whose sender gets 503.
 
-use std::collections::HashMap;
+use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -52,7 +52,7 @@ metered!(WebhookIngress);
 pub struct RouteTable {
     /// The profile that a URL without `/p/<profile>` means.
     pub own_profile: ProfileName,
-    pub routes: HashMap<String, Arc<Route>>,
+    pub routes: BTreeMap<String, Arc<Route>>,
 }
 
 impl Handler<RouteTable> for WebhookIngress {

@@ -135,17 +135,21 @@ impl Store {
 
     fn announce(&self, owed: &Owed, outcome: Applied) {
         let (Some(event), place) = (owed.event, &owed.entry.session.place) else { return };
+        let metrics = &self.pipeline.metrics;
         match outcome {
-            Applied::Written => tracing::info!(%event, "Mirrored into the session in {place}"),
-            Applied::NoSession => tracing::info!(
-                %event,
-                "Mirror skipped: no session in {place}. Write to the bot there, or set mirror_creates_session"
-            ),
+            Applied::Written => {
+                tracing::info!(%event, "Mirrored into the session in {place}");
+                metrics.count_mirror("written");
+            }
+            Applied::NoSession => {
+                tracing::info!(
+                    %event,
+                    "Mirror skipped: no session in {place}. Write to the bot there, or set mirror_creates_session"
+                );
+                metrics.recent.update(self.pipeline.now(), |slot| slot.skipped_mirrors += 1);
+                metrics.count_mirror("skipped");
+            }
         }
-        if outcome == Applied::NoSession {
-            self.pipeline.metrics.recent.update(self.pipeline.now(), |slot| slot.skipped_mirrors += 1);
-        }
-        self.pipeline.metrics.count_mirror(if outcome == Applied::Written { "written" } else { "skipped" });
     }
 
     fn record_failure(&self, owed: &[Owed], error: &StoreError) {

@@ -111,9 +111,7 @@ pub(super) async fn test(
     let event = match replied.await.map_err(unavailable)? {
         Verdict::Stored { event, .. } => Some(event),
         Verdict::Ignored { .. } | Verdict::Duplicate { .. } => {
-            let name = name.into_inner();
-            let found = api.read(move |ledger| ledger.find(&delivery_id)).await?;
-            found.into_iter().rfind(|event| event.route == name).map(|event| event.id)
+            api.read(move |ledger| ledger.find_on_route(&name, &delivery_id)).await?.map(|event| event.id)
         }
         Verdict::Unavailable(why) => return Err(unavailable(explain(why))),
         Verdict::RateLimited { .. } => return Err(refused("The route's rate_limit is spent".into())),

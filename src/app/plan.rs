@@ -3,11 +3,11 @@
 use super::lock::Running;
 use super::profile::ProfilePlan;
 use super::routes::RouteFiles;
-use crate::config::Config;
 use crate::config::gateway::{GatewaySettings, multiplexes, stands_alone};
 use crate::config::home::Home;
 use crate::config::problems::Problems;
 use crate::config::routes::Destinations;
+use crate::config::{Config, survey};
 use crate::platforms;
 
 pub struct Plan {
@@ -24,12 +24,16 @@ impl Plan {
     pub fn read(home: &Home, problems: &Problems) -> Self {
         let stamp = RouteFiles::stamp(home);
         let config = Config::read(home, true, problems);
-        let mut profiles = vec![ProfilePlan::read(&config, problems)];
+        let surveyed = |config: &Config| {
+            survey::run(config, &platforms::names(), problems);
+            ProfilePlan::read(config, problems)
+        };
+        let mut profiles = vec![surveyed(&config)];
         let others = if multiplexes(&config, problems) { home.named_profiles() } else { Vec::new() };
         for other in others {
             let other = Config::read(&other, false, problems);
             if !stands_alone(&other, problems) {
-                let mut profile = ProfilePlan::read(&other, problems);
+                let mut profile = surveyed(&other);
                 park_shared_bots(&mut profile, &profiles, problems);
                 warn_of_unread_routes(&other, problems);
                 profiles.push(profile);

@@ -5,7 +5,6 @@ use std::io;
 use std::sync::Arc;
 use std::time::Duration;
 
-use crate::config::pairing::Pairings;
 use hermes_actors::model::secret::Secret;
 use hermes_actors::ports::{Model, ProfileFiles};
 use hermes_actors::profile::{Channel, Profile, Sharing};
@@ -15,12 +14,13 @@ use jiff::tz::TimeZone;
 use super::plan::gateway_home;
 use crate::config::gateway::{days, gateway_keys};
 use crate::config::home::Home;
+use crate::config::pairing::Pairings;
 use crate::config::problems::Problems;
 use crate::config::routes::{DEFAULT_MODEL_DEADLINE, Reach, ServedProfile};
-use crate::config::{Config, dotenv, files, survey};
+use crate::config::{Config, dotenv, files};
 use crate::models::{self, ChatCompletions, Endpoint};
 use crate::net::{Clients, NoClient};
-use crate::platforms::{self, Adapter, PLATFORMS, Setup};
+use crate::platforms::{Adapter, PLATFORMS, Setup};
 
 pub struct ProfilePlan {
     pub home: Home,
@@ -36,7 +36,6 @@ pub struct ProfilePlan {
 
 impl ProfilePlan {
     pub fn read(config: &Config, problems: &Problems) -> Self {
-        survey::run(config, &platforms::names(), problems);
         let keys = gateway_keys(config, problems);
         let zone = config.variable("HERMES_TIMEZONE", problems).or(keys.get("timezone"));
         let named_zone = zone.text().and_then(|name| {

@@ -1,6 +1,6 @@
 //! Keeps the route table in step with the files. A mistake in a file never takes a working route away.
 
-use std::collections::{HashMap, HashSet};
+use std::collections::{BTreeMap, HashSet};
 use std::os::unix::fs::MetadataExt;
 use std::sync::{Arc, Mutex, PoisonError};
 use std::time::Duration;
@@ -68,7 +68,7 @@ impl RouteFiles {
     }
 
     /// The routes that are served. `config.yaml` wins a clash of names.
-    pub fn table(&self) -> HashMap<String, Arc<Route>> {
+    pub fn table(&self) -> BTreeMap<String, Arc<Route>> {
         let mut all = self.subscribed.clone().unwrap_or_default();
         all.extend(self.in_config.clone());
         all.into_iter().filter_map(|(name, route)| Some((name, route?))).collect()
@@ -122,10 +122,7 @@ impl RouteSource {
     /// The routes in force, by name.
     pub fn current(&self) -> Vec<Arc<Route>> {
         self.refresh();
-        let mut routes: Vec<_> =
-            self.state.lock().unwrap_or_else(PoisonError::into_inner).files.table().into_values().collect();
-        routes.sort_by(|a, b| a.name.cmp(&b.name));
-        routes
+        self.state.lock().unwrap_or_else(PoisonError::into_inner).files.table().into_values().collect()
     }
 
     /// How senders reach it.

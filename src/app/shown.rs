@@ -24,8 +24,7 @@ use crate::platforms::Setup;
 
 pub fn settings(plan: &Plan) -> Value {
     let (settings, listener) = (&plan.settings, &plan.settings.listener);
-    let mut routes: Vec<_> = plan.routes.table().into_values().collect();
-    routes.sort_by(|a, b| a.name.cmp(&b.name));
+    let routes: Vec<_> = plan.routes.table().into_values().collect();
     let notified = settings.notify_failures.as_ref().map(|target| {
         [Some(&target.platform), target.chat.as_ref(), target.thread.as_ref()]
             .into_iter()

@@ -4,8 +4,8 @@ use anyhow::{Result, ensure};
 use clap::Subcommand;
 use serde_json::json;
 
-use super::{output, require_set_up};
-use crate::app::plan::{Plan, gateway_home};
+use super::{checked_plan, output};
+use crate::app::plan::Plan;
 use crate::app::shown;
 use crate::config::home::Home;
 use crate::config::problems::{Problem, Problems, Severity};
@@ -26,10 +26,7 @@ pub enum Command {
 }
 
 pub fn run(home: &Home, command: &Command) -> Result<()> {
-    let (gateway, problems) = (gateway_home(home), Problems::default());
-    require_set_up(&gateway)?;
-    let plan = Plan::read(&gateway, &problems);
-    plan.routes.skipped.iter().cloned().for_each(|problem| problems.add(problem));
+    let (plan, problems) = checked_plan(home)?;
     match command {
         Command::Check { json } => check(&plan, &problems, *json),
         Command::Show { json } => {

@@ -43,29 +43,27 @@ pub enum Command {
         #[arg(long)]
         json: bool,
     },
-    /// Send events again, to where their routes point now
+    /// Send events again, the oldest first, to where their routes point now
     Replay {
-        #[arg(required_unless_present = "dead", conflicts_with_all = ["dead", "route", "chat", "since", "until", "search"])]
-        id: Option<String>,
-        /// Every dead letter that the other flags select, the oldest first
-        #[arg(long)]
-        dead: bool,
         #[command(flatten)]
-        which: Which,
+        chosen: Chosen,
         /// Render it and run the model again, where otherwise the finished message is sent
         #[arg(long)]
         rerun: bool,
     },
     /// Give up an event that is waiting or dead
-    Drop {
-        #[arg(required_unless_present = "dead", conflicts_with_all = ["dead", "route", "chat", "since", "until", "search"])]
-        id: Option<String>,
-        /// Every dead letter that the other flags select
-        #[arg(long)]
-        dead: bool,
-        #[command(flatten)]
-        which: Which,
-    },
+    Drop(Chosen),
+}
+
+#[derive(Args)]
+pub struct Chosen {
+    #[arg(required_unless_present = "dead", conflicts_with_all = ["dead", "route", "chat", "since", "until", "search"])]
+    id: Option<String>,
+    /// Every dead letter that the other flags select
+    #[arg(long)]
+    dead: bool,
+    #[command(flatten)]
+    which: Which,
 }
 
 #[derive(Args)]
@@ -95,19 +93,21 @@ pub async fn run(home: &Home, command: Command) -> Result<()> {
         Command::Show { id, json } => {
             ledger.find(&id)?.into_iter().try_for_each(|event| ledger.show(event, json))?
         }
-        Command::Replay { id: Some(id), rerun, .. } => replay(home, &[ledger.find_one(&id)?], rerun).await?,
-        Command::Replay { which, rerun, .. } => match ledger.list(which, Some(State::Dead), None)? {
+        Command::Replay { chosen: Chosen { id: Some(id), .. }, rerun } => {
+            replay(home, &[ledger.find_one(&id)?], rerun).await?
+        }
+        Command::Replay { chosen, rerun } => match ledger.list(chosen.which, Some(State::Dead), None)? {
             dead if dead.is_empty() => say!("No dead letters to replay."),
             dead => replay(home, &dead, rerun).await?,
         },
-        Command::Drop { id: None, which, .. } => {
+        Command::Drop(Chosen { id: None, which, .. }) => {
             let (dead, gateway) = (ledger.list(which, Some(State::Dead), None)?, connect(home)?);
             for EventSummary { id, .. } in &dead {
                 gateway.drop_event(*id).await.with_context(|| format!("cannot drop {id}"))?;
             }
             say!("Dropped {} dead letter(s).", dead.len());
         }
-        Command::Drop { id: Some(id), .. } => {
+        Command::Drop(Chosen { id: Some(id), .. }) => {
             let event = ledger.find_one(&id)?.id;
             connect(home)?.drop_event(event).await.with_context(|| format!("cannot drop {event}"))?;
             say!("Dropped {event}. To send it after all: hermes{} deliveries replay {event}", home.flag());

@@ -28,9 +28,11 @@ use anyhow::{Context, Result, ensure};
 use clap::{Parser, Subcommand};
 
 use crate::admin::client::Client;
+use crate::admin::status::Status;
 use crate::app::lock::Running;
-use crate::app::plan::gateway_home;
+use crate::app::plan::{Plan, gateway_home};
 use crate::config::home::Home;
+use crate::config::problems::Problems;
 
 /// Turns webhooks into chat messages, and replies in those chats into conversations about them.
 #[derive(Parser)]
@@ -163,6 +165,20 @@ fn require_running(home: &Home) -> Result<Running> {
 fn connect(home: &Home) -> Result<Client> {
     let running = require_running(home)?;
     Ok(Client::new(&home.of(running.profile), &running.admin_url)?)
+}
+
+/// The status of the gateway that serves this profile, after it has tried a commit.
+async fn probed_status(home: &Home) -> Result<Status> {
+    Ok(connect(home)?.probed_status().await?)
+}
+
+/// The plan of the gateway that serves this profile, with every mistake, also those that stop no start.
+fn checked_plan(home: &Home) -> Result<(Plan, Problems)> {
+    let (gateway, problems) = (gateway_home(home), Problems::default());
+    require_set_up(&gateway)?;
+    let plan = Plan::read(&gateway, &problems);
+    plan.routes.skipped.iter().cloned().for_each(|problem| problems.add(problem));
+    Ok((plan, problems))
 }
 
 #[cfg(test)]

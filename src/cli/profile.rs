@@ -8,9 +8,8 @@ use super::{init, output};
 use crate::app::lock::Running;
 use crate::app::plan::gateway_home;
 use crate::app::profile::ProfilePlan;
+use crate::config::files;
 use crate::config::home::Home;
-use crate::config::problems::Problems;
-use crate::config::{Config, files};
 
 const RESERVED: [&str; 6] = ["hermes", "default", "test", "tmp", "root", "sudo"];
 
@@ -103,8 +102,7 @@ fn create(home: &Home, name: &str, source: Option<Home>) -> Result<()> {
 
 /// Its model, its bots and the state of its gateway.
 fn facts(home: &Home) -> [String; 3] {
-    let (problems, gateway) = (Problems::default(), gateway_home(home));
-    let plan = ProfilePlan::read(&Config::read(home, gateway == *home, &problems), &problems);
+    let (plan, gateway) = (ProfilePlan::of(home), gateway_home(home));
     let bots: Vec<_> =
         plan.platforms.iter().filter(|(_, setup)| setup.token.is_some()).map(|(name, _)| *name).collect();
     let shared = if gateway == *home { "" } else { ", shared with default" };

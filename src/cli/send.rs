@@ -7,6 +7,7 @@ use std::path::{Path, PathBuf};
 use anyhow::{Result, bail};
 use clap::Args;
 use hermes_actors::model::event::State;
+use hermes_actors::model::place::split_target;
 use hermes_actors::model::session::Applied;
 use serde_json::json;
 
@@ -79,9 +80,8 @@ async fn send(home: &Home, options: &Options) -> Result<Outcome> {
 }
 
 fn order(options: &Options) -> Result<Order> {
-    let mut parts = options.to.as_deref().unwrap_or_default().splitn(3, ':').map(str::trim);
-    let mut next = || parts.next().filter(|part| !part.is_empty()).map(String::from);
-    let (platform, chat, thread) = (next().unwrap_or_default().to_lowercase(), next(), next());
+    let (platform, chat, thread) = split_target(options.to.as_deref().unwrap_or_default());
+    let platform = platform.to_lowercase();
     require_platform(&platform)?;
     if chat.as_ref().is_some_and(|chat| chat.starts_with('#')) {
         bail!("name the chat by its id. To see the ids: hermes send --list");

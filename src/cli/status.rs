@@ -10,7 +10,7 @@ use hermes_actors::model::pacing::until;
 use hermes_actors::model::text::{one_line, rounded};
 use serde_json::json;
 
-use super::{connect, output};
+use super::{output, probed_status};
 use crate::admin::status::{PlatformState, Status};
 use crate::config::home::Home;
 use crate::sqlite::ledger::overview::{Backlog, StuckChat};
@@ -34,7 +34,7 @@ pub struct Options {
 /// Fails if the gateway is not running, or cannot take events.
 pub async fn run(home: &Home, options: &Options) -> Result<()> {
     loop {
-        let status = async { anyhow::Ok(connect(home)?.probed_status().await?) }.await;
+        let status = probed_status(home).await;
         if options.watch && !options.json && io::stdout().is_terminal() {
             output::clear_screen();
         }

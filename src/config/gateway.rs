@@ -2,6 +2,7 @@
 
 use std::time::Duration;
 
+use hermes_actors::model::place::split_target;
 use hermes_actors::notices::NoticeTarget;
 
 use super::Config;
@@ -146,9 +147,6 @@ pub fn stands_alone(config: &Config, problems: &Problems) -> bool {
 /// `platform[:chat[:thread]]`.
 fn notice_target(node: &Node, config: &Config, destinations: &Destinations) -> Option<NoticeTarget> {
     let text = node.text().filter(|text| !matches!(text.as_str(), "false" | "no" | "off"))?;
-    let mut parts = text.splitn(3, ':').map(str::trim);
-    let profile = config.home.profile.clone();
-    let platform = destinations.platform(node, parts.next()?, &profile)?;
-    let mut next = || parts.next().filter(|part| !part.is_empty()).map(String::from);
-    Some(NoticeTarget { profile, platform, chat: next(), thread: next() })
+    let ((platform, chat, thread), profile) = (split_target(&text), config.home.profile.clone());
+    Some(NoticeTarget { platform: destinations.platform(node, platform, &profile)?, profile, chat, thread })
 }

@@ -91,9 +91,8 @@ impl Home {
         [self.config(), self.dotenv(), self.legacy_config()].iter().any(|file| file.exists())
     }
 
-    /// What to put after `hermes` in a command that is suggested for this profile.
     pub fn flag(&self) -> String {
-        if self.profile.is_default() { String::new() } else { format!(" -p {}", self.profile) }
+        self.profile.flag()
     }
 
     pub fn folder(&self) -> PathBuf {

@@ -74,6 +74,10 @@ impl<'a> Node<'a> {
         self.problems.warn(&self.file, &self.key, message);
     }
 
+    pub fn warn_misspelt(&self, meant: &str) {
+        self.warn(format!("unknown key, which has no effect. Did you mean '{meant}'?"));
+    }
+
     pub fn note(&self, message: impl Into<String>) {
         self.problems.note(&self.file, &self.key, message);
     }
@@ -123,9 +127,7 @@ impl<'a> Node<'a> {
     pub fn expect_keys(&self, known: &[&str]) {
         for (name, node) in self.entries().iter().filter(|(name, _)| !known.contains(name)) {
             match nearest(name, known.iter().copied()) {
-                Some(meant) => {
-                    node.warn(format!("unknown key, which has no effect. Did you mean '{meant}'?"))
-                }
+                Some(meant) => node.warn_misspelt(meant),
                 None => node.warn("unknown key, which has no effect"),
             }
         }
@@ -137,7 +139,7 @@ impl<'a> Node<'a> {
             self.entries().iter().filter(|(name, _)| !known.iter().any(|it| it.eq_ignore_ascii_case(name)))
         {
             if let Some(meant) = nearest(name, known.iter().copied()).filter(|meant| is_slip(name, meant)) {
-                node.warn(format!("unknown key, which has no effect. Did you mean '{meant}'?"));
+                node.warn_misspelt(meant);
             }
         }
     }

@@ -138,9 +138,8 @@ pub fn forecast(mirror: Mirror, place: &Place, gateway: &Home) -> MirrorForecast
 }
 
 fn has_session(place: &Place, gateway: &Home) -> Result<bool, DbError> {
-    let moved =
-        LedgerReader::open(&gateway.ledger_db())?.map(|ledger| ledger.current_id(&place.chat)).transpose()?;
-    let place = moved.map_or_else(|| place.clone(), |id| place.in_chat(&id));
+    let ledger = LedgerReader::open(&gateway.ledger_db())?;
+    let place = ledger.map_or_else(|| Ok(place.clone()), |ledger| ledger.redirected(place))?;
     let sessions = SessionReader::open(&gateway.of(place.chat.profile.clone()).state_db())?;
     Ok(sessions.map_or(Ok(false), |sessions| sessions.has_session(&place))?)
 }

@@ -51,8 +51,8 @@ impl Trial {
             overwrite(route.event_sources(scheme), &headers, &mut payload, |_| chosen.clone());
         }
         let id = route.delivery_id(scheme, &headers, &payload).unwrap_or_default();
-        let earlier = ledger.and_then(|ledger| ledger.find(&id).ok()).unwrap_or_default();
-        let is_renamed = earlier.iter().any(|event| event.route == route.name);
+        let is_renamed =
+            ledger.is_some_and(|ledger| matches!(ledger.find_on_route(&route.name, &id), Ok(Some(_))));
         if is_renamed {
             overwrite(route.id_sources(scheme), &headers, &mut payload, |id| format!("{id}-{fresh}"));
         }

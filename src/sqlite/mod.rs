@@ -75,8 +75,7 @@ impl Format {
         if !path.try_exists()? {
             return Ok(None);
         }
-        let db = Connection::open_with_flags(path, OpenFlags::SQLITE_OPEN_READ_ONLY)?;
-        db.busy_timeout(BUSY_TIMEOUT)?;
+        let db = open_read_only(path)?;
         Ok((self.known_version(&db)? > 0).then_some(db))
     }
 
@@ -85,8 +84,7 @@ impl Format {
         if !path.try_exists()? {
             return Ok(());
         }
-        let db = Connection::open_with_flags(path, OpenFlags::SQLITE_OPEN_READ_ONLY)?;
-        db.busy_timeout(BUSY_TIMEOUT)?;
+        let db = open_read_only(path)?;
         self.known_version(&db)?;
         match db.query_row("PRAGMA quick_check(1)", [], |row| row.get::<_, String>(0))? {
             verdict if verdict == "ok" => Ok(()),
@@ -100,6 +98,11 @@ impl Format {
         let (found, known) = ((self.version)(db)?, self.migrations.len());
         if found > known { Err(DbError::Newer { found, known }) } else { Ok(found) }
     }
+}
+
+fn open_read_only(path: &Path) -> rusqlite::Result<Connection> {
+    let db = Connection::open_with_flags(path, OpenFlags::SQLITE_OPEN_READ_ONLY)?;
+    db.busy_timeout(BUSY_TIMEOUT).map(|()| db)
 }
 
 /// Copies a database as of one moment, while others may be writing it.

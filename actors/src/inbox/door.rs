@@ -66,7 +66,7 @@ async fn offer_pairing(
     else {
         return Ok(false);
     };
-    let flag = if profile.name.is_default() { String::new() } else { format!(" -p {}", profile.name) };
+    let flag = profile.name.flag();
     let text = format!(
         "I do not know you yet. Your pairing code is `{code}`, and it lasts an hour. Ask whoever runs this bot \
          to run:\n\n`hermes{flag} pairing approve {platform} {code}`"

@@ -26,6 +26,11 @@ impl ProfileName {
     pub fn is_default(&self) -> bool {
         self.as_str() == "default"
     }
+
+    /// What to put after `hermes` in a command that is suggested for this profile.
+    pub fn flag(&self) -> String {
+        if self.is_default() { String::new() } else { format!(" -p {self}") }
+    }
 }
 
 impl Default for ProfileName {

@@ -39,6 +39,14 @@ impl Place {
     }
 }
 
+/// The parts of `platform[:chat[:thread]]`. A blank chat or thread is none.
+pub fn split_target(text: &str) -> (&str, Option<String>, Option<String>) {
+    let mut parts = text.splitn(3, ':').map(str::trim);
+    let platform = parts.next().unwrap_or_default();
+    let mut next = || parts.next().filter(|part| !part.is_empty()).map(String::from);
+    (platform, next(), next())
+}
+
 impl fmt::Display for Chat {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         write!(f, "{}:{}", self.platform, self.id)

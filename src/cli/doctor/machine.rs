@@ -7,7 +7,7 @@ use std::path::PathBuf;
 use crate::admin::status::{Link, Status};
 use crate::app::lock::{Running, python_runs_on};
 use crate::app::plan::Plan;
-use crate::cli::connect;
+use crate::cli::probed_status;
 use crate::config::home::Home;
 use crate::finding::{Finding, Level};
 use crate::sqlite::ledger::reports::LedgerReader;
@@ -18,7 +18,7 @@ const LEAST_FREE_MB: u64 = 200;
 pub(super) async fn gateway(plan: &Plan) -> Vec<Finding> {
     let (home, listener) = (&plan.home, &plan.settings.listener);
     let Some(running) = Running::on(home) else { return stopped(plan) };
-    let mut findings = match async { anyhow::Ok(connect(home)?.probed_status().await?) }.await {
+    let mut findings = match probed_status(home).await {
         Ok(status) => troubles(&status, plan),
         Err(error) => vec![Finding::new(Level::Error, error.to_string(), "Restart it, and read its log")],
     };

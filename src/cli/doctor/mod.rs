@@ -8,8 +8,8 @@ use clap::Args;
 use hermes_actors::model::text::one_line;
 use serde_json::json;
 
-use super::{output, require_set_up};
-use crate::app::plan::{Plan, gateway_home};
+use super::{checked_plan, output};
+use crate::app::plan::Plan;
 use crate::config::home::Home;
 use crate::config::problems::{Problems, Severity};
 use crate::finding::{Finding, Level};
@@ -46,10 +46,8 @@ impl Report {
 
 /// Fails on an error, and not on a warning.
 pub async fn run(home: &Home, options: &Options) -> Result<()> {
-    let (gateway, problems) = (gateway_home(home), Problems::default());
-    require_set_up(&gateway)?;
-    let mut plan = Plan::read(&gateway, &problems);
-    plan.routes.skipped.iter().cloned().for_each(|problem| problems.add(problem));
+    let (mut plan, problems) = checked_plan(home)?;
+    let gateway = plan.home.clone();
     plan.profiles.retain(|profile| *home == gateway || profile.home == *home);
 
     let mut report = Report { prints: !options.json, findings: Vec::new() };

@@ -29,10 +29,8 @@ pub(super) async fn examine(
     routes: &[Arc<Route>],
     gateway: &Home,
 ) -> Vec<(String, Vec<Finding>)> {
-    let mut own: Vec<_> = routes.iter().filter(|route| route.profile == profile.home.profile).collect();
-    own.sort_by_key(|route| &route.name);
-    let targets: Vec<_> =
-        own.iter().filter_map(|route| Some((&***route, fixed_place(route, &profile)?))).collect();
+    let own = routes.iter().filter(|route| route.profile == profile.home.profile);
+    let targets: Vec<_> = own.filter_map(|route| Some((&**route, fixed_place(route, &profile)?))).collect();
     let (clients, mut checks) = (Clients::default(), Vec::new());
     for (name, setup) in profile.platforms {
         let of_routes = targets.iter().map(|(_, place)| &place.chat).filter(|chat| chat.platform == name);

@@ -60,7 +60,6 @@ impl Served {
     pub fn routes(&self) -> Vec<Arc<Route>> {
         let mut routes: Vec<_> = self.plan.routes.table().into_values().collect();
         routes.retain(|route| self.home == self.gateway || route.profile == self.home.profile);
-        routes.sort_by(|a, b| a.name.cmp(&b.name));
         routes
     }
 

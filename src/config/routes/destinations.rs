@@ -88,7 +88,8 @@ impl Destinations {
         extra.expect_keys(&["chat_id", "message_thread_id", "thread_id", "repo", "pr_number"]);
         let template = |node: Node| node.text().map(|text| Template::compile(&text));
         let chat = template(extra.get("chat_id"));
-        let thread = template(extra.get("message_thread_id").or(extra.get("thread_id")));
+        let thread_key = extra.get("message_thread_id").or(extra.get("thread_id"));
+        let thread = template(thread_key.clone());
         let written = deliver.text().unwrap_or_else(|| LOG.into());
         if let Some((platform, _)) = written.split_once(':') {
             return deliver.error(format!(
@@ -100,10 +101,7 @@ impl Destinations {
         if let Some((reach, id)) = reach.zip(thread.as_ref().and_then(Template::constant))
             && (reach.check_chat_id)(id).is_err()
         {
-            extra
-                .get("message_thread_id")
-                .or(extra.get("thread_id"))
-                .warn(format!("'{id}' is not a thread's id"));
+            thread_key.warn(format!("'{id}' is not a thread's id"));
         }
         match (reach, &chat) {
             (Some(Reach { has_home: false, .. }), None) => deliver.warn(format!(

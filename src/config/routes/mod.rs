@@ -134,8 +134,8 @@ impl<'a> RouteReader<'a> {
             preset: Node::root(preset_keys, "the preset".into(), &self.config.env, self.problems),
             defaults: &self.defaults,
         };
-        let of_preset = keys.preset.get("events").list();
-        for event in node.get("events").list().iter().filter(|event| !of_preset.contains(event)) {
+        let (events, of_preset) = (node.get("events").list(), keys.preset.get("events").list());
+        for event in events.iter().filter(|event| !of_preset.contains(event)) {
             if let Some(meant) = of_preset.iter().find(|meant| is_slip(event, meant)) {
                 node.get("events")
                     .warn(format!("'{event}' is not one of the preset's. Did you mean '{meant}'?"));
@@ -169,9 +169,7 @@ impl<'a> RouteReader<'a> {
                 .map_or(is_linear, |it| it == "200"),
             max_body_bytes: keys.inherited("max_body_bytes").number(1..=MAX_BODY_BYTES).unwrap_or(1 << 20),
             rate_limit: keys.inherited("rate_limit").number(1..=1_000_000_000),
-            events: Some(node.get("events").list())
-                .filter(|own| !own.is_empty())
-                .unwrap_or_else(|| keys.preset.get("events").list()),
+            events: if events.is_empty() { of_preset } else { events },
             filter: self.filter(&keys),
             script: self.script(&keys, &profile),
             mirror: mirror(node, &mode, is_chat),

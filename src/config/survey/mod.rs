@@ -120,9 +120,7 @@ fn misspelt_keys(config: &Config, problems: &Problems) {
         node.suspect_keys(&[GENERAL_KEYS, TOP_KEYS, MODEL_KEYS].concat());
     }
     if root.get("gateway").get("multiplex").is_set() {
-        root.get("gateway")
-            .get("multiplex")
-            .warn("unknown key, which has no effect. Did you mean 'multiplex_profiles'?");
+        root.get("gateway").get("multiplex").warn_misspelt("multiplex_profiles");
     }
     if root.get("agent").is_map() {
         root.get("agent").suspect_keys(&["system_prompt"]);
@@ -136,7 +134,7 @@ fn misspelt_keys(config: &Config, problems: &Problems) {
     for layer in config.platform("telegram", problems).layers() {
         layer.suspect_keys(&[TELEGRAM_KEYS, PLATFORM_KEYS].concat());
         for (guess, key) in TELEGRAM_GUESSES.iter().filter(|(guess, _)| layer.get(guess).is_set()) {
-            layer.get(guess).warn(format!("unknown key, which has no effect. Did you mean '{key}'?"));
+            layer.get(guess).warn_misspelt(key);
         }
     }
 }

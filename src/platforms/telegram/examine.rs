@@ -41,7 +41,7 @@ pub(super) async fn run(bot: &Bot, chats: &[String]) -> Vec<Finding> {
 }
 
 async fn examine_chat(bot: &Bot, me: &Value, chat: &str, is_private: bool) -> Option<Finding> {
-    let id = chat.parse::<i64>().map_or_else(|_| chat.into(), Value::from);
+    let id = super::id(chat);
     let found = match bot.api.call("getChat", &json!({"chat_id": id}), TIMEOUT).await {
         // Deliveries follow the upgrade by themselves.
         Err(Failure::Refused { moved_to: Some(_), .. }) => return None,

@@ -105,12 +105,16 @@ impl Adapter for Bot {
 }
 
 fn address(place: &Place) -> Value {
-    let id = |text: &str| text.parse::<i64>().map_or_else(|_| text.into(), Value::from);
     let mut request = json!({"chat_id": id(&place.chat.id)});
     if let Some(thread) = &place.thread {
         request["message_thread_id"] = id(thread);
     }
     request
+}
+
+/// A number, or a channel's `@name`.
+fn id(text: &str) -> Value {
+    text.parse::<i64>().map_or_else(|_| text.into(), Value::from)
 }
 
 fn outcome(result: Result<Value, Failure>, place: &Place) -> SendOutcome {

@@ -118,7 +118,7 @@ pub(super) fn assign(ledger: &mut SqliteLedger, event: EventId, work: &Work) -> 
             Next::Run(runs::add(ledger, event, job)?)
         }
         Work::Send(outgoing) => {
-            let place = outbox::redirected(ledger, &outgoing.place)?;
+            let place = outbox::redirected(&ledger.db, &outgoing.place)?;
             open(ledger, event, State::Sending, &place)?;
             outbox::add(ledger, event, outgoing, &place)?;
             Next::Send(place.chat)

@@ -5,7 +5,7 @@ use hermes_actors::model::names::EventId;
 use hermes_actors::model::place::{Chat, Place};
 use hermes_actors::ports::{Claim, NextDelivery, Settlement};
 use jiff::Timestamp;
-use rusqlite::Result;
+use rusqlite::{Connection, Result};
 
 use super::{ACCEPTED_AT, SqliteLedger, events, origin};
 use crate::sqlite::{Cached, Columns, to_json};
@@ -15,12 +15,9 @@ fn key(chat: &Chat) -> (&str, &str, &str) {
 }
 
 /// The place under the id that its chat has now.
-pub(super) fn redirected(ledger: &SqliteLedger, place: &Place) -> Result<Place> {
+pub(super) fn redirected(db: &Connection, place: &Place) -> Result<Place> {
     let sql = "SELECT new FROM chat_moves WHERE profile = ?1 AND platform = ?2 AND old = ?3";
-    Ok(ledger
-        .db
-        .value::<String>(sql, key(&place.chat))?
-        .map_or_else(|| place.clone(), |id| place.in_chat(&id)))
+    Ok(db.value::<String>(sql, key(&place.chat))?.map_or_else(|| place.clone(), |id| place.in_chat(&id)))
 }
 
 pub(super) fn add(

@@ -13,7 +13,7 @@ pub(super) fn add(ledger: &SqliteLedger, entry: &Entry, event: Option<EventId>) 
     let mut entry = entry.clone();
     // A turn that began before its group was upgraded ends in the upgraded group.
     if !matches!(entry.change, Change::Moved { .. }) {
-        entry.session.place = outbox::redirected(ledger, &entry.session.place)?;
+        entry.session.place = outbox::redirected(&ledger.db, &entry.session.place)?;
     }
     let row = (entry.session.place.chat.profile.as_str(), event.map(|event| event.0), to_json(&entry)?);
     ledger.db.run("INSERT INTO owed (profile, event, json) VALUES (?1, ?2, ?3)", row).map(drop)

@@ -4,14 +4,14 @@ use std::path::Path;
 
 use hermes_actors::model::event::{Kind, Message, Repeat, Stage, State};
 use hermes_actors::model::names::EventId;
-use hermes_actors::model::place::Chat;
+use hermes_actors::model::place::{Chat, Place};
 use hermes_actors::ports::StoredEvent;
 use jiff::Timestamp;
 use rusqlite::{Connection, Result, Row};
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-use super::{FORMAT, events};
+use super::{FORMAT, events, outbox};
 use crate::sqlite::{Cached, Columns, DbError};
 
 pub struct LedgerReader(pub(super) Connection);
@@ -68,13 +68,14 @@ impl LedgerReader {
         )
     }
 
-    /// The id that a chat has now.
-    pub fn current_id(&self, chat: &Chat) -> Result<String> {
-        let sql = "SELECT new FROM chat_moves WHERE profile = ?1 AND platform = ?2 AND old = ?3";
-        Ok(self
-            .0
-            .value(sql, (chat.profile.as_str(), &chat.platform, &chat.id))?
-            .unwrap_or_else(|| chat.id.clone()))
+    /// The place under the id that its chat has now.
+    pub fn redirected(&self, place: &Place) -> Result<Place> {
+        outbox::redirected(&self.0, place)
+    }
+
+    /// The newest of that id on one route.
+    pub fn find_on_route(&self, route: &str, id: &str) -> Result<Option<EventSummary>> {
+        Ok(self.find(id)?.into_iter().rfind(|event| event.route == route))
     }
 
     /// By our id, else by the sender's, which several routes may have been given.

@@ -7,13 +7,13 @@ use hermes_actors::model::place::Place;
 use hermes_actors::model::session::{Change, Entry, Session};
 use jiff::Timestamp;
 use rusqlite::types::ValueRef;
-use rusqlite::{Connection, OpenFlags, Result, Row, TransactionBehavior};
+use rusqlite::{Connection, Result, Row, TransactionBehavior};
 use serde_json::{Value, json};
 
 use super::transcript;
 use crate::config::files;
 use crate::config::home::Home;
-use crate::sqlite::{BUSY_TIMEOUT, Cached};
+use crate::sqlite::{Cached, open_read_only};
 
 /// Its mirrors have no other mark.
 const MIRROR_LABELS: [&str; 2] = ["[Webhook delivery:", "[Cron delivery:"];
@@ -76,8 +76,7 @@ fn is_python(db: &Connection) -> Result<bool> {
 }
 
 fn open_if_python(path: &Path) -> Result<Option<Connection>> {
-    let db = Connection::open_with_flags(path, OpenFlags::SQLITE_OPEN_READ_ONLY)?;
-    db.busy_timeout(BUSY_TIMEOUT)?;
+    let db = open_read_only(path)?;
     Ok(is_python(&db)?.then_some(db))
 }
 

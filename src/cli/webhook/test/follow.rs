@@ -69,8 +69,7 @@ impl Follower<'_> {
     }
 
     fn story(&self, ledger: &LedgerReader) -> Result<Option<Story>> {
-        let event =
-            ledger.find(&self.trial.delivery_id)?.into_iter().rfind(|it| it.route == self.trial.route.name);
+        let event = ledger.find_on_route(&self.trial.route.name, &self.trial.delivery_id)?;
         Ok(event.map(|event| Story::of(ledger, event)).transpose()?.flatten())
     }
 
