@@ -6,15 +6,18 @@ mod app;
 mod cli;
 mod config;
 mod console;
+mod cron;
 mod finding;
 mod host;
 mod http;
 mod inspect;
+mod mcp;
 mod models;
 mod net;
 mod platforms;
+mod process;
 mod sqlite;
 
 fn main() -> std::process::ExitCode {
-    host::keeper::run_if_asked().unwrap_or_else(cli::main)
+    process::keeper::run_if_asked().unwrap_or_else(cli::main)
 }

@@ -1,12 +1,13 @@
 //! Outgoing HTTP, as every adapter needs it.
 
-use std::cell::RefCell;
 use std::collections::HashMap;
 use std::error::Error;
+use std::sync::{Mutex, PoisonError};
 use std::time::Duration;
 
+use hermes_actors::model::secret::Secret;
 use hermes_actors::model::text::one_line;
-use reqwest::header::RETRY_AFTER;
+use reqwest::header::{HeaderMap, HeaderName, HeaderValue, RETRY_AFTER};
 use reqwest::{Client, NoProxy, Proxy, Response, Url, redirect};
 
 use crate::config::Config;
@@ -33,6 +34,10 @@ impl Path {
         Self { uses_tls: !url.starts_with("http://"), ..Self::default() }
     }
 
+    pub fn unless_loopback(url: &str, config: &Config, problems: &Problems) -> Self {
+        if is_loopback(url) { Self::direct(url) } else { Self::read(url, None, config, problems) }
+    }
+
     /// Through `proxy` if that is set, else as the usual variables say.
     pub fn read(url: &str, proxy: Option<Node>, config: &Config, problems: &Problems) -> Self {
         let variable =
@@ -48,6 +53,39 @@ impl Path {
     }
 }
 
+/// Headers that the settings add to each request.
+#[derive(Clone, Default)]
+pub struct Headers {
+    pub map: HeaderMap,
+    pub secrets: Vec<Secret>,
+}
+
+impl Headers {
+    pub fn read(node: &Node) -> Self {
+        let mut headers = Self::default();
+        for (name, value) in node.entries() {
+            let Some(text) = value.text() else { continue };
+            let (Ok(key), Ok(mut parsed)) = (HeaderName::try_from(name), HeaderValue::try_from(&text)) else {
+                value.error::<()>("this cannot be sent as a header");
+                continue;
+            };
+            parsed.set_sensitive(true);
+            headers.map.insert(key, parsed);
+            // After a word such as Bearer.
+            headers
+                .secrets
+                .extend(text.split(' ').next_back().filter(|_| names_a_secret(name)).map(Secret::new));
+        }
+        headers
+    }
+}
+
+/// Whether a header or a variable of this name holds a credential.
+pub fn names_a_secret(name: &str) -> bool {
+    let name = name.to_lowercase();
+    ["auth", "key", "token", "secret", "passw", "cookie", "credential"].iter().any(|sign| name.contains(sign))
+}
+
 pub fn is_loopback(url: &str) -> bool {
     let Ok(url) = Url::parse(url) else { return false };
     let host = url.host_str().unwrap_or_default().trim_matches(['[', ']']);
@@ -56,7 +94,7 @@ pub fn is_loopback(url: &str) -> bool {
 
 /// One client for each path, since each holds a connection pool and the system's certificates.
 #[derive(Default)]
-pub struct Clients(RefCell<HashMap<Path, Client>>);
+pub struct Clients(Mutex<HashMap<Path, Client>>);
 
 #[derive(Debug, thiserror::Error)]
 #[error("cannot set up HTTP: {0}. If certificates are missing, install the ca-certificates package")]
@@ -64,11 +102,12 @@ pub struct NoClient(String);
 
 impl Clients {
     pub fn get(&self, path: &Path) -> Result<Client, NoClient> {
-        if let Some(client) = self.0.borrow().get(path) {
+        let mut known = self.0.lock().unwrap_or_else(PoisonError::into_inner);
+        if let Some(client) = known.get(path) {
             return Ok(client.clone());
         }
         let client = build(path).map_err(|error| NoClient(describe(error)))?;
-        self.0.borrow_mut().insert(path.clone(), client.clone());
+        known.insert(path.clone(), client.clone());
         Ok(client)
     }
 }

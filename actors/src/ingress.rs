@@ -19,6 +19,7 @@ use crate::model::route::{Route, TargetError};
 use crate::pipeline::Pipeline;
 use crate::renderer::Render;
 use crate::runtime::metered;
+use crate::scheduler::CheckRoutes;
 
 const INTAKE_PERMITS: usize = 2048;
 
@@ -61,6 +62,8 @@ impl Handler<RouteTable> for WebhookIngress {
     fn handle(&mut self, table: RouteTable, _: &mut Context<Self>) {
         self.pipeline.mask_route_secrets(table.routes.values().flat_map(|route| &route.auth.secrets));
         table.routes.keys().for_each(|route| self.pipeline.metrics.expect_route(route));
+        let expected = table.routes.values().filter(|route| route.enabled && route.expect_every.is_some());
+        self.pipeline.scheduler.do_send(CheckRoutes(Some(expected.cloned().collect())));
         self.table = table;
     }
 }
@@ -114,6 +117,7 @@ pub enum Verdict {
     Ignored {
         event_type: String,
         by: Check,
+        delivery_id: String,
     },
     Duplicate {
         delivery_id: String,
@@ -139,6 +143,7 @@ pub enum Check {
     Filter,
     Script,
     Template,
+    CronJob,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

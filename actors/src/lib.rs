@@ -15,6 +15,7 @@ pub mod profile;
 pub mod renderer;
 pub mod runner;
 pub mod runtime;
+pub mod scheduler;
 pub mod session_store;
 
 /// Property tests run the same cases every time.

@@ -3,6 +3,7 @@
 //! A notice is committed with the fact that it reports, and then travels like any other message.
 
 use crate::model::event::{Class, Kind, Message, Mirror, NewEvent, Origin, Outgoing, Work};
+use crate::model::kit::ModelChoice;
 use crate::model::names::{EventId, ProfileName, fresh_id};
 use crate::model::place::{Chat, Place};
 use crate::pipeline::Pipeline;
@@ -19,7 +20,9 @@ pub struct NoticeTarget {
 
 pub(crate) enum Trouble<'a> {
     Lane(&'a Chat),
-    Model(&'a ProfileName),
+    /// With what a route or a job chose, if it is not the profile's own.
+    Model(&'a ProfileName, Option<&'a ModelChoice>),
+    Job(&'a ProfileName, &'a str),
     /// Events of one route die: on the way to one chat, or before they have one.
     DeadLetters(&'a Origin, Option<&'a Chat>),
 }
@@ -28,7 +31,8 @@ impl Trouble<'_> {
     fn key(&self) -> String {
         match self {
             Self::Lane(chat) => format!("lane/{}/{chat}", chat.profile),
-            Self::Model(profile) => format!("model/{profile}"),
+            Self::Model(profile, choice) => format!("model/{profile}{}", spaced(*choice)),
+            Self::Job(profile, name) => format!("job/{profile}/{name}"),
             Self::DeadLetters(origin, None) => format!("dead/{}/{}", origin.profile, origin.route),
             Self::DeadLetters(origin, Some(chat)) => {
                 format!("dead/{}/{}/{chat}", origin.profile, origin.route)
@@ -39,7 +43,11 @@ impl Trouble<'_> {
     fn subject(&self) -> String {
         let (subject, profile) = match self {
             Self::Lane(chat) => (format!("Sending to {chat}"), &chat.profile),
-            Self::Model(profile) => ("The model".into(), *profile),
+            Self::Model(profile, choice) => (format!("The model{}", spaced(*choice)), *profile),
+            Self::Job(profile, name) => (format!("Cron job '{name}'"), *profile),
+            Self::DeadLetters(origin, _) if origin.kind == Kind::Cron => {
+                (format!("Delivering cron job '{}'", origin.route), &origin.profile)
+            }
             Self::DeadLetters(origin, _) if origin.kind == Kind::Chat => {
                 (format!("Answering on {}", origin.route), &origin.profile)
             }
@@ -47,6 +55,20 @@ impl Trouble<'_> {
         };
         if profile.is_default() { subject } else { format!("{subject} (profile {profile})") }
     }
+}
+
+fn spaced(choice: Option<&ModelChoice>) -> String {
+    choice.map(|choice| format!(" {choice}").trim_end().into()).unwrap_or_default()
+}
+
+/// The gateway's own word to a chat.
+pub(crate) struct Notice<'a> {
+    /// The route or the key that it is listed under.
+    pub route: &'a str,
+    pub news: &'a str,
+    pub place: Place,
+    pub mirror: Mirror,
+    pub text: String,
 }
 
 impl Pipeline {
@@ -80,7 +102,7 @@ impl Pipeline {
         reason: &str,
     ) -> StoreResult<()> {
         if origin.kind == Kind::Notice {
-            tracing::error!(%event, "notify_failures: a notice could not be sent: {reason}");
+            tracing::error!(%event, "{}: a notice could not be sent: {reason}", origin.route);
             // The operator was not told, so the next failure tries again, with fresher news.
             ledger.forget_trouble(origin.delivery_id.split_once(' ').unwrap_or_default().1)?;
             return ledger.abandon(event, "a notice is not kept for replay").map(drop);
@@ -113,29 +135,43 @@ impl Pipeline {
         self.notify(ledger, "recovered", "ledger", text)
     }
 
+    /// Where `notify_failures` points.
+    pub(crate) fn operator(&self) -> Option<Place> {
+        let target = self.notify_failures.as_ref()?;
+        let chat =
+            target.chat.clone().or_else(|| self.home_chat(&target.profile, &target.platform).ok()?)?;
+        Some(Place::new(&target.profile, &target.platform, &chat, target.thread.as_deref()))
+    }
+
     fn notify(&self, ledger: &mut dyn LedgerStore, news: &str, key: &str, text: String) -> StoreResult<()> {
         let Some(target) = &self.notify_failures else { return Ok(()) };
-        let home = || self.home_chat(&target.profile, &target.platform).ok()?;
-        let Some(chat) = target.chat.clone().or_else(home) else {
+        let Some(place) = self.operator() else {
             tracing::warn!("notify_failures: {} has no home channel for this: {text}", target.platform);
             return Ok(());
         };
-        let place = Place::new(&target.profile, &target.platform, &chat, target.thread.as_deref());
+        self.queue_notice(
+            ledger,
+            key,
+            Notice { route: "notify_failures", news, place, mirror: Mirror::Off, text },
+        )
+    }
+
+    pub(crate) fn tell(&self, ledger: &mut dyn LedgerStore, notice: Notice) -> StoreResult<()> {
+        self.queue_notice(ledger, notice.news, notice)
+    }
+
+    fn queue_notice(&self, ledger: &mut dyn LedgerStore, key: &str, notice: Notice) -> StoreResult<()> {
+        let Notice { route, news, place, mirror, text } = notice;
         let notice = NewEvent {
             origin: Origin {
                 kind: Kind::Notice,
-                profile: target.profile.clone(),
-                route: "notify_failures".into(),
+                profile: place.chat.profile.clone(),
+                route: route.into(),
                 delivery_id: format!("{} {key}", fresh_id()),
             },
             event_type: news.into(),
             payload: "{}".into(),
-            work: Work::Send(Outgoing {
-                place,
-                class: Class::Answer,
-                mirror: Mirror::Off,
-                message: Message::plain(text),
-            }),
+            work: Work::Send(Outgoing { place, class: Class::Answer, mirror, message: Message::plain(text) }),
             rate_limit: None,
         };
         if let Acceptance::Accepted(ticket) = ledger.accept(&notice)? {

@@ -1,6 +1,7 @@
 //! Starts the actors, connects them, and stops them in order.
 
 use std::collections::HashMap;
+use std::io;
 use std::sync::atomic::{AtomicU64, Ordering};
 use std::sync::{Arc, PoisonError, RwLock};
 use std::time::Duration;
@@ -21,11 +22,12 @@ use crate::model::route::TargetError;
 use crate::model::secret::{Scrubber, Secret};
 use crate::model::session::{Change, Entry};
 use crate::notices::NoticeTarget;
-use crate::ports::{Clock, Host, LedgerStore, Next, SessionStorage, StoreResult, Ticket};
+use crate::ports::{Clock, Host, JobStore, LedgerStore, Next, SessionStorage, StoreResult, Ticket};
 use crate::profile::{Channel, Profile};
 use crate::renderer::{RouteRenderer, Screen};
 use crate::runner::{AgentRunner, WakeQueue};
 use crate::runtime::{Address, Phase, Phases, Unborn};
+use crate::scheduler::Scheduler;
 use crate::session_store::{CatchUp, MirrorAppend, SessionStore};
 
 /// The longest that a shutdown takes. It fits the 30 seconds that Kubernetes allows by default.
@@ -52,10 +54,11 @@ pub struct Pipeline {
     pub renderer: Address<RouteRenderer>,
     pub runner: Address<AgentRunner>,
     pub inbox: Address<ChatInbox>,
+    pub scheduler: Address<Scheduler>,
     pub ledger: LedgerHandle,
     pub metrics: Arc<Metrics>,
     pub(crate) delivery: Address<DeliveryActor>,
-    host: Arc<dyn Host>,
+    pub(crate) host: Arc<dyn Host>,
     pub(crate) notify_failures: Option<NoticeTarget>,
     pub(crate) phases: Phases,
     pub(crate) runs: TaskTracker,
@@ -81,12 +84,13 @@ impl Pipeline {
             let store = Unborn::new(parts.metrics.actors.add("SessionStore", Some(&profile.name)));
             stores.push((Arc::new(profile), storage, store));
         }
-        let inbox = Unborn::new(meter("ChatInbox"));
+        let (inbox, scheduler) = (Unborn::new(meter("ChatInbox")), Unborn::new(meter("Scheduler")));
         let pipeline = Arc::new(Self {
             ingress: ingress.address(),
             renderer: renderer.address(),
             runner: runner.address(),
             inbox: inbox.address(),
+            scheduler: scheduler.address(),
             ledger: LedgerHandle::start(parts.ledger, parts.clock.clone(), meter("Ledger")),
             metrics: parts.metrics.into(),
             delivery: delivery.address(),
@@ -110,6 +114,7 @@ impl Pipeline {
         runner.start(AgentRunner::new(&pipeline));
         delivery.start(DeliveryActor::new(&pipeline));
         inbox.start(ChatInbox::new(&pipeline));
+        scheduler.start(Scheduler::new(&pipeline));
         for (profile, storage, store) in stores {
             let actor = SessionStore::new(&pipeline, profile, storage, store.address());
             store.start(actor);
@@ -213,6 +218,29 @@ impl Pipeline {
             Next::Send(chat) => self.delivery.do_send(WakeLane { chat, watcher: None }),
             Next::Nothing => {}
         }
+    }
+
+    pub(crate) async fn with_jobs<T: Send + 'static>(
+        &self,
+        profile: &Profile,
+        work: impl FnOnce(&dyn JobStore) -> io::Result<T> + Send + 'static,
+    ) -> io::Result<T> {
+        let jobs = profile.jobs.clone();
+        tokio::task::spawn_blocking(move || work(&*jobs)).await.map_err(io::Error::other)?
+    }
+
+    /// Says whether the change was saved.
+    pub(crate) async fn change_job(
+        &self,
+        profile: &Profile,
+        change: impl FnOnce(&dyn JobStore) -> io::Result<()> + Send + 'static,
+    ) -> bool {
+        let saved = self.with_jobs(profile, change).await;
+        saved
+            .inspect_err(
+                |error| tracing::error!(profile = %profile.name, "cron/jobs.json cannot be written: {error}"),
+            )
+            .is_ok()
     }
 
     /// Tells a profile's store that the ledger owes it something.

@@ -9,7 +9,7 @@ use jiff::tz::TimeZone;
 use crate::model::access::Access;
 use crate::model::names::ProfileName;
 use crate::model::secret::Secret;
-use crate::ports::{Model, Platform, ProfileFiles};
+use crate::ports::{JobStore, Model, Models, Platform, ProfileFiles, ToolServer};
 
 pub struct Profile {
     pub name: ProfileName,
@@ -17,9 +17,22 @@ pub struct Profile {
     pub channels: BTreeMap<String, Channel>,
     /// Or why there is none.
     pub model: Result<Arc<dyn Model>, String>,
+    /// Asked in turn when a model fails.
+    pub fallbacks: Vec<Arc<dyn Model>>,
+    pub models: Arc<dyn Models>,
+    pub tool_servers: Vec<Arc<dyn ToolServer>>,
+    /// For the platforms whose chats do not get every server.
+    pub chat_servers: BTreeMap<String, Vec<String>>,
+    /// Replies with tool calls in one run.
+    pub max_steps: usize,
+    /// How long a run may go on using tools.
+    pub tool_time: Duration,
+    /// Once the profile has spent this many, its routes and jobs stop using models.
+    pub daily_tokens: Option<u64>,
+    pub jobs: Arc<dyn JobStore>,
     /// How long a person waits for an answer before being told that the model failed.
     pub model_deadline: Duration,
-    /// Runs in flight, for webhooks and again for chats.
+    /// Runs in flight, for webhooks, again for chats, and again for jobs.
     pub run_slots: usize,
     pub zone: TimeZone,
     pub sharing: Sharing,

@@ -15,7 +15,9 @@ use tokio_util::task::TaskTracker;
 use crate::model::event::Stage;
 use crate::model::names::EventId;
 use crate::model::pacing::{backoff, before};
-use crate::model::session::{Applied, Change, Entry, History, MIRROR_FAILED, Session, SessionSummary};
+use crate::model::place::Place;
+use crate::model::recall::Search;
+use crate::model::session::{Applied, Change, Entry, History, MIRROR_FAILED, Session, SessionSummary, Turn};
 use crate::pipeline::Pipeline;
 use crate::ports::{LedgerStore, Owed, OwedId, SessionStorage, StoreError, StoreResult};
 use crate::profile::Profile;
@@ -258,6 +260,33 @@ impl Handler<ReadHistory> for SessionStore {
 
     fn handle(&mut self, ReadHistory { session, bytes }: ReadHistory, _: &mut Context<Self>) -> Self::Result {
         self.after_catching_up(move |storage| storage.history(&session, bytes))
+    }
+}
+
+#[derive(Message)]
+#[rtype(result = "StoreResult<Vec<Turn>>")]
+pub(crate) struct SearchMirrors(pub Search);
+
+impl Handler<SearchMirrors> for SessionStore {
+    type Result = ResponseFuture<StoreResult<Vec<Turn>>>;
+
+    fn handle(&mut self, SearchMirrors(search): SearchMirrors, _: &mut Context<Self>) -> Self::Result {
+        self.after_catching_up(move |storage| storage.search(&search))
+    }
+}
+
+#[derive(Message)]
+#[rtype(result = "StoreResult<Option<Turn>>")]
+pub(crate) struct FindMirror {
+    pub place: Place,
+    pub event: EventId,
+}
+
+impl Handler<FindMirror> for SessionStore {
+    type Result = ResponseFuture<StoreResult<Option<Turn>>>;
+
+    fn handle(&mut self, FindMirror { place, event }: FindMirror, _: &mut Context<Self>) -> Self::Result {
+        self.after_catching_up(move |storage| storage.mirror_of(&place, event))
     }
 }
 

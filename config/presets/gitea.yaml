@@ -1,4 +1,5 @@
 route:
+  untrusted: true
   auth: gitea
   events: [push, issues, issue_comment, pull_request, release, status, workflow_run]
   filters:

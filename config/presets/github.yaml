@@ -1,4 +1,5 @@
 route:
+  untrusted: true
   auth: github
   events: [workflow_run, pull_request, issues, release]
   filters:

@@ -1,4 +1,5 @@
 route:
+  untrusted: true
   auth: gitlab
   events: [Pipeline Hook, Merge Request Hook, Issue Hook, Release Hook]
   filters:

@@ -1,4 +1,5 @@
 route:
+  untrusted: true
   auth: sentry
   events: [event_alert, metric_alert, activity_alert, issue, error]
   # Sentry hangs up after a second.

@@ -1,5 +1,6 @@
 # It takes every event, since Stripe sends only those that the endpoint names.
 route:
+  untrusted: true
   auth: stripe
   template: |
     {% set it = data.object -%}

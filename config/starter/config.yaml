@@ -4,9 +4,12 @@
 
 # The model writes summaries and answers questions. Without one, alerts go out as they came.
 # model:
-#   provider: openrouter        # or openai, gemini, deepseek, ollama, llamacpp, custom, ...
+#   provider: openrouter        # or anthropic, openai, gemini, deepseek, ollama, llamacpp, custom, ...
 #   default: openrouter/auto    # the model's name
 #   # base_url: http://localhost:11434/v1
+
+# Past this many tokens in a day, alerts go out with no summary. People are still answered.
+# budget: {daily_tokens: 2000000}
 
 gateway:
   # This gateway also serves the profiles that `hermes profile create` makes.

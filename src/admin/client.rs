@@ -99,6 +99,12 @@ impl Client {
         .await
     }
 
+    /// Returns the run's event.
+    pub async fn run_job(&self, profile: &ProfileName, id: &str) -> Result<String, ApiError> {
+        let reply = self.post(&format!("profiles/{profile}/jobs/{id}/run"), json!({})).await?;
+        Ok(reply["event"].as_str().unwrap_or_default().into())
+    }
+
     /// Returns where it is being sent, or `None` if it waits for the model.
     pub async fn replay(&self, event: EventId, rerun: bool) -> Result<Option<String>, ApiError> {
         Ok(self.post(&format!("deliveries/{event}/replay"), json!({"rerun": rerun})).await?["target"]

@@ -4,6 +4,7 @@ pub mod access;
 mod chat;
 pub mod client;
 mod events;
+mod jobs;
 mod mend;
 mod metrics;
 mod routes;
@@ -105,6 +106,7 @@ fn paths(app: &mut web::ServiceConfig) {
         .route("/api/routes/{name}/test", post().to(routes::test))
         .route("/api/profiles/{profile}/chat", post().to(chat::say))
         .route("/api/profiles/{profile}/chat", get().to(chat::feed))
+        .route("/api/profiles/{profile}/jobs/{job}/run", post().to(jobs::run))
         .route("/api/profiles/{profile}/send", post().to(send::send))
         .route("/api/profiles/{profile}/sessions", get().to(sessions::list))
         .route("/api/profiles/{profile}/sessions/delete", post().to(mend::delete_sessions))

@@ -32,6 +32,8 @@ fn listing(api: &Api, route: &Route, last_event: Option<EventSummary>) -> Value 
         "chat_id": route.target.chat.as_ref().map(Template::source),
         "deliver_only": route.is_direct(),
         "mirror_to_session": route.mirror != Mirror::Off,
+        "cron_job": route.cron_job(),
+        "untrusted": route.untrusted,
         "has_script": route.script.is_some(),
         "last_event": last_event,
     })

@@ -85,7 +85,8 @@ pub(super) async fn context(
     let place =
         Place::new(&api.served(&profile)?, &listing.source, &listing.chat_id, listing.thread_id.as_deref());
     let session = Session { place, member: listing.user_id };
-    let preview = Preview(Question { session, speaker: None, text: String::new(), quote: None });
+    let preview =
+        Preview(Question { session, speaker: None, text: String::new(), quote: None, untrusted: false });
     let mut passages = api.pipeline.runner.send(preview).await.map_err(unavailable)?.map_err(unavailable)?;
     passages.pop();
     let shown = |Passage { role, turn, text }: Passage| json!({"role": role.word(), "kind": turn.map(|(kind, _)| kind), "at": turn.map(|(_, at)| at), "text": text});

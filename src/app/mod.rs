@@ -1,5 +1,6 @@
 //! The only wiring: settings in, a running gateway out.
 
+pub mod agent;
 #[cfg(test)]
 mod clock_tests;
 pub mod lock;
@@ -17,17 +18,21 @@ use actix_web::dev::ServerHandle;
 use hermes_actors::metrics::Metrics;
 use hermes_actors::pipeline::{Parts, Pipeline};
 use hermes_actors::ports::{Clock, SessionStorage};
+use hermes_actors::profile::Profile;
+use hermes_actors::scheduler::CheckJobs;
 use jiff::Timestamp;
 use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 use tokio::task::JoinHandle;
-use tokio::time::timeout;
+use tokio::time::{sleep, timeout};
 
 use self::lock::{Lock, LockError, Running};
 use self::plan::Plan;
 use self::routes::RouteSource;
+use crate::config::files;
 use crate::config::gateway::{AdminListener, GatewaySettings, Listener};
+use crate::config::home::Home;
 use crate::host::Machine;
-use crate::net::{Clients, NoClient};
+use crate::net::NoClient;
 use crate::sqlite::DbError;
 use crate::sqlite::ledger::{LedgerLimits, SqliteLedger};
 use crate::sqlite::sessions::SqliteSessions;
@@ -35,6 +40,7 @@ use crate::{admin, http};
 
 /// For requests that are being answered when a shutdown begins.
 const GRACE_FOR_REQUESTS: Duration = Duration::from_secs(3);
+const WATCH_INTERVAL: Duration = Duration::from_secs(2);
 const MAX_CONNECTIONS: u64 = 16_384;
 
 #[derive(Debug, thiserror::Error)]
@@ -88,7 +94,7 @@ impl Gateway {
 
         let digests = profiles.iter().map(|it| (it.home.profile.clone(), shown::digest(&it.home))).collect();
         let started = admin::Started { at: Timestamp::now(), max_backlog: settings.max_backlog, digests };
-        let (clients, mut adapters, mut parts) = (Clients::default(), Vec::new(), Vec::new());
+        let (clients, mut adapters, mut parts) = (Arc::default(), Vec::new(), Vec::new());
         for profile in profiles {
             let path = profile.home.state_db();
             let sessions = SqliteSessions::new(&profile.home)
@@ -135,12 +141,12 @@ impl Gateway {
             false => Some(http::serve(public, &http, pipeline.clone(), refresh)?),
         };
         let public = public.map(|server| (server.handle(), actix::spawn(server)).0);
-        let api = admin::Api::new(pipeline.clone(), home, routes.clone(), token, started);
+        let api = admin::Api::new(pipeline.clone(), home.clone(), routes.clone(), token, started);
         actix::spawn(admin::serve(admin, api)?);
         let listeners = adapters
             .into_iter()
             .map(|adapter| actix::spawn(adapter.listen(pipeline.inbox.clone())))
-            .chain([actix::spawn(routes.clone().watch())])
+            .chain([actix::spawn(watch_files(routes.clone(), pipeline.clone(), home))])
             .collect();
         Ok(Self { pipeline, routes, public, listeners, _locks: locks })
     }
@@ -154,6 +160,23 @@ impl Gateway {
             }
         };
         tokio::join!(requests, self.pipeline.shut_down());
+    }
+}
+
+/// So that a mistake is reported when it is saved, and a new job needs no restart.
+async fn watch_files(routes: Arc<RouteSource>, pipeline: Arc<Pipeline>, home: Home) {
+    let of_profile =
+        |profile: &Arc<Profile>| (profile.name.clone(), home.of(profile.name.clone()).jobs(), None);
+    let mut job_files: Vec<_> = pipeline.profiles().map(of_profile).collect();
+    loop {
+        sleep(WATCH_INTERVAL).await;
+        routes.refresh();
+        for (profile, path, known) in &mut job_files {
+            let stamp = files::stamp(path);
+            if std::mem::replace(known, stamp) != stamp {
+                pipeline.scheduler.do_send(CheckJobs(profile.clone()));
+            }
+        }
     }
 }
 

@@ -1,5 +1,9 @@
 //! Everything that a gateway is going to do, read and checked before it does any of it.
 
+use std::sync::Arc;
+
+use hermes_actors::model::cron;
+
 use super::lock::Running;
 use super::profile::ProfilePlan;
 use super::routes::RouteFiles;
@@ -23,15 +27,15 @@ impl Plan {
     /// Fit to start only if `problems` holds no error afterwards.
     pub fn read(home: &Home, problems: &Problems) -> Self {
         let stamp = RouteFiles::stamp(home);
-        let config = Config::read(home, true, problems);
-        let surveyed = |config: &Config| {
+        let config = Arc::new(Config::read(home, true, problems));
+        let surveyed = |config: &Arc<Config>| {
             survey::run(config, &platforms::names(), problems);
             ProfilePlan::read(config, problems)
         };
         let mut profiles = vec![surveyed(&config)];
         let others = if multiplexes(&config, problems) { home.named_profiles() } else { Vec::new() };
         for other in others {
-            let other = Config::read(&other, false, problems);
+            let other = Arc::new(Config::read(&other, false, problems));
             if !stands_alone(&other, problems) {
                 let mut profile = surveyed(&other);
                 park_shared_bots(&mut profile, &profiles, problems);
@@ -46,6 +50,23 @@ impl Plan {
         let settings = GatewaySettings::read(&config, &destinations, problems);
         let routes = RouteFiles::read(stamp, &config, &settings.listener, &destinations, problems);
         Self { home: home.clone(), settings, profiles, destinations, routes }
+    }
+
+    /// Mistakes in jobs stop no start, so `read` leaves them out.
+    pub fn check_jobs(&self, problems: &Problems) {
+        let routes = self.routes.table();
+        for profile in &self.profiles {
+            let jobs = profile.job_reader().read(problems).unwrap_or_default();
+            for route in routes.values().filter(|route| route.profile == profile.home.profile) {
+                if let Some(Err(why)) =
+                    route.cron_job().map(|job| cron::find(&jobs, job, |it| (&it.task.id, &it.task.name)))
+                {
+                    let message =
+                        format!("{why}, so the events of route '{}' are kept as dead letters", route.name);
+                    problems.warn(&profile.home.jobs(), "", message);
+                }
+            }
+        }
     }
 }
 

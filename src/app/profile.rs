@@ -2,40 +2,46 @@
 
 use std::collections::BTreeMap;
 use std::io;
+use std::path::Path;
 use std::sync::Arc;
 use std::time::Duration;
 
 use hermes_actors::model::secret::Secret;
-use hermes_actors::ports::{Model, ProfileFiles};
+use hermes_actors::ports::{Model, ProfileFiles, ToolServer};
 use hermes_actors::profile::{Channel, Profile, Sharing};
 use jiff::Timestamp;
 use jiff::tz::TimeZone;
 
+use super::agent::{AgentPlan, ConfiguredModels};
 use super::plan::gateway_home;
 use crate::config::gateway::{days, gateway_keys};
 use crate::config::home::Home;
 use crate::config::pairing::Pairings;
 use crate::config::problems::Problems;
 use crate::config::routes::{DEFAULT_MODEL_DEADLINE, Reach, ServedProfile};
-use crate::config::{Config, dotenv, files};
-use crate::models::{self, ChatCompletions, Endpoint};
+use crate::config::{Config, dotenv, files, skills};
+use crate::cron::{JobFiles, JobReader};
+use crate::mcp::McpServer;
+use crate::models::{self, Endpoint, Remote};
 use crate::net::{Clients, NoClient};
-use crate::platforms::{Adapter, PLATFORMS, Setup};
+use crate::platforms::{self, Adapter, PLATFORMS, Setup};
 
 pub struct ProfilePlan {
     pub home: Home,
     pub platforms: BTreeMap<&'static str, Setup>,
     pub model: Result<Endpoint, String>,
+    pub agent: AgentPlan,
     pub model_deadline: Duration,
     pub run_slots: usize,
     pub zone: TimeZone,
     pub sharing: Sharing,
     pub mirror_retention: Option<Duration>,
     instructions: Option<String>,
+    config: Arc<Config>,
 }
 
 impl ProfilePlan {
-    pub fn read(config: &Config, problems: &Problems) -> Self {
+    pub fn read(config: &Arc<Config>, problems: &Problems) -> Self {
         let keys = gateway_keys(config, problems);
         let zone = config.variable("HERMES_TIMEZONE", problems).or(keys.get("timezone"));
         let named_zone = zone.text().and_then(|name| {
@@ -54,7 +60,9 @@ impl ProfilePlan {
                 .iter()
                 .filter_map(|(name, configure)| Some((*name, configure(config, problems)?)))
                 .collect(),
-            model: models::configure(config, problems),
+            model: models::primary(config, problems),
+            agent: AgentPlan::read(config, problems),
+            config: config.clone(),
             model_deadline: keys.get("model_deadline_seconds").seconds(0.1).unwrap_or(DEFAULT_MODEL_DEADLINE),
             run_slots: keys.get("max_concurrent_runs").number(1..=1024).unwrap_or(8),
             zone: named_zone.unwrap_or_else(TimeZone::system),
@@ -70,12 +78,12 @@ impl ProfilePlan {
     /// For a command, which leaves mistakes to `config check`.
     pub fn of(home: &Home) -> Self {
         let unheard = Problems::default();
-        Self::read(&Config::read(home, gateway_home(home) == *home, &unheard), &unheard)
+        Self::read(&Config::read(home, gateway_home(home) == *home, &unheard).into(), &unheard)
     }
 
     pub fn secrets(&self) -> impl Iterator<Item = &Secret> {
         let tokens = self.platforms.values().flat_map(|setup| &setup.token);
-        tokens.chain(self.model.iter().flat_map(|endpoint| &endpoint.key))
+        tokens.chain(self.model.iter().flat_map(Endpoint::secrets)).chain(self.agent.secrets())
     }
 
     pub(super) fn served(&self) -> ServedProfile {
@@ -83,17 +91,33 @@ impl ProfilePlan {
             |setup: &Setup| Reach { has_home: setup.home.is_some(), check_chat_id: setup.check_chat_id };
         ServedProfile {
             platforms: self.platforms.iter().map(|(name, setup)| (*name, reach(setup))).collect(),
-            has_model: self.model.is_ok(),
+            has_model: self.model.is_ok() || !self.agent.fallbacks.is_empty(),
+            equipment: self.agent.equipment.clone(),
+        }
+    }
+
+    pub fn job_reader(&self) -> JobReader {
+        JobReader {
+            config: self.config.clone(),
+            settings: self.agent.cron.clone(),
+            zone: self.zone.clone(),
+            known_platforms: platforms::names(),
+            profile: self.served(),
+            homes: self
+                .platforms
+                .iter()
+                .filter_map(|(name, setup)| Some((*name, setup.home.clone()?)))
+                .collect(),
         }
     }
 
     /// Adds its adapters to `adapters`, for the caller to set listening.
     pub(super) fn open(
         self,
-        clients: &Clients,
+        clients: &Arc<Clients>,
         adapters: &mut Vec<Arc<dyn Adapter>>,
     ) -> Result<Profile, NoClient> {
-        let profile = self.home.profile.clone();
+        let (profile, jobs) = (self.home.profile.clone(), JobFiles::new(self.job_reader().into()));
         let (mut channels, secrets) = (BTreeMap::new(), self.secrets().cloned().collect());
         for (name, Setup { access, home, token, open, .. }) in self.platforms {
             if token.is_some() {
@@ -103,11 +127,12 @@ impl ProfilePlan {
             channels.insert(name.into(), Channel::new(adapter.clone(), access, home));
             adapters.push(adapter);
         }
+        let open_model = |endpoint| Remote::open(endpoint, clients).map(|it| Arc::new(it) as Arc<dyn Model>);
+        let open_server = |settings| Arc::new(McpServer::new(settings, clients)) as Arc<dyn ToolServer>;
         let model = match self.model {
             Ok(endpoint) => {
                 tracing::info!(%profile, "Model: {} ({})", endpoint.model, endpoint.provider);
-                Ok(Arc::new(ChatCompletions { client: clients.get(&endpoint.path)?, endpoint })
-                    as Arc<dyn Model>)
+                Ok(open_model(endpoint)?)
             }
             Err(why_none) => {
                 tracing::info!(%profile, "Model: none ({why_none})");
@@ -118,6 +143,14 @@ impl ProfilePlan {
             name: profile,
             channels,
             model,
+            fallbacks: self.agent.fallbacks.into_iter().map(open_model).collect::<Result<_, _>>()?,
+            models: Arc::new(ConfiguredModels { config: self.config, clients: clients.clone() }),
+            tool_servers: self.agent.servers.into_iter().map(open_server).collect(),
+            chat_servers: self.agent.chat_servers,
+            max_steps: self.agent.max_steps,
+            tool_time: self.agent.tool_time,
+            daily_tokens: self.agent.daily_tokens,
+            jobs: Arc::new(jobs),
             model_deadline: self.model_deadline,
             run_slots: self.run_slots,
             zone: self.zone,
@@ -145,6 +178,10 @@ impl ProfileFiles for Files {
             .map(|part| part.trim())
             .filter(|part| !part.is_empty());
         Some(parts.collect::<Vec<_>>().join("\n\n")).filter(|persona| !persona.is_empty())
+    }
+
+    fn skill(&self, path: &Path) -> io::Result<(String, String)> {
+        skills::read(path)
     }
 
     fn save_home_chat(&self, platform: &str, chat: &str) -> io::Result<()> {

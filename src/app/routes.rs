@@ -1,9 +1,7 @@
 //! Keeps the route table in step with the files. A mistake in a file never takes a working route away.
 
 use std::collections::{BTreeMap, HashSet};
-use std::os::unix::fs::MetadataExt;
 use std::sync::{Arc, Mutex, PoisonError};
-use std::time::Duration;
 
 use hermes_actors::ingress::RouteTable;
 use hermes_actors::model::event::Mirror;
@@ -14,13 +12,11 @@ use crate::config::gateway::Listener;
 use crate::config::home::Home;
 use crate::config::problems::{Problem, Problems, Severity};
 use crate::config::routes::{Destinations, RouteReader, Routes};
-use crate::config::{Config, subscriptions};
-
-const WATCH_INTERVAL: Duration = Duration::from_secs(2);
+use crate::config::{Config, files, subscriptions};
 
 /// Differs whenever one of the files has changed.
 #[derive(PartialEq, Eq)]
-pub struct Stamp([Option<(u64, u64, i64, i64)>; 3]);
+pub struct Stamp([files::Stamp; 3]);
 
 pub struct RouteFiles {
     stamp: Stamp,
@@ -34,12 +30,7 @@ pub struct RouteFiles {
 impl RouteFiles {
     /// Take it before reading, so that a change in between is not missed.
     pub fn stamp(home: &Home) -> Stamp {
-        let files = [home.subscriptions(), home.config(), home.dotenv()];
-        Stamp(
-            files.map(|path| {
-                path.metadata().ok().map(|it| (it.ino(), it.size(), it.ctime(), it.ctime_nsec()))
-            }),
-        )
+        Stamp([home.subscriptions(), home.config(), home.dotenv()].map(|path| files::stamp(&path)))
     }
 
     pub fn read(
@@ -130,14 +121,6 @@ impl RouteSource {
         self.listener.url() + &path(&self.home, route)
     }
 
-    /// So that a mistake is reported when it is saved, and not with the next event.
-    pub(super) async fn watch(self: Arc<Self>) {
-        loop {
-            tokio::time::sleep(WATCH_INTERVAL).await;
-            self.refresh();
-        }
-    }
-
     pub fn reload(&self) {
         let mut state = self.state.lock().unwrap_or_else(PoisonError::into_inner);
         state.said.clear();
@@ -215,7 +198,7 @@ impl RouteSource {
             (!route.enabled, ", disabled"),
         ];
         let notes: String = notes.iter().filter(|(holds, _)| *holds).map(|(_, note)| *note).collect();
-        format!("Route {}: {} → {}{notes}", route.name, path(&self.home, route), route.target.platform)
+        format!("Route {}: {} → {}{notes}", route.name, path(&self.home, route), route.destination())
     }
 }
 

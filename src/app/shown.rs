@@ -19,6 +19,8 @@ use crate::config::Config;
 use crate::config::home::Home;
 use crate::config::problems::Problems;
 use crate::config::routes::LOG;
+use crate::mcp::{ServerSettings, Transport};
+use crate::models::Endpoint;
 use crate::net::without_password;
 use crate::platforms::Setup;
 
@@ -63,7 +65,7 @@ pub fn settings(plan: &Plan) -> Value {
 /// a command's is not the gateway's, and so are home channels, which `/sethome` moves.
 pub fn digest(home: &Home) -> String {
     let unheard = Problems::default();
-    let mut plan = ProfilePlan::read(&Config::read(home, false, &unheard), &unheard);
+    let mut plan = ProfilePlan::read(&Config::read(home, false, &unheard).into(), &unheard);
     plan.platforms.values_mut().for_each(|setup| setup.home = None);
     let mut shown = profile(&plan);
     shown["timezone"].take();
@@ -73,21 +75,47 @@ pub fn digest(home: &Home) -> String {
     hex::encode(&digest.finalize()[..4])
 }
 
-fn profile(plan: &ProfilePlan) -> Value {
-    let model = match &plan.model {
-        Ok(endpoint) => json!({
-            "provider": endpoint.provider,
-            "default": endpoint.model,
-            "base_url": without_password(&endpoint.base_url),
-            "api_key": endpoint.key.as_ref().map(masked),
-            "context_length": endpoint.context_tokens,
-            "max_tokens": endpoint.max_tokens,
-        }),
-        Err(why_none) => format!("none ({why_none})").into(),
+fn model(endpoint: &Endpoint) -> Value {
+    json!({
+        "provider": endpoint.provider,
+        "default": endpoint.model,
+        "base_url": without_password(&endpoint.base_url),
+        "api_mode": endpoint.api.name(),
+        "api_key": endpoint.key.as_ref().map(masked),
+        "context_length": endpoint.context_tokens,
+        "max_tokens": endpoint.max_tokens,
+    })
+}
+
+fn server(settings: &ServerSettings) -> Value {
+    let mut shown = match &settings.transport {
+        // Arguments may hold a credential that nothing marks as one.
+        Transport::Stdio { command, args, .. } => {
+            json!({"command": command, "args": format!("({} of them)", args.len())})
+        }
+        Transport::Http { url, .. } => json!({"url": without_password(url)}),
     };
+    shown["timeout"] = seconds(settings.call_time);
+    shown["tools"] = json!({"include": settings.include, "exclude": settings.exclude, "safe": settings.safe});
+    shown
+}
+
+fn profile(plan: &ProfilePlan) -> Value {
+    let (agent, cron) = (&plan.agent, &plan.agent.cron);
     let platforms = plan.platforms.iter().filter(|(name, _)| **name != LOG);
     json!({
-        "model": model,
+        "model": plan.model.as_ref().map_or_else(|why_none| format!("none ({why_none})").into(), model),
+        "fallback_providers": agent.fallbacks.iter().map(model).collect::<Value>(),
+        "mcp_servers": agent.servers.iter().map(|it| (it.name.as_str(), server(it))).collect::<Value>(),
+        "agent": {"max_turns": agent.max_steps, "gateway_timeout": seconds(agent.tool_time)},
+        "budget": {"daily_tokens": agent.daily_tokens},
+        "cron": {
+            "mirror_delivery": cron.mirrors,
+            "wrap_response": cron.wraps,
+            "catch_up_missed": cron.catches_up,
+            "output_retention": cron.outputs_kept,
+            "script_timeout_seconds": seconds(cron.script_time),
+        },
         "model_deadline_seconds": seconds(plan.model_deadline),
         "max_concurrent_runs": plan.run_slots,
         "timezone": plan.zone.iana_name().unwrap_or("(the system's)"),
@@ -155,8 +183,15 @@ fn route(plan: &Plan, route: &Route) -> Value {
         "deliver_only": route.is_direct(),
         "mirror_to_session": route.mirror != Mirror::Off,
         "mirror_creates_session": route.mirror == Mirror::CreatingSession,
+        "untrusted": route.untrusted,
+        "model": route.kit.model,
+        "skills": route.kit.skills.iter().map(|path| path.to_string_lossy()).collect::<Value>(),
+        "toolsets": route.kit.toolsets,
+        "daily_tokens": route.kit.daily_tokens,
+        "expect_every": route.expect_every.map(|period| format!("{}s", period.as_secs())),
     });
     let of_mode = match route.mode {
+        Mode::Cron { ref job } => json!({"cron_job": job, "deliver": null}),
         Mode::Direct { payload_markup, wait } => {
             json!({"payload_markup": payload_markup, "direct_wait_seconds": seconds(wait)})
         }

@@ -20,6 +20,8 @@ type Copy = fn(&Path, &Path) -> Result<()>;
 /// The ledger goes before any `state.db`: a mirror that it still owes can be written twice with no harm,
 /// but one that it has handed over must be in the copy.
 const CONTENTS: &[(Locate, Copy)] = &[
+    // Before the ledger, which must know each slot that a job has moved on from.
+    (Home::jobs, copy_plainly),
     (Home::ledger_db, |from, to| Ok(ledger::back_up(from, to)?)),
     (Home::state_db, |from, to| Ok(sessions::back_up(from, to)?)),
     (Home::config, copy_plainly),
@@ -28,6 +30,7 @@ const CONTENTS: &[(Locate, Copy)] = &[
     (Home::soul, copy_plainly),
     (Home::subscriptions, copy_plainly),
     (Home::scripts, copy_plainly),
+    (Home::skills, copy_plainly),
     (|home| home.pairing_folders()[0].clone(), copy_plainly),
     (|home| home.pairing_folders()[1].clone(), copy_plainly),
 ];

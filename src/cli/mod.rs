@@ -7,6 +7,7 @@ mod backup;
 mod chat;
 mod config;
 mod console;
+mod cron;
 mod deliveries;
 mod demo;
 mod doctor;
@@ -20,6 +21,7 @@ mod profile;
 mod send;
 mod sessions;
 mod status;
+mod usage;
 mod webhook;
 
 use std::process::ExitCode;
@@ -60,6 +62,11 @@ enum Command {
     /// Add, list, remove and test routes
     #[command(subcommand)]
     Webhook(webhook::Command),
+    /// Schedule briefs and checks
+    #[command(subcommand)]
+    Cron(cron::Command),
+    /// Show the tokens that each route, job and chat platform has spent, by day
+    Usage(usage::Options),
     /// Check the settings, ports, files, bots and model, and say how to mend what is wrong
     Doctor(doctor::Options),
     /// Print a link that opens the web console, signed in
@@ -122,6 +129,8 @@ async fn run(Cli { profile, command }: Cli) -> Result<()> {
         Command::Init => init::run(&home()?),
         Command::Gateway(options) => gateway::run(&home()?, options).await,
         Command::Webhook(command) => webhook::run(&home()?, command).await,
+        Command::Cron(command) => cron::run(&home()?, command).await,
+        Command::Usage(options) => usage::run(&home()?, &options),
         Command::Doctor(options) => doctor::run(&home()?, &options).await,
         Command::Console => console::run(&home()?).await,
         Command::Config(command) => config::run(&home()?, &command),
@@ -178,6 +187,7 @@ fn checked_plan(home: &Home) -> Result<(Plan, Problems)> {
     require_set_up(&gateway)?;
     let plan = Plan::read(&gateway, &problems);
     plan.routes.skipped.iter().cloned().for_each(|problem| problems.add(problem));
+    plan.check_jobs(&problems);
     Ok((plan, problems))
 }
 

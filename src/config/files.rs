@@ -2,7 +2,7 @@
 
 use std::fs::{self, DirBuilder, File};
 use std::io::{self, ErrorKind, Write};
-use std::os::unix::fs::{DirBuilderExt, OpenOptionsExt};
+use std::os::unix::fs::{DirBuilderExt, MetadataExt, OpenOptionsExt, fchown};
 use std::path::Path;
 
 use encoding_rs::UTF_8;
@@ -13,6 +13,13 @@ pub fn read_text(path: &Path) -> io::Result<Option<String>> {
         Err(error) if error.kind() == ErrorKind::NotFound => Ok(None),
         read => decode(&read?).map(Some),
     }
+}
+
+/// Differs whenever the file has changed.
+pub type Stamp = Option<(u64, u64, i64, i64)>;
+
+pub fn stamp(path: &Path) -> Stamp {
+    path.metadata().ok().map(|it| (it.ino(), it.size(), it.ctime(), it.ctime_nsec()))
 }
 
 pub fn decode(bytes: &[u8]) -> io::Result<String> {
@@ -37,7 +44,6 @@ pub fn replace(path: &Path, text: &str) -> io::Result<()> {
 
 /// A file written under `sudo` must stay readable by the user that the gateway runs as.
 fn keep_owner(file: &File, replaced: &Path, folder: &Path) {
-    use std::os::unix::fs::{MetadataExt, fchown};
     if let Ok(old) = fs::metadata(replaced).or_else(|_| fs::metadata(folder)) {
         // Only root may give a file away, and nobody else needs to.
         let _ = fchown(file, Some(old.uid()), Some(old.gid()));

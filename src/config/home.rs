@@ -131,6 +131,22 @@ impl Home {
         self.folder().join("scripts")
     }
 
+    pub fn skills(&self) -> PathBuf {
+        self.folder().join("skills")
+    }
+
+    pub fn cron(&self) -> PathBuf {
+        self.folder().join("cron")
+    }
+
+    pub fn jobs(&self) -> PathBuf {
+        self.cron().join("jobs.json")
+    }
+
+    pub fn job_outputs(&self, id: &str) -> PathBuf {
+        self.cron().join("output").join(id)
+    }
+
     /// The usual one, and the one of older releases of Python Hermes.
     pub fn pairing_folders(&self) -> [PathBuf; 2] {
         ["platforms/pairing", "pairing"].map(|name| self.folder().join(name))

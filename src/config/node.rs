@@ -33,6 +33,11 @@ impl<'a> Node<'a> {
         Self { value: env.value(name), file: file.into(), key: name.into(), env, problems }
     }
 
+    /// For an item of a list, which people know by another name than its position.
+    pub fn labelled(self, key: &str) -> Self {
+        Self { key: key.into(), ..self }
+    }
+
     fn child(&self, name: &str, value: Option<&'a Value>) -> Self {
         let key = if self.key.is_empty() { name.into() } else { format!("{}.{name}", self.key) };
         Self { value, file: self.file.clone(), key, env: self.env, problems: self.problems }

@@ -37,6 +37,24 @@ impl Problems {
         self.0.borrow_mut().push(problem);
     }
 
+    pub fn add_all(&self, others: Self) {
+        self.0.borrow_mut().extend(others.0.into_inner());
+    }
+
+    /// For settings whose mistakes stop nothing. `instead` says what comes of one.
+    pub fn add_as_warnings(&self, others: &Self, instead: &str) {
+        for problem in others.0.take() {
+            self.add(match problem.severity {
+                Severity::Error => Problem {
+                    severity: Severity::Warning,
+                    message: format!("{}. {instead}", problem.message),
+                    ..problem
+                },
+                _ => problem,
+            });
+        }
+    }
+
     fn report(&self, severity: Severity, file: &Path, key: &str, message: impl Into<String>) {
         self.add(Problem { severity, file: file.into(), key: key.into(), message: message.into() });
     }

@@ -1,6 +1,5 @@
-//! The machine that the gateway runs on: routes' scripts, and the files that filters read.
+//! The machine that the gateway runs on: scripts, and the files that filters read.
 
-pub mod keeper;
 mod script;
 
 use std::collections::HashMap;
@@ -15,6 +14,7 @@ use hermes_actors::ports::{Host, ScriptError};
 use tokio::sync::Semaphore;
 use tokio::time::timeout;
 
+use self::script::Ran;
 use crate::config::files;
 
 /// Fewer than all, so that a script that hangs holds up no other.
@@ -69,7 +69,16 @@ impl Host for Machine {
                 ))
             })?;
             drop(in_line);
-            script::run(script, input).await.map_err(ScriptError::Failed)
+            let ran = script::run(script, input).await;
+            ran.and_then(|ran| ran.failure.map_or(Ok(ran.output), Err)).map_err(ScriptError::Failed)
+        })
+    }
+
+    fn run_job_script<'a>(&'a self, script: &'a Script) -> LocalBoxFuture<'a, Result<String, String>> {
+        Box::pin(async {
+            let Ran { output, failure } = script::run(script, "").await?;
+            // A check that fails often says why on stdout.
+            failure.map_or(Ok(output.clone()), |failure| Err(format!("{failure}\n{output}")))
         })
     }
 

@@ -3,27 +3,29 @@
 use std::ffi::OsString;
 use std::io;
 use std::path::Path;
-use std::process::Stdio;
 use std::time::Duration;
 
 use hermes_actors::model::script::Script;
 use hermes_actors::model::text::rounded;
 use tokio::io::{AsyncRead, AsyncReadExt, AsyncWriteExt};
-use tokio::process::{Child, ChildStdin, Command};
+use tokio::process::{Child, ChildStdin};
 use tokio::time::timeout;
 
-use super::keeper;
 use crate::config::files;
 use crate::config::routes::paths::locate;
+use crate::process::{self, keeper, read_last_lines};
 
 const MAX_OUTPUT_BYTES: usize = 1 << 20;
-const COMPLAINT_BYTES: usize = 16 << 10;
-const COMPLAINT_LINES: usize = 3;
 const TIME_TO_CLEAN_UP: Duration = Duration::from_secs(2);
-/// Any other variable may be a credential.
-const PASSED_VARIABLES: [&str; 7] = ["PATH", "HOME", "USER", "LANG", "TZ", "TMPDIR", "VIRTUAL_ENV"];
 
-pub(super) async fn run(script: &Script, input: &str) -> Result<String, String> {
+/// A script that came to its end.
+pub(super) struct Ran {
+    pub output: String,
+    /// Its exit status and the last lines of its stderr, unless it succeeded.
+    pub failure: Option<String>,
+}
+
+pub(super) async fn run(script: &Script, input: &str) -> Result<Ran, String> {
     let path = locate(script).map_err(|unusable| unusable.to_string())?;
     let mut keeper = start(script, &path).map_err(|error| format!("it cannot be started: {error}"))?;
     let mut lifeline = keeper.stdin.take();
@@ -35,23 +37,10 @@ pub(super) async fn run(script: &Script, input: &str) -> Result<String, String> 
 }
 
 fn start(script: &Script, path: &Path) -> io::Result<Child> {
-    let is_passed = |name: &str| PASSED_VARIABLES.contains(&name) || name.starts_with("LC_");
-    // This path outlives an upgrade that replaces the binary.
-    Command::new("/proc/self/exe")
-        .arg0("hermes")
-        .arg(keeper::ARGUMENT)
+    process::kept(keeper::SCRIPT)
         .args(command_line(path))
-        .current_dir(path.parent().unwrap_or(&script.folder))
-        .env_clear()
-        .envs(std::env::vars_os().filter(|(name, _)| name.to_str().is_some_and(is_passed)))
+        .current_dir(script.workdir.as_deref().or(path.parent()).unwrap_or(&script.folder))
         .envs(script.folder.parent().map(|home| ("HERMES_HOME", home)))
-        .env("PYTHONUTF8", "1")
-        .stdin(Stdio::piped())
-        .stdout(Stdio::piped())
-        .stderr(Stdio::piped())
-        // Ctrl-C at the gateway's terminal is for the gateway, which lets scripts finish.
-        .process_group(0)
-        .kill_on_drop(true)
         .spawn()
 }
 
@@ -67,7 +56,7 @@ fn command_line(path: &Path) -> Vec<OsString> {
     }
 }
 
-async fn converse(keeper: &mut Child, stdin: Option<&mut ChildStdin>, input: &str) -> Result<String, String> {
+async fn converse(keeper: &mut Child, stdin: Option<&mut ChildStdin>, input: &str) -> Result<Ran, String> {
     let ((stdin, stdout), stderr) =
         stdin.zip(keeper.stdout.take()).zip(keeper.stderr.take()).ok_or("its pipes could not be opened")?;
     let feed = async {
@@ -76,11 +65,12 @@ async fn converse(keeper: &mut Child, stdin: Option<&mut ChildStdin>, input: &st
         Ok(())
     };
     let ((), output, complaint) = tokio::try_join!(feed, read_output(stdout), read_last_lines(stderr))?;
-    match keeper.wait().await.map_err(|error| error.to_string())? {
-        status if status.success() => Ok(output),
-        status if complaint.is_empty() => Err(status.to_string()),
-        status => Err(format!("{status}: {complaint}")),
-    }
+    let status = keeper.wait().await.map_err(|error| error.to_string())?;
+    Ok(Ran {
+        failure: (!status.success())
+            .then(|| [status.to_string(), complaint].join(": ").trim_end_matches(": ").into()),
+        output,
+    })
 }
 
 async fn read_output(pipe: impl AsyncRead + Unpin) -> Result<String, String> {
@@ -93,15 +83,4 @@ async fn read_output(pipe: impl AsyncRead + Unpin) -> Result<String, String> {
         return Err(format!("it printed more than {} MB", MAX_OUTPUT_BYTES >> 20));
     }
     Ok(encoding_rs::UTF_8.decode(&bytes).0.into())
-}
-
-/// Whole lines only, so that no secret is cut in two before it is masked.
-async fn read_last_lines(mut pipe: impl AsyncRead + Unpin) -> Result<String, String> {
-    let (mut tail, mut is_cut) = (Vec::new(), false);
-    while pipe.read_buf(&mut tail).await.map_err(|error| error.to_string())? > 0 {
-        is_cut |= tail.drain(..tail.len().saturating_sub(COMPLAINT_BYTES)).len() > 0;
-    }
-    let text = String::from_utf8_lossy(&tail);
-    let lines: Vec<_> = text.lines().skip(is_cut.into()).map(str::trim).filter(|it| !it.is_empty()).collect();
-    Ok(lines[lines.len().saturating_sub(COMPLAINT_LINES)..].join(" | "))
 }

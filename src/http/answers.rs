@@ -62,8 +62,14 @@ pub(super) async fn verdict(route: &Route, verdict: Verdict) -> HttpResponse {
         Verdict::Unavailable(why) => return unavailable(why),
         Verdict::Stored { progress: Progress::Busy, .. } => return unavailable(Unavailable::Busy),
         Verdict::Challenge(challenge) => (StatusCode::OK, json!({"challenge": challenge})),
-        Verdict::Ignored { event_type, by: Check::Events } => {
+        Verdict::Ignored { event_type, by: Check::Events, .. } => {
             (StatusCode::OK, json!({"status": "ignored", "event": event_type}))
+        }
+        // As for Python Hermes, a job that is paused is not the sender's concern.
+        Verdict::Ignored { event_type, by: Check::CronJob, delivery_id } => {
+            let (status, mut body) = stored(route, &event_type, Progress::Failed(Check::CronJob)).await;
+            body["delivery_id"] = delivery_id.into();
+            (status, body)
         }
         Verdict::Ignored { by, .. } => {
             (StatusCode::OK, json!({"status": "ignored", "reason": by, "route": route.name}))
@@ -86,6 +92,13 @@ async fn stored(route: &Route, event_type: &str, progress: Progress) -> (StatusC
     let sent = |status| json!({"status": status, "route": route.name, "target": route.target.platform});
     let mut failed = json!({"status": "error", "error": "Delivery failed"});
     match (progress, &route.mode) {
+        (progress @ (Progress::Queued | Progress::Failed(Check::CronJob)), Mode::Cron { job }) => {
+            accepted["cron_job"] = job.as_str().into();
+            if matches!(progress, Progress::Failed(_)) {
+                accepted["warning"] = "the job is paused or gone, and the event is kept".into();
+            }
+            (StatusCode::ACCEPTED, accepted)
+        }
         // The event is kept, and some senders switch a hook off after a few errors.
         (Progress::Failed(check), _) => {
             (StatusCode::OK, json!({"status": "failed", "reason": check, "route": route.name}))

@@ -105,10 +105,13 @@ impl Preview {
             template_error: draft.as_ref().and_then(|draft| draft.failure.as_ref()).map(ToString::to_string),
             text: draft.map(|draft| draft.message.text),
             unresolved: unresolved.into_iter().map(explained).collect(),
-            targets: vec![Target {
-                target: place.as_ref().ok().map(ToString::to_string),
-                error: place.as_ref().err().map(ToString::to_string),
-                mirror: place.ok().map(|place| forecast(route.mirror, &place, gateway)),
+            targets: vec![match route.cron_job() {
+                Some(_) => Target { target: Some(route.destination()), error: None, mirror: None },
+                None => Target {
+                    target: place.as_ref().ok().map(ToString::to_string),
+                    error: place.as_ref().err().map(ToString::to_string),
+                    mirror: place.ok().map(|place| forecast(route.mirror, &place, gateway)),
+                },
             }],
         }
     }

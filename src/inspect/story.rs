@@ -53,6 +53,13 @@ impl Story {
             prompt: match stored.job {
                 Some(Job::Agent(job)) => Some(job.prompt),
                 Some(Job::Question(question)) => Some(question.with_quote()),
+                Some(Job::Cron(run)) => Some(
+                    [run.task.prompt]
+                        .into_iter()
+                        .chain(run.trigger.map(|it| it.text))
+                        .collect::<Vec<_>>()
+                        .join("\n\n"),
+                ),
                 _ => None,
             },
             formatted: stored.last_message.as_ref().map(|outgoing| outgoing.message.document.tree()),
@@ -69,13 +76,14 @@ fn actor_of(step: &Step, event: &EventSummary, has_message: bool, last: &'static
     match (Stage::from_word(&step.stage), State::from_word(&step.stage)) {
         (Some(Stage::Received), _) if event.kind == Kind::Chat => "ChatInbox",
         (Some(Stage::Received), _) if event.kind == Kind::Webhook => "WebhookIngress",
+        (Some(Stage::Received), _) | (_, Some(State::Ignored)) if event.kind == Kind::Cron => "Scheduler",
         (Some(Stage::Received), _) | (_, Some(State::Dropped)) => "Ledger",
         (Some(Stage::Rendered | Stage::Replayed), _) | (_, Some(State::Ignored)) => "RouteRenderer",
-        (Some(Stage::Run), _) => "AgentRunner",
+        (Some(Stage::Run | Stage::Tool), _) => "AgentRunner",
         (Some(Stage::Mirror), _) => "SessionStore",
         (_, Some(State::Dead)) if last == "WebhookIngress" => "RouteRenderer",
         (_, Some(State::Silent)) => last,
-        (_, Some(State::Dead)) if !has_message => last,
+        (_, Some(State::Dead | State::Delivered)) if !has_message => last,
         _ => "DeliveryActor",
     }
 }

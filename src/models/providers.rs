@@ -1,4 +1,4 @@
-//! The services that speak OpenAI's chat completions.
+//! The services that need no address.
 
 pub(super) struct Provider {
     /// The first is its own, and the rest are aliases.
@@ -18,7 +18,7 @@ const fn provider(
     Provider { names, keys, base_url, url_variable }
 }
 
-/// `auto` takes the first whose own key is set.
+/// `auto` takes the first whose own key is set, and those that speak chat completions before the others.
 pub(super) const PROVIDERS: &[Provider] = &[
     provider(
         &["openrouter"],
@@ -56,6 +56,13 @@ pub(super) const PROVIDERS: &[Provider] = &[
     provider(&["nvidia"], &["NVIDIA_API_KEY"], "https://integrate.api.nvidia.com/v1", "NVIDIA_BASE_URL"),
     provider(&["ollama-cloud"], &["OLLAMA_API_KEY"], "https://ollama.com/v1", "OLLAMA_BASE_URL"),
     provider(&["huggingface", "hf"], &["HF_TOKEN"], "https://router.huggingface.co/v1", "HF_BASE_URL"),
+    provider(
+        &["anthropic", "claude"],
+        &["ANTHROPIC_API_KEY", "ANTHROPIC_TOKEN"],
+        "https://api.anthropic.com/v1",
+        "ANTHROPIC_BASE_URL",
+    ),
+    provider(&["minimax"], &["MINIMAX_API_KEY"], "https://api.minimax.io/anthropic/v1", "MINIMAX_BASE_URL"),
     provider(&["lmstudio"], &["LM_API_KEY"], "http://127.0.0.1:1234/v1", "LM_BASE_URL"),
     provider(&["ollama"], &[], "http://127.0.0.1:11434/v1", "CUSTOM_BASE_URL"),
     provider(&["llamacpp"], &[], "http://127.0.0.1:8080/v1", "CUSTOM_BASE_URL"),
@@ -64,8 +71,7 @@ pub(super) const PROVIDERS: &[Provider] = &[
 ];
 
 /// Providers of Python Hermes that speak something else, or need a login.
-pub(super) const OTHER_PROVIDERS: &[&str] =
-    &["anthropic", "claude", "minimax", "nous", "openai-codex", "bedrock", "copilot"];
+pub(super) const OTHER_PROVIDERS: &[&str] = &["nous", "openai-codex", "bedrock", "copilot"];
 
 pub(super) fn named(name: &str) -> Option<&'static Provider> {
     PROVIDERS.iter().find(|provider| provider.names.contains(&name))

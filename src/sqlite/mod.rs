@@ -205,3 +205,8 @@ impl Columns for Row<'_> {
 fn to_json(value: &impl Serialize) -> rusqlite::Result<String> {
     serde_json::to_string(value).map_err(|error| rusqlite::Error::ToSqlConversionFailure(error.into()))
 }
+
+/// For `LIKE … ESCAPE '\'`: any text that holds `part`.
+fn like_pattern(part: &str) -> String {
+    format!("%{}%", part.replace('\\', r"\\").replace('%', r"\%").replace('_', r"\_"))
+}

@@ -85,15 +85,16 @@ fn what_is_not_supported_is_listed_and_is_no_failure() {
         "session_reset": {"mode": "daily"},
         "platforms": {"discord": {"enabled": true}, "slack": {"enabled": false}},
     });
-    let rig = Rig::configured(json!({"r": agent(json!({"skills": ["triage"], "toolsets": []}))}), wider);
-    rig.write("cron/jobs.json", r#"{"jobs": [{"enabled": true}, {"enabled": false}]}"#);
+    let rig = Rig::configured(json!({"r": agent(json!({"toolsets": ["web", "time"]}))}), wider);
+    let job = json!({"id": "a", "prompt": "x", "schedule": {"kind": "cron", "expr": "@daily"}, "context_from": ["b"]});
+    rig.write("cron/jobs.json", json!({"jobs": [job, {"enabled": false}]}).to_string());
     let keys: Vec<_> =
         found(&rig).iter().map(|line| line.split(" not supported").next().unwrap().to_owned()).collect();
     assert_eq!(
         keys,
-        ["note platforms.discord", "note mcp_servers", "note session_reset", "note ", "note routes.r.skills"]
+        ["note platforms.discord", "note session_reset", "note routes.r.toolsets", "note a.context_from"]
     );
-    assert_has(&rig.hermes(&["config", "check"]), &["1 cron job", "sound"]);
+    assert_has(&rig.hermes(&["config", "check"]), &["'web' is no enabled MCP server", "sound"]);
 }
 
 #[test]

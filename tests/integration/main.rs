@@ -3,19 +3,26 @@
 #![allow(clippy::unwrap_used, clippy::expect_used, clippy::panic, reason = "a test fails by panicking")]
 
 mod api;
+mod budgets;
 mod chaos;
 mod config;
+mod cron;
+mod cron_commands;
 mod doctor;
 mod failing_model;
 mod filters;
 mod first_run;
 mod lanes;
+mod mcp;
 mod mending;
 mod metrics;
 mod mirror;
+mod model_apis;
+mod model_choice;
 mod pairing;
 mod presets;
 mod python_home;
+mod recall;
 mod recovery;
 mod requests;
 mod scripts;
@@ -26,3 +33,5 @@ mod subscriptions;
 mod support;
 mod telegram;
 mod test_events;
+mod untrusted;
+mod upgrade;

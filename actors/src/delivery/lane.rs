@@ -12,6 +12,7 @@ use super::outcome::settlement;
 use crate::model::event::{CRASH_LIMIT, Class, Kind, Mirror, State};
 use crate::model::pacing::{Window, until};
 use crate::model::place::Chat;
+use crate::model::recall::Source;
 use crate::model::route::TargetError;
 use crate::model::session::{Change, Entry, labelled};
 use crate::notices::Trouble;
@@ -20,6 +21,7 @@ use crate::ports::{
     Claim, LedgerStore, Limits, NextDelivery, Platform, SendOutcome, Settlement, StoreResult,
 };
 use crate::runtime::{Bell, Phase};
+use crate::scheduler::job_of;
 
 /// A blip is not worth a notice.
 const FAILURES_BEFORE_NOTICE: u32 = 3;
@@ -120,8 +122,19 @@ impl Lane {
         let (ended, next) = self.shared.pipeline.ledger.insist(work).await;
         if let Some(attempt) = attempt {
             self.announce(&attempt, ended);
+            self.note_in_job(&attempt).await;
         }
         next
+    }
+
+    async fn note_in_job(&self, Attempt { claim, settlement, .. }: &Attempt) {
+        let pipeline = &self.shared.pipeline;
+        if let (Settlement::Dead { reason, .. }, Some(id), Some(profile)) =
+            (settlement, job_of(&claim.origin), pipeline.profile(&self.chat.profile))
+        {
+            let (id, reason) = (id.to_owned(), format!("{}: {reason}", claim.outgoing.place));
+            pipeline.change_job(profile, move |jobs| jobs.record_undelivered(&id, &reason)).await;
+        }
     }
 
     fn announce(&self, Attempt { claim, settlement, .. }: &Attempt, ended: Option<State>) {
@@ -216,10 +229,14 @@ fn record(
     match settlement {
         Settlement::Sent { chat: real_id, .. } if ended.is_some() => {
             if outgoing.mirror != Mirror::Off {
-                let text = labelled(origin, &outgoing.message.text);
+                let text = labelled(origin, &outgoing.message);
                 let change =
                     Change::Mirror { text, creates_session: outgoing.mirror == Mirror::CreatingSession };
-                let entry = Entry::for_everyone(outgoing.place.in_chat(real_id), change, pipeline.now());
+                let entry = Entry {
+                    untrusted: outgoing.message.untrusted,
+                    source: Some(Source { event: claim.event.0, delivery_id: origin.delivery_id.clone() }),
+                    ..Entry::for_everyone(outgoing.place.in_chat(real_id), change, pipeline.now())
+                };
                 ledger.owe(&entry, Some(claim.event))?;
             }
             pipeline.report_recovered(ledger, Trouble::Lane(chat))?;

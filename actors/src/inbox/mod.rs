@@ -9,16 +9,20 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use actix::{Actor, Context, Handler, Message as ActorMessage, ResponseFuture, Supervised};
+use jiff::Timestamp;
 use serde_json::json;
 use tokio::time::timeout;
 
 use crate::model::access::Incoming;
 use crate::model::command::{Command, MENU};
 use crate::model::event::{Job, Kind, Message, NewEvent, Origin, Question, Queue, State, Work};
-use crate::model::names::EventId;
+use crate::model::fence::Mark;
+use crate::model::moment::today;
+use crate::model::names::{EventId, unguessable};
 use crate::model::place::Chat;
 use crate::model::session::{Change, Entry, Session};
 use crate::model::text::{abridge, head, one_line};
+use crate::model::usage;
 use crate::pipeline::Pipeline;
 use crate::ports::{Acceptance, StoreError, StoreResult};
 use crate::profile::{Channel, Profile};
@@ -30,6 +34,8 @@ use crate::session_store::Summarize;
 const QUOTE_BYTES: usize = 8_000;
 const FOREIGN_QUOTE_CHARS: usize = 500;
 const SPEAKER_CHARS: usize = 64;
+/// Before today.
+const USAGE_SHOWN: Duration = Duration::from_secs(6 * 86_400);
 const STATUS_PATIENCE: Duration = Duration::from_secs(3);
 
 pub struct ChatInbox {
@@ -153,25 +159,32 @@ impl Visit<'_> {
 
     async fn question(&self, text: &str) -> StoreResult<Question> {
         let is_shared = self.message.in_group && self.session.member.is_none();
+        let (quote, untrusted) = self.quote().await?.unzip();
         Ok(Question {
             session: self.session.clone(),
             speaker: is_shared.then(|| one_line(&self.message.sender_name, SPEAKER_CHARS)),
             text: text.into(),
-            quote: self.quote().await?,
+            quote,
+            untrusted: untrusted.unwrap_or(false),
         })
     }
 
-    async fn quote(&self) -> StoreResult<Option<String>> {
+    /// With whether strangers may have written it, as they may a message that is not in the ledger.
+    async fn quote(&self) -> StoreResult<Option<(String, bool)>> {
         let Some(replied) = &self.message.reply_to else { return Ok(None) };
         let (chat, id) = (self.message.place.chat.clone(), replied.message_id.clone());
-        Ok(match self.pipeline.ledger.call(move |ledger| ledger.delivered(&chat, &id)).await? {
-            Some((whole, _)) if whole.text.len() <= QUOTE_BYTES => Some(whole.text),
-            Some((_, part)) => Some(abridge(&part, QUOTE_BYTES).into()),
-            None => replied
-                .text
-                .as_ref()
-                .map(|text| head(&self.pipeline.scrubber().text(text), FOREIGN_QUOTE_CHARS).into()),
-        })
+        let Some((whole, part)) =
+            self.pipeline.ledger.call(move |ledger| ledger.delivered(&chat, &id)).await?
+        else {
+            let text = replied.text.as_ref().map(|text| self.pipeline.scrubber().text(text).into_owned());
+            return Ok(text.map(|text| (head(&text, FOREIGN_QUOTE_CHARS).into(), true)));
+        };
+        let text =
+            if whole.text.len() <= QUOTE_BYTES { whole.text } else { abridge(&part, QUOTE_BYTES).into() };
+        Ok(Some((
+            if whole.untrusted { Mark::of(unguessable()).around(&text) } else { text },
+            whole.untrusted,
+        )))
     }
 
     fn say(&self, text: String) -> Work {
@@ -181,6 +194,11 @@ impl Visit<'_> {
     async fn obey(&self, command: Command) -> StoreResult<Work> {
         Ok(self.say(match command {
             Command::New => return Ok(Work::Run(Job::Reset(self.session.clone()))),
+            Command::Approve | Command::Deny => {
+                let (session, approves) = (self.session.clone(), command == Command::Approve);
+                return Ok(Work::Run(Job::Decision { session, approves }));
+            }
+            Command::Usage => self.usage().await?,
             Command::Start => return Ok(Work::End(State::Silent, "/start gets no reply".into())),
             Command::Help => MENU.map(|(name, what)| format!("/{name} - {what}")).join("\n"),
             Command::Unknown => "I do not know that command. /help lists the ones I do.".into(),
@@ -195,9 +213,14 @@ impl Visit<'_> {
     }
 
     async fn stop(&self) -> StoreResult<bool> {
-        let queue = Queue::Session(self.session.clone());
-        let Some(event) = self.pipeline.ledger.call(move |ledger| ledger.oldest_run(&queue)).await? else {
-            return Ok(false);
+        let session = self.session.clone();
+        let stoppable = self.pipeline.ledger.call(move |ledger| {
+            let waiting = ledger.take_waiting(&session, Timestamp::MAX)?;
+            Ok((ledger.oldest_run(&Queue::Session(session.clone()))?, waiting.is_some()))
+        });
+        let event = match stoppable.await? {
+            (Some(event), _) => event,
+            (None, was_waiting) => return Ok(was_waiting),
         };
         let stopped = self.pipeline.runner.send(Abandon { event, reason: "stopped with /stop" }).await;
         stopped.map_err(|error| StoreError(error.to_string()))?
@@ -229,6 +252,13 @@ impl Visit<'_> {
             );
         }
         said
+    }
+
+    async fn usage(&self) -> StoreResult<String> {
+        let (name, today) = (self.profile.name.clone(), today(self.pipeline.now(), &self.profile.zone));
+        let since = today.saturating_sub(USAGE_SHOWN);
+        let spent = self.pipeline.ledger.call(move |ledger| ledger.spending(&name, since)).await?;
+        Ok(usage::report(&spent, today, self.profile.daily_tokens))
     }
 
     async fn status(&self) -> String {

@@ -34,6 +34,7 @@ pub struct Metrics {
     model_requests: IntCounterVec,
     model_seconds: HistogramVec,
     tokens: IntCounterVec,
+    tool_calls: IntCounterVec,
     deliveries: IntCounterVec,
     retries: IntCounterVec,
     delivery_seconds: HistogramVec,
@@ -84,6 +85,11 @@ impl Metrics {
                 &["profile", "type"],
                 "Tokens, as the model's server reports them.",
             )?,
+            tool_calls: make.counter(
+                "hermes_tool_calls_total",
+                by_profile,
+                "Calls that models made to tools.",
+            )?,
             deliveries: make.counter(
                 "hermes_deliveries_total",
                 by_platform,
@@ -121,10 +127,12 @@ impl Metrics {
             (&self.runs, ["answered", "model_failed"]),
             (&self.model_requests, ["ok", "error"]),
             (&self.tokens, ["input", "output"]),
+            (&self.tool_calls, ["ok", "error"]),
         ];
         for (counter, words) in of_profile {
             words.iter().for_each(|word| drop(counter.with_label_values(&[name, word])));
         }
+        self.runs.with_label_values(&[name, "capped"]);
         self.model_seconds.with_label_values(&[name]);
         for platform in profile.channels.keys().map(String::as_str) {
             ["delivered", "dead"]
@@ -156,20 +164,25 @@ impl Metrics {
         took: Duration,
         result: &std::result::Result<Completion, ModelError>,
     ) {
-        let (name, answer) = (profile.name.as_str(), result.as_ref().ok());
+        let name = profile.name.as_str();
         let mut failing = self.failing_models.lock().unwrap_or_else(PoisonError::into_inner);
         match result {
-            Err(error) if error.kind != ModelErrorKind::Overflow => {
+            Err(error) if !matches!(error.kind, ModelErrorKind::Overflow | ModelErrorKind::NoTools) => {
                 failing.insert(profile.name.clone(), error.reason.clone())
             }
             _ => failing.remove(&profile.name),
         };
-        self.model_requests.with_label_values(&[name, if answer.is_some() { "ok" } else { "error" }]).inc();
+        self.model_requests.with_label_values(&[name, if result.is_ok() { "ok" } else { "error" }]).inc();
         self.model_seconds.with_label_values(&[name]).observe(took.as_secs_f64());
-        if let Some(answer) = answer {
-            self.tokens.with_label_values(&[name, "input"]).inc_by(answer.input_tokens.into());
-            self.tokens.with_label_values(&[name, "output"]).inc_by(answer.output_tokens.into());
-        }
+        let (Ok(Completion { tokens, .. }) | Err(ModelError { tokens, .. })) = result;
+        self.tokens.with_label_values(&[name, "input"]).inc_by(tokens.input);
+        self.tokens.with_label_values(&[name, "output"]).inc_by(tokens.output);
+    }
+
+    pub(crate) fn count_tool_call(&self, profile: &Profile, is_error: bool) {
+        self.tool_calls
+            .with_label_values(&[profile.name.as_str(), if is_error { "error" } else { "ok" }])
+            .inc();
     }
 
     /// `took` is `None` for an answer to a person, which is no event's delivery.

@@ -6,6 +6,9 @@ pub enum Command {
     Status,
     SetHome,
     Stop,
+    Usage,
+    Approve,
+    Deny,
     Help,
     /// Sent by Telegram's Start button.
     Start,
@@ -13,11 +16,14 @@ pub enum Command {
 }
 
 /// The commands that people are shown, with what each does.
-pub const MENU: [(&str, &str); 5] = [
+pub const MENU: [(&str, &str); 8] = [
     ("new", "Start a new session with empty history"),
     ("status", "Show this chat's id, session and model"),
     ("sethome", "Make this the chat that alerts go to by default"),
     ("stop", "Stop the answer in progress"),
+    ("usage", "Show the tokens spent in the last week"),
+    ("approve", "Let the tool that is waiting run"),
+    ("deny", "Refuse the tool that is waiting"),
     ("help", "List the commands"),
 ];
 
@@ -33,6 +39,9 @@ impl Command {
             "status" => Some(Self::Status),
             "sethome" | "set-home" => Some(Self::SetHome),
             "stop" => Some(Self::Stop),
+            "usage" => Some(Self::Usage),
+            "approve" => Some(Self::Approve),
+            "deny" => Some(Self::Deny),
             "help" | "commands" => Some(Self::Help),
             "start" => Some(Self::Start),
             // "/tmp is full again" is a sentence.

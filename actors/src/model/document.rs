@@ -72,6 +72,11 @@ impl Document {
         Self { text: format!("{line}\n\n{}", self.text), spans: self.spans.iter().map(moved).collect() }
     }
 
+    /// This document above a line of plain text.
+    pub fn above(&self, line: &str) -> Self {
+        Self { text: format!("{}\n\n{line}", self.text), spans: self.spans.clone() }
+    }
+
     pub fn pieces(&self) -> Vec<Piece<'_>> {
         let (mut pieces, mut open, mut at) = (Vec::new(), Vec::<&Span>::new(), 0);
         let mut text_up_to = |end: usize, pieces: &mut Vec<_>| {

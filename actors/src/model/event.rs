@@ -2,11 +2,14 @@
 //!
 //! Types that derive `Deserialize` are stored as JSON, so their field names are part of the file format.
 
+use std::ops::Range;
 use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
+use super::cron::Task;
 use super::document::Document;
+use super::kit::Kit;
 use super::names::ProfileName;
 use super::place::Place;
 use super::session::Session;
@@ -45,6 +48,8 @@ worded! {
         Notice = "notice",
         /// From `hermes send`.
         Manual = "manual",
+        /// A job's run, at its time or on request.
+        Cron = "cron",
     }
 }
 
@@ -54,7 +59,7 @@ worded! {
         Running = "running",
         Sending = "sending",
         Delivered = "delivered",
-        /// The model chose to say nothing.
+        /// There was nothing to send.
         Silent = "silent",
         /// Its route does not want it.
         Ignored = "ignored",
@@ -105,6 +110,7 @@ worded! {
         Received = "received",
         Rendered = "rendered",
         Run = "run",
+        Tool = "tool",
         Attempt = "attempt",
         Sent = "sent",
         Mirror = "mirror",
@@ -117,7 +123,7 @@ worded! {
 pub struct Origin {
     pub kind: Kind,
     pub profile: ProfileName,
-    /// For a chat message, its platform.
+    /// For a chat message, its platform. For a job's run, the job's name.
     pub route: String,
     pub delivery_id: String,
 }
@@ -152,22 +158,37 @@ pub struct Outgoing {
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Message {
-    /// As written, Markdown and all. This is what a mirror or a quote holds.
+    /// As written, Markdown and all. This is what a quote holds.
     pub text: String,
     pub document: Document,
+    /// What a mirror stores, if not `text` under its route's label.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub mirrored: Option<String>,
+    /// Strangers wrote some of it, or what it was made from.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub untrusted: bool,
 }
 
 impl Message {
+    pub fn new(text: String, document: Document) -> Self {
+        Self { text, document, mirrored: None, untrusted: false }
+    }
+
     pub fn plain(text: String) -> Self {
-        Self { document: Document::plain(&text), text }
+        Self::new(text.clone(), Document::plain(text))
     }
 
     pub fn markdown(text: String) -> Self {
-        Self { document: Document::from_markdown(&text), text }
+        let document = Document::from_markdown(&text);
+        Self::new(text, document)
     }
 
-    pub fn under(&self, line: &str) -> Self {
-        Self { text: format!("{line}\n\n{}", self.text), document: self.document.under(line) }
+    pub fn under(self, line: &str) -> Self {
+        Self { text: format!("{line}\n\n{}", self.text), document: self.document.under(line), ..self }
+    }
+
+    pub fn above(self, line: &str) -> Self {
+        Self { text: format!("{}\n\n{line}", self.text), document: self.document.above(line), ..self }
     }
 }
 
@@ -185,6 +206,28 @@ pub enum Job {
     Question(Question),
     /// `/new`. It is queued so that it takes effect between the questions before and after it.
     Reset(Session),
+    /// `/approve` or `/deny`, with which a question that was waiting goes on.
+    Decision {
+        session: Session,
+        approves: bool,
+    },
+    Cron(Box<CronRun>),
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct CronRun {
+    pub profile: ProfileName,
+    pub task: Task,
+    /// Set if a route set it off.
+    pub trigger: Option<Trigger>,
+}
+
+/// A route's rendered prompt, for one run of its `cron_job`.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Trigger {
+    pub text: String,
+    /// As in `AgentJob`.
+    pub untrusted: Option<Vec<Range<usize>>>,
 }
 
 /// A webhook's run, in a session of its own that is thrown away.
@@ -198,6 +241,11 @@ pub struct AgentJob {
     pub deadline: Duration,
     /// False where a rate limit already holds the route back.
     pub paced: bool,
+    /// Set for an untrusted route: where the payload's text is in the prompt.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub untrusted: Option<Vec<Range<usize>>>,
+    #[serde(default, skip_serializing_if = "Kit::is_empty")]
+    pub kit: Kit,
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -207,30 +255,46 @@ pub struct Question {
     pub speaker: Option<String>,
     pub text: String,
     pub quote: Option<String>,
+    /// Strangers may have written the quote.
+    #[serde(default)]
+    pub untrusted: bool,
 }
 
-/// Runs start in order within a queue. A session's also finish in order.
+/// Runs start in order within a queue. A session's and a job's also finish in order.
 #[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Queue {
     Route { profile: ProfileName, route: String },
     Session(Session),
+    Job { profile: ProfileName, id: String },
 }
 
 impl Queue {
     pub fn profile(&self) -> &ProfileName {
         match self {
-            Self::Route { profile, .. } => profile,
+            Self::Route { profile, .. } | Self::Job { profile, .. } => profile,
             Self::Session(session) => &session.place.chat.profile,
         }
     }
 }
 
 impl Job {
-    pub fn place(&self) -> &Place {
+    /// `None` for a job's run, whose places are found when it ends.
+    pub fn place(&self) -> Option<&Place> {
         match self {
-            Self::Agent(job) => &job.place,
-            Self::Question(Question { session, .. }) | Self::Reset(session) => &session.place,
+            Self::Agent(job) => Some(&job.place),
+            Self::Cron(_) => None,
+            Self::Question(Question { session, .. })
+            | Self::Reset(session)
+            | Self::Decision { session, .. } => Some(&session.place),
+        }
+    }
+
+    pub fn kit(&self) -> Option<&Kit> {
+        match self {
+            Self::Agent(job) => Some(&job.kit),
+            Self::Cron(run) => Some(&run.task.kit),
+            _ => None,
         }
     }
 
@@ -239,9 +303,10 @@ impl Job {
             Self::Agent(job) => {
                 Queue::Route { profile: job.place.chat.profile.clone(), route: job.route.clone() }
             }
-            Self::Question(Question { session, .. }) | Self::Reset(session) => {
-                Queue::Session(session.clone())
-            }
+            Self::Cron(run) => Queue::Job { profile: run.profile.clone(), id: run.task.id.clone() },
+            Self::Question(Question { session, .. })
+            | Self::Reset(session)
+            | Self::Decision { session, .. } => Queue::Session(session.clone()),
         }
     }
 }

@@ -6,6 +6,9 @@ use serde::{Deserialize, Serialize};
 
 use super::names::ProfileName;
 
+/// The target that is no chat, and where a route delivers unless it names another.
+pub const LOG: &str = "log";
+
 /// One chat as one profile's bot sees it. Lanes, pacing and message ids are per chat.
 #[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub struct Chat {

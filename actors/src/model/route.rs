@@ -1,5 +1,6 @@
 //! A route: who may post to it, and what becomes of an event.
 
+use std::ops::Range;
 use std::sync::LazyLock;
 use std::time::Duration;
 
@@ -10,6 +11,7 @@ use super::auth::{Auth, Scheme};
 use super::event::{AgentJob, Class, Job, Message, Mirror, OnModelFailure, Outgoing, Work};
 use super::filter::Filter;
 use super::jinja::{Jinja, JinjaError};
+use super::kit::Kit;
 use super::names::ProfileName;
 use super::place::Place;
 use super::request::{Headers, Source};
@@ -54,6 +56,11 @@ pub struct Route {
     pub mode: Mode,
     pub target: Target,
     pub mirror: Mirror,
+    /// Strangers can write its payloads' text.
+    pub untrusted: bool,
+    pub kit: Kit,
+    /// Its chat is told if no event comes for this long.
+    pub expect_every: Option<Duration>,
 }
 
 #[derive(Clone, Debug)]
@@ -65,6 +72,8 @@ pub enum Wording {
 /// An event in words: the message, or the model's prompt.
 pub struct Draft {
     pub message: Message,
+    /// Set on an untrusted route: where the payload's text is in a prompt.
+    pub untrusted: Option<Vec<Range<usize>>>,
     /// Set if the whole payload stands in for the route's template.
     pub failure: Option<JinjaError>,
 }
@@ -75,6 +84,8 @@ pub enum Mode {
     Direct { payload_markup: bool, wait: Duration },
     /// The rendered template is a prompt, and the model's answer is the message.
     Agent { on_failure: OnModelFailure, deadline: Duration },
+    /// The rendered template is added to one run of a cron job, which has targets of its own.
+    Cron { job: String },
 }
 
 #[derive(Clone, Debug)]
@@ -162,6 +173,21 @@ impl Route {
         matches!(self.mode, Mode::Direct { .. })
     }
 
+    pub fn cron_job(&self) -> Option<&str> {
+        if let Mode::Cron { job } = &self.mode { Some(job) } else { None }
+    }
+
+    /// For people.
+    pub fn destination(&self) -> String {
+        self.cron_job().map_or_else(|| self.target.platform.clone(), |job| format!("cron job '{job}'"))
+    }
+
+    /// `None` if it depends on the payload.
+    pub fn fixed_place(&self, home: Option<&str>) -> Option<Place> {
+        let scope = Scope { route: &self.name, event_type: "", payload: &Value::Null };
+        self.place(scope, home).ok().filter(|_| !self.target.reads_payload())
+    }
+
     /// A placeholder that does not resolve is an error, so that an event for one chat never lands in `home`.
     pub fn place(&self, scope: Scope, home: Option<&str>) -> Result<Place, TargetError> {
         let address = |template: &Option<Template>| {
@@ -189,47 +215,56 @@ impl Route {
     pub fn draft(&self, scope: Scope) -> Option<Draft> {
         static WHOLE: LazyLock<Template> = LazyLock::new(|| Template::compile(Template::DEFAULT));
         let reader = self.mode.reader();
-        let whole = || self.message(&WHOLE.fill(scope, reader));
-        let (message, failure) = match &self.wording {
+        let whole = || self.worded(&WHOLE.fill(scope, reader));
+        match &self.wording {
             // No chat takes a blank message.
-            Wording::Prompt(prompt) => (self.message(&prompt.fill(scope, reader)).or_else(whole)?, None),
+            Wording::Prompt(prompt) => self.worded(&prompt.fill(scope, reader)).or_else(whole),
             Wording::Jinja(template) => match template.fill(scope) {
-                Ok(filled) => (self.message(&filled)?, None),
-                Err(error) if self.is_direct() => (whole()?.under(TEMPLATE_FAILED), Some(error)),
-                Err(error) => (whole()?, Some(error)),
+                Ok(filled) => self.worded(&filled),
+                Err(error) => whole().map(|draft| Draft {
+                    message: if self.is_direct() {
+                        draft.message.under(TEMPLATE_FAILED)
+                    } else {
+                        draft.message
+                    },
+                    failure: Some(error),
+                    ..draft
+                }),
             },
-        };
-        Some(Draft { message, failure })
-    }
-
-    fn message(&self, filled: &Filled) -> Option<Message> {
-        let text = Some(filled.text()).filter(|text| !text.trim().is_empty())?;
-        Some(match self.mode {
-            Mode::Agent { .. } => Message::plain(text),
-            Mode::Direct { payload_markup: true, .. } => Message::markdown(text),
-            Mode::Direct { .. } => match filled.document() {
-                document if document.is_blank() => Message::markdown(text),
-                document => Message { text, document },
-            },
-        })
-    }
-
-    pub fn work(&self, message: Message, place: Place) -> Work {
-        match self.mode {
-            Mode::Direct { .. } => self.alert(place, message),
-            Mode::Agent { on_failure, deadline } => Work::Run(Job::Agent(AgentJob {
-                route: self.name.clone(),
-                prompt: message.text,
-                place,
-                mirror: self.mirror,
-                on_failure,
-                deadline,
-                paced: self.rate_limit.is_none(),
-            })),
         }
     }
 
+    fn worded(&self, filled: &Filled) -> Option<Draft> {
+        let (text, values) = Some(filled.text_and_values()).filter(|(text, _)| !text.trim().is_empty())?;
+        let message = match self.mode {
+            Mode::Agent { .. } | Mode::Cron { .. } => Message::plain(text),
+            Mode::Direct { payload_markup: true, .. } => Message::markdown(text),
+            Mode::Direct { .. } => match filled.document() {
+                document if document.is_blank() => Message::markdown(text),
+                document => Message::new(text, document),
+            },
+        };
+        Some(Draft { message, untrusted: self.untrusted.then_some(values), failure: None })
+    }
+
+    /// For a route that has a target of its own.
+    pub fn work(&self, draft: Draft, place: Place) -> Work {
+        let Mode::Agent { on_failure, deadline } = self.mode else { return self.alert(place, draft.message) };
+        Work::Run(Job::Agent(AgentJob {
+            route: self.name.clone(),
+            prompt: draft.message.text,
+            place,
+            mirror: self.mirror,
+            on_failure,
+            deadline,
+            paced: self.rate_limit.is_none(),
+            untrusted: draft.untrusted,
+            kit: self.kit.clone(),
+        }))
+    }
+
     pub fn alert(&self, place: Place, message: Message) -> Work {
+        let message = Message { untrusted: self.untrusted || message.untrusted, ..message };
         Work::Send(Outgoing { place, class: Class::Alert, mirror: self.mirror, message })
     }
 }

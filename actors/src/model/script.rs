@@ -3,19 +3,22 @@
 use std::path::PathBuf;
 use std::time::Duration;
 
+use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
 use super::payload::parse_json;
 
 const SILENT: &str = "[SILENT]";
 
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Script {
     /// The script must be inside it once links are followed.
     pub folder: PathBuf,
     /// Absolute, or from `folder`.
     pub path: PathBuf,
     pub time_limit: Duration,
+    /// Where it runs, if not in its own folder.
+    pub workdir: Option<PathBuf>,
 }
 
 /// The payload to go on with, or why the event is ignored.

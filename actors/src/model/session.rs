@@ -3,9 +3,10 @@
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
-use super::event::{Kind, Origin};
+use super::event::{Kind, Message, Origin};
 use super::names::unguessable;
 use super::place::Place;
+use super::recall::Source;
 
 /// A member's own turns in a place, and every mirror there. With no member, everyone there shares it.
 #[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
@@ -22,6 +23,12 @@ pub struct Entry {
     pub at: Timestamp,
     pub session: Session,
     pub change: Change,
+    /// Its turns hold strangers' text.
+    #[serde(default)]
+    pub untrusted: bool,
+    /// Set for a mirror.
+    #[serde(default)]
+    pub source: Option<Source>,
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -47,7 +54,7 @@ pub enum Change {
 
 impl Entry {
     pub fn new(session: Session, change: Change, at: Timestamp) -> Self {
-        Self { key: unguessable(), at, session, change }
+        Self { key: unguessable(), at, session, change, untrusted: false, source: None }
     }
 
     pub fn for_everyone(place: Place, change: Change, at: Timestamp) -> Self {
@@ -56,9 +63,12 @@ impl Entry {
 }
 
 /// What a mirror of a delivery stores.
-pub fn labelled(origin: &Origin, delivered: &str) -> String {
+pub fn labelled(origin: &Origin, delivered: &Message) -> String {
     let source = if origin.kind == Kind::Manual { "Manual" } else { "Webhook" };
-    format!("[{source} delivery: {}]\n{delivered}", origin.route)
+    delivered
+        .mirrored
+        .clone()
+        .unwrap_or_else(|| format!("[{source} delivery: {}]\n{}", origin.route, delivered.text))
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -94,6 +104,8 @@ pub struct Turn {
     pub at: Timestamp,
     pub speaker: Option<String>,
     pub text: String,
+    pub untrusted: bool,
+    pub source: Option<Source>,
 }
 
 /// The recent end of a session.

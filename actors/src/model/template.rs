@@ -1,6 +1,7 @@
 //! `{a.b}` templates, compiled once per route.
 
 use std::borrow::Cow;
+use std::ops::Range;
 
 use serde_json::Value;
 
@@ -135,6 +136,12 @@ impl Filled<'_> {
         self.substitute(&self.skeleton)
     }
 
+    /// The text, and where the values are in it.
+    pub fn text_and_values(&self) -> (String, Vec<Range<usize>>) {
+        let mut values = Vec::new();
+        (self.substitute_noting(&self.skeleton, |range| values.push(range)), values)
+    }
+
     /// The template's Markdown as formatting, and every value as literal text.
     pub fn document(&self) -> Document {
         let mut document = Document::default();
@@ -170,13 +177,18 @@ impl Filled<'_> {
     }
 
     fn substitute(&self, skeleton: &str) -> String {
+        self.substitute_noting(skeleton, drop)
+    }
+
+    fn substitute_noting(&self, skeleton: &str, mut note: impl FnMut(Range<usize>)) -> String {
         let mut chunks = skeleton.split(SLOT_OPEN);
         let mut text = chunks.next().unwrap_or_default().to_owned();
         for chunk in chunks {
-            let (index, rest) = chunk.split_once(SLOT_CLOSE).unwrap_or(("", chunk));
+            let ((index, rest), start) = (chunk.split_once(SLOT_CLOSE).unwrap_or(("", chunk)), text.len());
             text.extend(
                 index.parse().ok().and_then(|index: usize| self.values.get(index)).map(AsRef::as_ref),
             );
+            note(start..text.len());
             text.push_str(rest);
         }
         text

@@ -1,6 +1,7 @@
 //! Shortening and disarming outside text.
 
 use std::borrow::Cow;
+use std::ops::Range;
 use std::time::Duration;
 
 /// The first `limit` characters, with an ellipsis if there were more.
@@ -13,13 +14,22 @@ pub fn head(text: &str, limit: usize) -> Cow<'_, str> {
 
 /// About `limit` bytes. Both ends are kept, since a log's verdict is at its end.
 pub fn abridge(text: &str, limit: usize) -> Cow<'_, str> {
-    if text.len() <= limit {
-        return text.into();
+    match middle_past(text, limit) {
+        Some(cut) => {
+            format!("{}{}{}", &text[..cut.start], left_out(&text[cut.clone()]), &text[cut.end..]).into()
+        }
+        None => text.into(),
     }
-    let head_end = text.floor_char_boundary(limit - limit / 3);
-    let tail_start = text.ceil_char_boundary(text.len() - limit / 3);
-    let left_out = text[head_end..tail_start].chars().count();
-    format!("{}[… {left_out} characters left out …]{}", &text[..head_end], &text[tail_start..]).into()
+}
+
+/// What `abridge` takes out.
+pub(super) fn middle_past(text: &str, limit: usize) -> Option<Range<usize>> {
+    (text.len() > limit)
+        .then(|| text.floor_char_boundary(limit - limit / 3)..text.ceil_char_boundary(text.len() - limit / 3))
+}
+
+pub(super) fn left_out(text: &str) -> String {
+    format!("[… {} characters left out …]", text.chars().count())
 }
 
 /// The overrides of direction can make a line read as another.

@@ -3,13 +3,18 @@
 use std::time::Duration;
 
 use jiff::Timestamp;
+use jiff::civil::Date;
 
 use super::StoreResult;
 use crate::model::document::Document;
-use crate::model::event::{Job, Message, NewEvent, Origin, Outgoing, Queue, Repeat, Stage, State, Work};
+use crate::model::event::{
+    Job, Kind, Message, NewEvent, Origin, Outgoing, Queue, Repeat, Stage, State, Work,
+};
 use crate::model::names::{EventId, ProfileName};
 use crate::model::place::{Chat, Place};
-use crate::model::session::{Applied, Entry};
+use crate::model::session::{Applied, Entry, Session};
+use crate::model::tool::Trail;
+use crate::model::usage::{Spending, Tokens};
 
 /// Every call but the first three happens between `begin` and `commit` or `rollback`, and may block.
 pub trait LedgerStore: Send {
@@ -27,6 +32,8 @@ pub trait LedgerStore: Send {
     fn stored(&mut self, event: EventId) -> StoreResult<Option<StoredEvent>>;
     /// Gives new work to an event that has ended. `None` if it has not.
     fn reopen(&mut self, event: EventId, work: &Work) -> StoreResult<Option<Ticket>>;
+    /// The same event once more, for another of its targets. `None` if that copy is still in progress.
+    fn copy(&mut self, event: EventId, work: &Work) -> StoreResult<Option<Ticket>>;
     /// Gives up an event that is open or dead, and says whether it was.
     fn abandon(&mut self, event: EventId, reason: &str) -> StoreResult<bool>;
     fn note(&mut self, event: EventId, stage: Stage, detail: &str) -> StoreResult<()>;
@@ -34,11 +41,37 @@ pub trait LedgerStore: Send {
     /// Queues that hold an unclaimed run.
     fn queues(&mut self) -> StoreResult<Vec<Queue>>;
     fn oldest_run(&mut self, queue: &Queue) -> StoreResult<Option<EventId>>;
+    fn has_run_of(&mut self, queue: &Queue, kind: Kind) -> StoreResult<bool>;
     fn claim_run(&mut self, queue: &Queue) -> StoreResult<Option<Run>>;
     /// Puts a claimed run back at the head of its queue.
     fn release_run(&mut self, event: EventId, crashed: bool) -> StoreResult<()>;
+    /// Kept until the run finishes, and given to whoever claims it next.
+    fn save_trail(&mut self, event: EventId, trail: &Trail) -> StoreResult<()>;
     /// `None` if the run was abandoned meanwhile.
     fn finish_run(&mut self, event: EventId, next: &Work) -> StoreResult<Option<Ticket>>;
+
+    /// A session has at most one question that waits for an approval.
+    fn keep_waiting(&mut self, session: &Session, trail: &Trail) -> StoreResult<()>;
+    /// Removes it, unless it began to wait at `before` or later. With it comes the time when it did.
+    fn take_waiting(
+        &mut self,
+        session: &Session,
+        before: Timestamp,
+    ) -> StoreResult<Option<(Timestamp, Trail)>>;
+
+    /// Counts one call to a model against the origin's route, job or platform.
+    fn spend(&mut self, origin: &Origin, day: Date, tokens: Tokens) -> StoreResult<()>;
+    /// The tokens of that day: those of the origin's route or job, and those of its whole profile.
+    fn spent(&mut self, origin: &Origin, day: Date) -> StoreResult<(u64, u64)>;
+    /// The newest day first, and within a day the largest spender.
+    fn spending(&mut self, profile: &ProfileName, since: Date) -> StoreResult<Vec<Spending>>;
+    /// True once a day for each key.
+    fn is_first_today(&mut self, profile: &ProfileName, key: &str, day: Date) -> StoreResult<bool>;
+
+    /// Forgets every other route. One that is new counts as heard from now.
+    fn expect_only(&mut self, routes: &[&str]) -> StoreResult<Vec<Heard>>;
+    /// Returns what was known before.
+    fn set_heard(&mut self, route: &str, heard: Heard) -> StoreResult<Option<Heard>>;
 
     /// Chats that something is waiting to be sent to.
     fn lanes(&mut self) -> StoreResult<Vec<Chat>>;
@@ -110,6 +143,15 @@ pub struct Run {
     pub job: Job,
     pub queued_at: Timestamp,
     pub crashes: u32,
+    pub trail: Option<Trail>,
+}
+
+/// A route's last event.
+#[derive(Clone, Copy, Debug)]
+pub struct Heard {
+    pub at: Timestamp,
+    /// Its chat was told that no other has come.
+    pub is_quiet: bool,
 }
 
 #[derive(Debug)]

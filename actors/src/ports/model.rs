@@ -1,27 +1,55 @@
 //! A language model.
 
+use std::sync::Arc;
 use std::time::Duration;
 
 use futures_util::future::LocalBoxFuture;
+use serde_json::Value;
 
 use crate::model::history::ModelMessage;
+use crate::model::kit::ModelChoice;
+use crate::model::tool::{Round, ToolCall, ToolSpec};
+use crate::model::usage::Tokens;
 
 pub trait Model: Send + Sync {
     fn name(&self) -> &str;
     fn context_tokens(&self) -> usize;
-    /// Asks once. The answer is never blank and holds no reasoning text. The caller sets the time limit.
-    fn complete<'a>(
-        &'a self,
-        request: &'a [ModelMessage],
-    ) -> LocalBoxFuture<'a, Result<Completion, ModelError>>;
+    /// Asks once. The caller sets the time limit.
+    fn complete<'a>(&'a self, request: &Request) -> LocalBoxFuture<'a, Result<Completion, ModelError>>;
 }
 
-/// The counts are 0 if the server gives none.
+/// The models that a profile's routes and jobs may name.
+pub trait Models: Send + Sync {
+    fn open(&self, choice: &ModelChoice) -> Result<Arc<dyn Model>, String>;
+}
+
+#[derive(Default)]
+pub struct Request<'a> {
+    /// System messages, and then turns that alternate, starting and ending with the user.
+    pub messages: &'a [ModelMessage],
+    pub tools: &'a [ToolSpec],
+    /// They follow the messages. Every call has its result.
+    pub rounds: &'a [Round],
+    pub may_call: bool,
+}
+
+impl Request<'_> {
+    pub fn bytes(&self) -> usize {
+        let texts = self.messages.iter().map(|message| message.text.len());
+        texts.chain(self.tools.iter().map(ToolSpec::bytes)).chain(self.rounds.iter().map(Round::bytes)).sum()
+    }
+}
+
 #[derive(Clone, Debug, Default)]
 pub struct Completion {
+    /// With no reasoning in it. Blank only if there are calls.
     pub text: String,
-    pub input_tokens: u32,
-    pub output_tokens: u32,
+    /// Each with an id of its own.
+    pub calls: Vec<ToolCall>,
+    /// See `Round::reasoning`.
+    pub reasoning: Value,
+    /// 0 if the server gives no counts.
+    pub tokens: Tokens,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -29,6 +57,8 @@ pub struct ModelError {
     pub kind: ModelErrorKind,
     /// For a person to read. It holds no secret.
     pub reason: String,
+    /// An empty or refused answer is paid for too.
+    pub tokens: Tokens,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -37,16 +67,22 @@ pub enum ModelErrorKind {
     Passing { retry_after: Option<Duration> },
     /// A shorter request may work.
     Overflow,
+    /// A request with no tools may work.
+    NoTools,
     /// Someone has to mend something, such as a key or a balance.
     Lasting,
 }
 
 impl ModelError {
+    pub fn new(kind: ModelErrorKind, reason: impl Into<String>) -> Self {
+        Self { kind, reason: reason.into(), tokens: Tokens::default() }
+    }
+
     pub fn passing(reason: impl Into<String>) -> Self {
-        Self { kind: ModelErrorKind::Passing { retry_after: None }, reason: reason.into() }
+        Self::new(ModelErrorKind::Passing { retry_after: None }, reason)
     }
 
     pub fn lasting(reason: impl Into<String>) -> Self {
-        Self { kind: ModelErrorKind::Lasting, reason: reason.into() }
+        Self::new(ModelErrorKind::Lasting, reason)
     }
 }

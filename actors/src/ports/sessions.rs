@@ -1,7 +1,10 @@
 //! One profile's transcripts.
 
 use super::StoreResult;
-use crate::model::session::{Applied, Entry, History, Session, SessionSummary};
+use crate::model::names::EventId;
+use crate::model::place::Place;
+use crate::model::recall::Search;
+use crate::model::session::{Applied, Entry, History, Session, SessionSummary, Turn};
 use jiff::Timestamp;
 
 /// Each call is atomic, and may block.
@@ -14,6 +17,10 @@ pub trait SessionStorage: Send {
     fn apply(&mut self, entries: &[Entry]) -> StoreResult<Vec<Applied>>;
     /// The newest own turns and the newest mirrors, each up to the first turn past `bytes`.
     fn history(&mut self, session: &Session, bytes: usize) -> StoreResult<History>;
+    /// Newest first, whichever session they were part of.
+    fn search(&mut self, search: &Search) -> StoreResult<Vec<Turn>>;
+    /// The newest mirror of that event among those that a search from `place` covers.
+    fn mirror_of(&mut self, place: &Place, event: EventId) -> StoreResult<Option<Turn>>;
     fn summary(&mut self, session: &Session) -> StoreResult<Option<SessionSummary>>;
     /// Returns how many of the sessions there were.
     fn delete_sessions(&mut self, ids: &[String]) -> StoreResult<usize>;

@@ -7,6 +7,7 @@ mod manual;
 mod rehearsal;
 mod replay;
 mod screen;
+mod trigger;
 mod turns;
 
 use std::panic::AssertUnwindSafe;
@@ -32,6 +33,7 @@ use crate::model::route::TargetError;
 use crate::pipeline::Pipeline;
 use crate::ports::{Acceptance, Next};
 use crate::runtime::{Pending, metered};
+use crate::scheduler::note_event;
 
 pub struct RouteRenderer {
     pipeline: Arc<Pipeline>,
@@ -80,7 +82,7 @@ impl Handler<Render> for RouteRenderer {
 
 /// What an event comes to, unless its route stops it.
 enum Rendered {
-    Work(Work),
+    Work(Box<Work>),
     NoTarget(TargetError),
     Duplicate,
 }
@@ -113,6 +115,10 @@ async fn receive(pipeline: &Arc<Pipeline>, turns: &Turns, request: VerifiedEvent
         event_type: event_type.clone(),
         payload: value.into(),
     };
+    if route.expect_every.is_some() {
+        let (listener, route) = (pipeline.clone(), route.clone());
+        drop(pipeline.ledger.call(move |ledger| note_event(&listener, ledger, &route)));
+    }
     let rendered = render(pipeline, case, &origin, &json).await;
     let event = |work| NewEvent {
         origin: origin.clone(),
@@ -122,7 +128,7 @@ async fn receive(pipeline: &Arc<Pipeline>, turns: &Turns, request: VerifiedEvent
         rate_limit: route.rate_limit,
     };
     match rendered {
-        Ok(Rendered::Work(work)) => commit(pipeline, event(work), None).await,
+        Ok(Rendered::Work(work)) => commit(pipeline, event(*work), None).await,
         Ok(Rendered::Duplicate) => Verdict::Duplicate { delivery_id: origin.delivery_id.clone() },
         Ok(Rendered::NoTarget(error)) => {
             let work = Work::End(State::Dead, error.to_string());
@@ -136,7 +142,7 @@ async fn receive(pipeline: &Arc<Pipeline>, turns: &Turns, request: VerifiedEvent
                 _ => None,
             };
             tracing::info!(event, route = %route.name, delivery_id = origin.delivery_id, "Ignored: {reason}");
-            Verdict::Ignored { event_type, by }
+            Verdict::Ignored { event_type, by, delivery_id: origin.delivery_id.clone() }
         }
         Err(Stop { by, how, reason }) => {
             let progress = if how == Stopped::Busy { Progress::Busy } else { Progress::Failed(by) };
@@ -168,9 +174,12 @@ async fn render(pipeline: &Pipeline, mut case: Case, origin: &Origin, json: &str
         }
     }
     screen.run_script(&mut case, json).await?;
-    let message = screen.draft(&case).await?.message;
+    let draft = screen.draft(&case).await?;
+    if let Some(job) = case.route.cron_job() {
+        return trigger::work(pipeline, &case, job, draft).await.map(|work| Rendered::Work(work.into()));
+    }
     Ok(place(pipeline, &case)
-        .map_or_else(Rendered::NoTarget, |place| Rendered::Work(case.route.work(message, place))))
+        .map_or_else(Rendered::NoTarget, |place| Rendered::Work(case.route.work(draft, place).into())))
 }
 
 fn place(pipeline: &Pipeline, case: &Case) -> Result<Place, TargetError> {

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use actix::{Context, Handler, Message, ResponseFuture};
 use serde_json::Value;
 
-use super::{Case, RouteRenderer, Stop, place};
+use super::{Case, RouteRenderer, Stop, place, trigger};
 use crate::ingress::FindRoute;
 use crate::model::event::{Kind, Origin, State, Work};
 use crate::model::names::EventId;
@@ -35,7 +35,7 @@ pub enum ReplayError {
     Unknown,
     #[error("it is still in progress, and the gateway keeps trying by itself")]
     InProgress,
-    #[error("the model chose to say nothing, so there is no message. Add --rerun to ask it again")]
+    #[error("there was nothing to say, so there is no message. Add --rerun to run it again")]
     Silent,
     #[error("its route '{0}' is gone, and it was never rendered")]
     RouteGone(String),
@@ -83,7 +83,9 @@ async fn work_again(
     if state == State::Silent && !rerun {
         return Err(ReplayError::Silent);
     }
-    let Some(route) = route else {
+    // A job's brief goes to the job's own targets.
+    let has_brief = last_message.is_some() && !rerun;
+    let Some(route) = route.filter(|route| !(route.cron_job().is_some() && has_brief)) else {
         let (run, send) = (job.map(Work::Run), last_message.map(Work::Send));
         return if rerun { run.or(send) } else { send.or(run) }.ok_or(ReplayError::RouteGone(origin.route));
     };
@@ -95,9 +97,12 @@ async fn work_again(
     if finished.is_none() || route.target.reads_payload() {
         pipeline.screen().run_script(&mut case, &payload).await.map_err(stopped)?;
     }
-    let place = place(pipeline, &case)?;
-    Ok(match finished {
-        Some(earlier) => route.alert(place, earlier.message),
-        None => route.work(pipeline.screen().draft(&case).await.map_err(stopped)?.message, place),
-    })
+    if let Some(earlier) = finished {
+        return Ok(route.alert(place(pipeline, &case)?, earlier.message));
+    }
+    let draft = pipeline.screen().draft(&case).await.map_err(stopped)?;
+    match route.cron_job() {
+        Some(job) => trigger::work(pipeline, &case, job, draft).await.map_err(stopped),
+        None => Ok(route.work(draft, place(pipeline, &case)?)),
+    }
 }

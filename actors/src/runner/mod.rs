@@ -1,11 +1,18 @@
-//! `AgentRunner` owns the run slots, and takes runs from the ledger: a webhook's in a session that is thrown
-//! away, a person's one at a time per session.
+//! `AgentRunner` owns the run slots and the budgets, and takes runs from the ledger: a webhook's in a session
+//! that is thrown away, a person's one at a time per session, and a job's one at a time per job.
 //!
-//! Each profile has slots for webhooks and as many again for people, so a storm keeps nobody waiting. The
-//! backlog stays in the ledger. A crash costs the model calls in flight, which are made again.
+//! Each profile has slots for webhooks, as many for people and as many for jobs, so a storm keeps nobody
+//! waiting. The backlog stays in the ledger. A crash costs the model calls and scripts in flight, which are
+//! made again, and the tool calls in flight, which are not.
 
 mod ask;
+mod budget;
+mod finish;
+mod job;
 mod question;
+mod recall;
+mod steps;
+mod toolbox;
 mod webhook;
 
 use std::cell::RefCell;
@@ -16,23 +23,26 @@ use std::sync::Arc;
 
 use actix::{Actor, AsyncContext, Context, Handler, Message, ResponseFuture, Supervised, WrapFuture};
 use futures_util::FutureExt;
-use jiff::Timestamp;
-use tokio::sync::{Semaphore, watch};
+use tokio::sync::Semaphore;
 use tokio::time::{sleep, timeout};
 use tokio_util::sync::CancellationToken;
 
+use self::ask::Chain;
+use self::finish::{Finished, ModelUse};
+pub use self::job::JOB_FAILED;
 pub use self::question::CANNOT_ANSWER;
 use crate::delivery::WakeLane;
 use crate::model::event::{CRASH_LIMIT, Job, Question, Queue, Stage, State, Work};
 use crate::model::history::{Passage, Setting};
+use crate::model::kit::{Kit, ModelChoice};
 use crate::model::names::{EventId, ProfileName};
 use crate::model::pacing::{Rate, Window};
-use crate::model::session::Entry;
-use crate::notices::Trouble;
+use crate::model::tool::Trail;
 use crate::pipeline::Pipeline;
-use crate::ports::{LedgerStore, Run, StoreError, StoreResult};
+use crate::ports::{Run, StoreError, StoreResult};
 use crate::profile::Profile;
 use crate::runtime::{Bell, Phase, SWEEP_INTERVAL, Workers, metered};
+use crate::session_store::SessionStore;
 
 /// For a route with no rate limit of its own.
 const RUN_PACE: Rate = Rate::new(30, 60);
@@ -49,21 +59,9 @@ struct Agent {
     profile: Arc<Profile>,
     webhook_slots: Arc<Semaphore>,
     chat_slots: Arc<Semaphore>,
+    job_slots: Arc<Semaphore>,
     running: RefCell<HashMap<EventId, CancellationToken>>,
-    /// Whether the last call failed, in any way.
-    is_failing: watch::Sender<bool>,
-    /// When and why the model last failed in a way that can pass, unless it has answered since.
-    last_failure: RefCell<Option<(Timestamp, String)>>,
-}
-
-/// What a run leaves for the ledger.
-struct Finished {
-    next: Work,
-    /// For the timeline.
-    note: String,
-    owed: Option<Entry>,
-    /// Whether the model worked, if the run found that out.
-    model: Option<Result<(), String>>,
+    chains: RefCell<HashMap<ModelChoice, Rc<Chain>>>,
 }
 
 impl AgentRunner {
@@ -81,9 +79,9 @@ impl AgentRunner {
                 profile: profile.clone(),
                 webhook_slots: Arc::new(Semaphore::new(profile.run_slots)),
                 chat_slots: Arc::new(Semaphore::new(profile.run_slots)),
+                job_slots: Arc::new(Semaphore::new(profile.run_slots)),
                 running: RefCell::default(),
-                is_failing: watch::Sender::new(profile.model.is_err()),
-                last_failure: RefCell::default(),
+                chains: RefCell::default(),
             })
         });
         Some(agent.clone())
@@ -94,11 +92,15 @@ impl Agent {
     /// Starts a queue's runs until it is idle or the gateway stops.
     async fn serve(self: Rc<Self>, queue: Queue, bell: Bell) -> Option<()> {
         let (pipeline, phases) = (&self.pipeline, &self.pipeline.phases);
-        let slots = if matches!(queue, Queue::Route { .. }) { &self.webhook_slots } else { &self.chat_slots };
-        let mut recent = Window::default();
+        let slots = match queue {
+            Queue::Route { .. } => &self.webhook_slots,
+            Queue::Session(_) => &self.chat_slots,
+            Queue::Job { .. } => &self.job_slots,
+        };
+        let (mut recent, mut chain) = (Window::default(), self.chain(&ModelChoice::default()));
         loop {
-            // The pace limits what is spent, and a model that fails costs nothing.
-            let (delay, mut failing) = (recent.delay(RUN_PACE, pipeline.now()), self.is_failing.subscribe());
+            // The pace limits what is spent, and a model that fails or is not asked costs nothing.
+            let (delay, mut failing) = (recent.delay(RUN_PACE, pipeline.now()), chain.is_failing.subscribe());
             if !delay.is_zero() {
                 let _ = phases.before(Phase::Draining, timeout(delay, failing.wait_for(|it| *it))).await?;
                 recent.forget_after(pipeline.now());
@@ -117,7 +119,9 @@ impl Agent {
                 self.clone().execute(run).await;
                 continue;
             };
-            if job.paced && !*self.is_failing.borrow() {
+            chain = self.chain(&job.kit.model);
+            let may_spend = job.paced && !*chain.is_failing.borrow();
+            if may_spend && self.reached_cap(&run, job.kit.daily_tokens).await.is_none() {
                 recent.record(pipeline.now(), RUN_PACE.period);
             }
             actix::spawn(pipeline.runs.track_future(self.clone().execute(run).map(|()| drop(slot))));
@@ -149,59 +153,56 @@ impl Agent {
     async fn perform(&self, run: &Run) -> Option<Finished> {
         if run.crashes >= CRASH_LIMIT {
             let reason = format!("the gateway crashed {CRASH_LIMIT} times while running it");
-            return Some(Finished {
-                note: "not run again".into(),
-                next: Work::End(State::Dead, reason),
-                owed: None,
-                model: None,
-            });
+            return Some(Finished::new(Work::End(State::Dead, reason), "not run again".into()));
         }
+        let trail = &mut run.trail.clone().unwrap_or_else(|| Trail::new(self.pipeline.now()));
         match &run.job {
-            Job::Agent(job) => self.run_webhook(run, job).await,
-            Job::Question(question) => self.answer(run.event, question).await,
+            Job::Agent(job) => self.run_webhook(run, job, trail).await,
+            Job::Cron(job) => self.run_job(run, job, trail).await,
+            Job::Question(question) => self.answer(run, question, trail).await,
+            Job::Decision { session, approves } => self.decide(run, session, *approves).await,
             Job::Reset(session) => Some(self.reset(session)),
         }
     }
 
-    async fn finish(&self, Run { event, origin, .. }: Run, finished: Finished) {
-        let (pipeline, owes) = (self.pipeline.clone(), finished.owed.is_some());
-        tracing::info!(%event, "Run finished: {}", finished.note);
-        match (&finished.model, &finished.next) {
-            (Some(Ok(())), Work::End(State::Silent, _)) => {
-                pipeline.metrics.count_run(&self.profile, "silent")
-            }
-            (Some(Ok(())), _) => pipeline.metrics.count_run(&self.profile, "answered"),
-            (Some(Err(_)), _) => {
-                pipeline.metrics.count_run(&self.profile, "model_failed");
-                pipeline.metrics.recent.update(pipeline.now(), |slot| slot.runs_without_model += 1);
-            }
-            (None, _) => {}
-        }
-        let record = move |ledger: &mut dyn LedgerStore| {
-            let Finished { next, note, owed, model } = &finished;
-            ledger.note(event, Stage::Run, note)?;
-            match model {
-                Some(Ok(())) => pipeline.report_recovered(ledger, Trouble::Model(&origin.profile))?,
-                Some(Err(reason)) => {
-                    pipeline.report_failing(ledger, Trouble::Model(&origin.profile), reason)?
+    /// Nothing waits for it to be committed.
+    fn note(&self, run: &Run, stage: Stage, detail: String) {
+        let event = run.event;
+        drop(self.pipeline.ledger.call(move |ledger| ledger.note(event, stage, &detail)));
+    }
+
+    /// For a system message. A skill that can no longer be read holds up no alert.
+    async fn skills(&self, run: &Run, kit: &Kit) -> String {
+        let mut text = String::new();
+        for path in &kit.skills {
+            let (files, owned) = (self.profile.files.clone(), path.clone());
+            match tokio::task::spawn_blocking(move || files.skill(&owned))
+                .await
+                .map_err(std::io::Error::other)
+                .flatten()
+            {
+                Ok((name, instructions)) => text += &format!("\n\n## Skill: {name}\n\n{instructions}"),
+                Err(error) => {
+                    tracing::warn!(event = %run.event, "{} is left out: {error}", path.display());
+                    self.note(run, Stage::Run, format!("{} is left out: {error}", path.display()));
                 }
-                None => {}
             }
-            let Some(ticket) = ledger.finish_run(event, next)? else { return Ok(None) };
-            if let Some(entry) = owed {
-                ledger.owe(entry, None)?;
-            }
-            if let Work::End(State::Dead, reason) = next {
-                pipeline.report_dead(ledger, event, &origin, None, reason)?;
-            }
-            Ok(Some(ticket))
-        };
-        if let Some(ticket) = self.pipeline.ledger.insist(record).await {
-            self.pipeline.wake(ticket);
         }
-        if owes {
-            self.pipeline.offer_owed(&self.profile.name);
-        }
+        text
+    }
+
+    async fn ask_store<T: Send, M>(&self, question: M) -> StoreResult<T>
+    where
+        M: Message<Result = StoreResult<T>> + Send + 'static,
+        SessionStore: Handler<M>,
+    {
+        let no_reply = || StoreError("the session store did not answer".into());
+        self.pipeline
+            .sessions(&self.profile.name)
+            .ok_or_else(no_reply)?
+            .send(question)
+            .await
+            .map_err(|_| no_reply())?
     }
 
     fn setting<'a>(&'a self, persona: &'a Option<String>) -> Setting<'a> {
@@ -286,7 +287,8 @@ impl Handler<Preview> for AgentRunner {
         Box::pin(async move {
             let agent = agent.ok_or_else(|| StoreError("that profile is not served".into()))?;
             let history = agent.history(&question.session).await?;
-            Ok(agent.setting(&agent.profile.files.persona()).passages(&history, &question, agent.budget()))
+            let budget = agent.chain(&ModelChoice::default()).budget();
+            Ok(agent.setting(&agent.profile.files.persona()).passages(&history, &question, budget))
         })
     }
 }

@@ -1,16 +1,21 @@
-//! A person's turn in a session.
+//! A person's turn in a session, which may wait for their approval of a tool.
 
 use std::time::Duration;
 
 use futures_util::FutureExt;
 use tokio::time::{Instant, sleep};
 
+use super::steps::{Ending, Plan, Watch};
+use super::toolbox::Reach;
 use super::{Agent, Finished};
 use crate::model::event::{Message, Question, Work};
-use crate::model::names::EventId;
+use crate::model::kit::ModelChoice;
+use crate::model::pacing::until;
 use crate::model::session::{Change, Entry, History, Session};
 use crate::model::silence::is_marker;
-use crate::ports::{StoreError, StoreResult};
+use crate::model::text::printable;
+use crate::model::tool::{ToolCall, Trail};
+use crate::ports::{LedgerStore, Run, StoreResult};
 use crate::runtime::Phase;
 use crate::session_store::ReadHistory;
 
@@ -21,20 +26,47 @@ const HISTORY_PATIENCE: Duration = Duration::from_secs(15);
 const HISTORY_RETRY: Duration = Duration::from_millis(250);
 /// A quick answer needs no sign that it is coming.
 const TYPING_AFTER: Duration = Duration::from_millis(150);
+const APPROVAL_PATIENCE: Duration = Duration::from_secs(30 * 60);
+
+fn say(session: &Session, text: impl Into<String>) -> Work {
+    Work::answer(&session.place, Message::plain(text.into()))
+}
 
 impl Agent {
     pub(super) fn reset(&self, session: &Session) -> Finished {
-        let said =
-            Message::plain("New session started. Earlier messages are no longer in my context.".into());
-        Finished {
-            next: Work::answer(&session.place, said),
-            note: "new session".into(),
-            owed: Some(Entry::new(session.clone(), Change::Reset, self.pipeline.now())),
-            model: None,
+        let next = say(session, "New session started. Earlier messages are no longer in my context.");
+        let owed = Some(Entry::new(session.clone(), Change::Reset, self.pipeline.now()));
+        Finished { owed, ..Finished::new(next, "new session".into()) }
+    }
+
+    /// Takes over the trail of the question that is waiting, and goes on with it.
+    pub(super) async fn decide(&self, run: &Run, session: &Session, approves: bool) -> Option<Finished> {
+        let (event, said_at, waiting) = (run.event, run.queued_at, session.clone());
+        let take_over = move |ledger: &mut dyn LedgerStore| {
+            // Something said before the request was made cannot be about it.
+            let Some((_, mut trail)) = ledger
+                .take_waiting(&waiting, said_at)?
+                .filter(|(since, _)| until(said_at, *since) < APPROVAL_PATIENCE)
+            else {
+                return Ok(None);
+            };
+            trail.rounds.last_mut().into_iter().for_each(|round| round.approved = Some(approves));
+            ledger.save_trail(event, &trail).map(|()| Some(trail))
+        };
+        let trail = match run.trail.clone() {
+            Some(trail) => Some(trail),
+            None => self.pipeline.ledger.insist(take_over).await,
+        };
+        match trail.and_then(|trail| Some((trail.question.clone()?, trail))) {
+            Some((question, mut trail)) => self.answer(run, &question, &mut trail).await,
+            None => Some(Finished::new(
+                say(session, "No tool is waiting for approval."),
+                "nothing was waiting".into(),
+            )),
         }
     }
 
-    pub(super) async fn answer(&self, event: EventId, question: &Question) -> Option<Finished> {
+    pub(super) async fn answer(&self, run: &Run, question: &Question, trail: &mut Trail) -> Option<Finished> {
         let place = &question.session.place;
         let typing = async {
             sleep(TYPING_AFTER).await;
@@ -43,64 +75,101 @@ impl Agent {
             }
         };
         tokio::select! {
-            finished = self.take_turn(event, question) => finished,
+            finished = self.take_turn(run, question, trail) => finished,
             never = typing.then(|()| std::future::pending()) => never,
         }
     }
 
-    async fn take_turn(&self, event: EventId, question: &Question) -> Option<Finished> {
-        let (session, began) = (&question.session, Instant::now());
-        let say = |text: String| Work::answer(&session.place, Message::plain(text));
-        let (asked_at, history) = loop {
-            // Taken first, so that a mirror which the history lacks is dated after the question.
-            let now = self.pipeline.now();
-            match self.history(session).await {
-                Ok(history) => break (now, history),
-                Err(error) if began.elapsed() >= HISTORY_PATIENCE => {
-                    let next =
-                        say(format!("{CANNOT_ANSWER} this conversation's history cannot be read: {error}"));
-                    return Some(Finished {
-                        next,
-                        note: format!("no history: {error}"),
-                        owed: None,
-                        model: None,
-                    });
-                }
-                Err(_) => self.pipeline.phases.before(Phase::Draining, sleep(HISTORY_RETRY)).await?,
+    async fn take_turn(&self, run: &Run, question: &Question, trail: &mut Trail) -> Option<Finished> {
+        let session = &question.session;
+        let history = match self.history_before(session, trail).await? {
+            Ok(history) => history,
+            Err(error) => {
+                let said = format!("{CANNOT_ANSWER} this conversation's history cannot be read: {error}");
+                return Some(Finished::new(say(session, said), format!("no history: {error}")));
             }
         };
         let persona = self.profile.files.persona();
-        let request = |budget| self.setting(&persona).chat_request(&history, question, budget);
-        let asked = self.ask(event, self.profile.model_deadline, request).await?;
+        let setting = self.setting(&persona);
+        let plan = Plan {
+            run,
+            chain: &self.chain(&ModelChoice::default()),
+            messages: &|room| setting.chat_request(&history, question, room),
+            reach: Reach {
+                chat: Some(&session.place),
+                own_event: None,
+                servers: self.profile.chat_servers.get(&session.place.chat.platform).map(Vec::as_slice),
+            },
+            model_time: self.profile.model_deadline,
+            tool_time: self.profile.tool_time,
+            untrusted: question.untrusted || history.turns.iter().any(|turn| turn.untrusted),
+            watch: Watch::Attended,
+        };
+        let ending = self.take_steps(&plan, trail).await?;
 
-        let answer = asked.as_ref().ok().map(|answer| answer.text.clone());
+        let ((note, model), mut waiting) = (ending.summary(), None);
+        let (next, answer) = match ending {
+            Ending::Answered { text, .. } if is_marker(&text) => {
+                (say(session, "I have nothing to add."), Some(text))
+            }
+            Ending::Answered { text, .. } => {
+                (Work::answer(&session.place, Message::markdown(text.clone())), Some(text))
+            }
+            Ending::NeedsApproval(calls) => {
+                waiting =
+                    Some((session.clone(), Trail { question: Some(question.clone()), ..trail.clone() }));
+                (say(session, request_for_approval(&calls)), None)
+            }
+            Ending::Failed(reason) | Ending::Capped(reason) => {
+                (say(session, format!("{CANNOT_ANSWER} the model is unavailable: {reason}")), None)
+            }
+        };
         let exchange =
             Change::Exchange { speaker: question.speaker.clone(), question: question.with_quote(), answer };
-        let owed = Some(Entry::new(session.clone(), exchange, asked_at));
-        Some(match asked {
-            Ok(answer) => {
-                let next = if is_marker(&answer.text) {
-                    say("I have nothing to add.".into())
-                } else {
-                    Work::answer(&session.place, Message::markdown(answer.text))
-                };
-                Finished { next, note: answer.note, owed, model: Some(Ok(())) }
+        // Under the trail's key, an answer that comes after an approval joins the question that is stored.
+        let owed = Some(Entry {
+            key: trail.key,
+            untrusted: question.untrusted || trail.has_read_strangers(),
+            ..Entry::new(session.clone(), exchange, trail.began_at)
+        });
+        Some(Finished { owed, waiting, model, ..Finished::new(next, note) })
+    }
+
+    /// A run that has taken steps goes on from the history that it began with. `None` at a shutdown.
+    async fn history_before(&self, session: &Session, trail: &mut Trail) -> Option<StoreResult<History>> {
+        let began = Instant::now();
+        loop {
+            // Taken first, so that a mirror which the history lacks is dated after the question.
+            let now = self.pipeline.now();
+            match self.history(session).await {
+                Ok(mut history) => {
+                    if trail.rounds.is_empty() {
+                        trail.began_at = now;
+                    } else {
+                        history.turns.retain(|turn| turn.key != trail.key && turn.at <= trail.began_at);
+                    }
+                    return Some(Ok(history));
+                }
+                Err(error) if began.elapsed() >= HISTORY_PATIENCE => return Some(Err(error)),
+                Err(_) => self.pipeline.phases.before(Phase::Draining, sleep(HISTORY_RETRY)).await?,
             }
-            Err(reason) => Finished {
-                next: say(format!("{CANNOT_ANSWER} the model is unavailable: {reason}")),
-                note: format!("the model was unavailable: {reason}"),
-                owed,
-                model: Some(Err(reason)),
-            },
-        })
+        }
     }
 
     pub(super) async fn history(&self, session: &Session) -> StoreResult<History> {
-        let no_reply = || StoreError("the session store did not answer".into());
-        let store = self.pipeline.sessions(&self.profile.name).ok_or_else(no_reply)?;
-        store
-            .send(ReadHistory { session: session.clone(), bytes: self.budget() })
-            .await
-            .map_err(|_| no_reply())?
+        let bytes = self.chain(&ModelChoice::default()).budget();
+        self.ask_store(ReadHistory { session: session.clone(), bytes }).await
     }
+}
+
+/// Arguments are shown as the tool will get them, and not as the model spelt them.
+fn request_for_approval(calls: &[ToolCall]) -> String {
+    let shown = |call: &ToolCall| {
+        let arguments = serde_json::Value::from(call.parsed_arguments().unwrap_or_default());
+        format!("{} {}\n\n", call.name, printable(&arguments.to_string()))
+    };
+    format!(
+        "🔐 This conversation holds text from strangers, so I need your approval to run:\n\n{}Send /approve or /deny.",
+        calls.iter().map(shown).collect::<String>()
+    )
 }

@@ -1,64 +1,95 @@
 //! A webhook's run: one prompt, no history.
 
-use super::{Agent, Finished};
+use std::time::Duration;
+
+use super::ask::Chain;
+use super::steps::{Ending, Plan, Watch};
+use super::toolbox::Reach;
+use super::{Agent, Finished, ModelUse};
 use crate::model::event::{AgentJob, Class, Message, OnModelFailure, Outgoing, State, Work};
+use crate::model::fence::Mark;
+use crate::model::history::Errand;
+use crate::model::kit::DELIVERIES;
 use crate::model::pacing::until;
 use crate::model::silence::asks_for_silence;
 use crate::model::text::abridge;
+use crate::model::tool::Trail;
 use crate::ports::Run;
 
 /// The model's own error stays out of it: a chat may have readers who are not operators.
 const UNAVAILABLE: &str = "⚠️ The model was unavailable, so this is the event as it came in.";
+const UNSUMMARISED: &str = "This is the event as it came in, with no summary.";
 
 /// About five messages. `hermes deliveries show` has the whole.
-const FALLBACK_BYTES: usize = 20_000;
+pub(super) const FALLBACK_BYTES: usize = 20_000;
 
 impl Agent {
-    /// Why not to try at all: the model is failing, and this event has spent its whole deadline in the
-    /// queue. Otherwise each event in a backlog would wait out a deadline of its own.
-    pub(super) fn known_failure(&self, run: &Run, job: &AgentJob) -> Option<String> {
-        let now = self.pipeline.now();
-        let (failed_at, reason) = self.last_failure.borrow().clone()?;
-        (until(now, failed_at) < job.deadline && until(now, run.queued_at) >= job.deadline).then_some(reason)
+    /// The time that the model is given, or why not to try at all: it is failing, and this event has spent
+    /// its whole deadline in the queue. Otherwise each event in a backlog would wait out a deadline of its own.
+    fn model_time(&self, run: &Run, job: &AgentJob, chain: &Chain) -> Result<Duration, String> {
+        let Some((failed_at, reason)) = chain.last_failure.borrow().clone() else { return Ok(job.deadline) };
+        let (now, deadline) = (self.pipeline.now(), job.deadline);
+        match until(now, run.queued_at) {
+            waited if waited >= deadline && until(now, failed_at) < deadline => Err(reason),
+            waited => Ok(deadline.saturating_sub(waited).max(deadline / 4)),
+        }
     }
 
-    pub(super) async fn run_webhook(&self, run: &Run, job: &AgentJob) -> Option<Finished> {
-        let is_failing = self.last_failure.borrow().is_some();
-        let spent = if is_failing { until(self.pipeline.now(), run.queued_at) } else { Default::default() };
-        let allowed = job.deadline.saturating_sub(spent).max(job.deadline / 4);
-        let persona = self.profile.files.persona();
-        let request = |budget| self.setting(&persona).webhook_request(&job.prompt, budget);
-        let asked = match self.known_failure(run, job) {
-            Some(reason) => Err(reason),
-            None => self.ask(run.event, allowed, request).await?,
+    pub(super) async fn run_webhook(&self, run: &Run, job: &AgentJob, trail: &mut Trail) -> Option<Finished> {
+        let (chain, is_untrusted) = (self.chain(&job.kit.model), job.untrusted.is_some());
+        let (persona, skills) = (self.profile.files.persona(), self.skills(run, &job.kit).await);
+        let errand = Errand {
+            is_scheduled: false,
+            prompt: &job.prompt,
+            untrusted: job.untrusted.as_deref(),
+            looks_back: job.kit.has(DELIVERIES),
+            skills: &skills,
+            mark: Mark::of(trail.key),
         };
-        let send = |message| {
-            Work::Send(Outgoing {
-                place: job.place.clone(),
-                class: Class::Alert,
-                mirror: job.mirror,
-                message,
-            })
+        let setting = self.setting(&persona);
+        let plan = self
+            .model_time(run, job, &chain)
+            .map(|model_time| (model_time, |room| setting.errand_request(&errand, room)));
+        let ending = match &plan {
+            Ok((model_time, messages)) => {
+                let plan = Plan {
+                    run,
+                    chain: &chain,
+                    messages,
+                    reach: Reach {
+                        chat: errand.looks_back.then_some(&job.place),
+                        own_event: Some(is_untrusted),
+                        servers: Some(&job.kit.toolsets),
+                    },
+                    model_time: *model_time,
+                    tool_time: job.deadline.min(self.profile.tool_time),
+                    untrusted: is_untrusted,
+                    watch: Watch::Unattended(job.kit.daily_tokens),
+                };
+                self.take_steps(&plan, trail).await?
+            }
+            Err(reason) => Ending::Failed(reason.clone()),
         };
-        Some(match asked {
-            Ok(answer) => {
-                let next = if asks_for_silence(&answer.text) {
-                    Work::End(State::Silent, "the model chose to say nothing".into())
-                } else {
-                    send(Message::markdown(answer.text))
-                };
-                Finished { next, note: answer.note, owed: None, model: Some(Ok(())) }
-            }
-            Err(reason) => {
-                let note = format!("the model was unavailable: {reason}");
-                let next = match job.on_failure {
-                    OnModelFailure::Deliver => {
-                        send(Message::plain(abridge(&job.prompt, FALLBACK_BYTES).into()).under(UNAVAILABLE))
-                    }
-                    OnModelFailure::Hold => Work::End(State::Dead, format!("held, since {note}")),
-                };
-                Finished { next, note, owed: None, model: Some(Err(reason)) }
-            }
-        })
+        Some(finished(job, ending, is_untrusted || trail.has_read_strangers()))
     }
+}
+
+fn finished(job: &AgentJob, ending: Ending, untrusted: bool) -> Finished {
+    let send = |message| {
+        let message = Message { untrusted, ..message };
+        Work::Send(Outgoing { place: job.place.clone(), class: Class::Alert, mirror: job.mirror, message })
+    };
+    let (note, model) = ending.summary();
+    let next = match (ending, job.on_failure) {
+        (Ending::Answered { text, .. }, _) if asks_for_silence(&text) => {
+            Work::End(State::Silent, "the model chose to say nothing".into())
+        }
+        (Ending::Answered { text, .. }, _) => send(Message::markdown(text)),
+        (_, OnModelFailure::Hold) => Work::End(State::Dead, format!("held, since {note}")),
+        (_, OnModelFailure::Deliver) => {
+            let line = if model == ModelUse::Capped { UNSUMMARISED } else { UNAVAILABLE };
+            send(Message::plain(abridge(&job.prompt, FALLBACK_BYTES).into()).under(line))
+        }
+    };
+    Finished { model, ..Finished::new(next, note) }
 }

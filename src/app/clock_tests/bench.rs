@@ -5,22 +5,23 @@ use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
 use futures_util::future::LocalBoxFuture;
-use hermes_actors::ingress::{Submit, Verdict, VerifiedEvent};
+use hermes_actors::ingress::{RouteTable, Submit, Verdict, VerifiedEvent};
 use hermes_actors::metrics::Metrics;
 use hermes_actors::model::access::Access;
 use hermes_actors::model::auth::Request;
 use hermes_actors::model::document::Document;
 use hermes_actors::model::event::State;
-use hermes_actors::model::history::ModelMessage;
 use hermes_actors::model::names::ProfileName;
 use hermes_actors::model::pacing::after;
 use hermes_actors::model::place::Place;
+use hermes_actors::model::usage::Tokens;
 use hermes_actors::notices::NoticeTarget;
 use hermes_actors::pipeline::{Parts, Pipeline};
 use hermes_actors::ports::{Clock, Completion, Limits, Model, ModelError, Platform, SendOutcome};
 use hermes_actors::profile::Channel;
+use hermes_actors::scheduler::CheckJobs;
 use jiff::Timestamp;
-use serde_json::json;
+use serde_json::{Value, json};
 use tempfile::TempDir;
 use tokio::sync::oneshot;
 use tokio::time::{Instant, sleep_until};
@@ -29,7 +30,6 @@ use crate::app::plan::Plan;
 use crate::app::routes::RouteFiles;
 use crate::config::home::Home;
 use crate::config::problems::Problems;
-use crate::net::Clients;
 use crate::sqlite::ledger::SqliteLedger;
 use crate::sqlite::ledger::reports::LedgerReader;
 use crate::sqlite::sessions::SqliteSessions;
@@ -45,25 +45,42 @@ pub struct Script {
     pub limits: Limits,
     /// Top-level keys of `config.yaml`.
     pub settings: &'static str,
+    /// Further keys of both routes, each after a comma.
+    pub route: &'static str,
 }
 
 impl Default for Script {
     fn default() -> Self {
         let model = |_, prompt: &str| Some(Ok(format!("summary of {prompt}")));
-        Self { chat: |_, _| None, model, connects_after: Duration::ZERO, limits: Limits::NONE, settings: "" }
+        Self {
+            chat: |_, _| None,
+            model,
+            connects_after: Duration::ZERO,
+            limits: Limits::NONE,
+            settings: "",
+            route: "",
+        }
     }
 }
 
 pub struct World {
     script: Script,
     began: Instant,
+    /// How far the date was moved while no timer ran.
+    jumped: Mutex<Duration>,
     /// Each attempt: when, to which chat, and the text.
     attempts: Mutex<Vec<(Duration, String, String)>>,
 }
 
 impl Clock for World {
     fn now(&self) -> Timestamp {
-        after("2026-03-02T00:00:00Z".parse().unwrap(), self.began.elapsed())
+        after("2026-03-02T00:00:00Z".parse().unwrap(), self.elapsed())
+    }
+}
+
+impl World {
+    fn elapsed(&self) -> Duration {
+        self.began.elapsed() + *self.jumped.lock().unwrap()
     }
 }
 
@@ -82,7 +99,7 @@ impl Platform for World {
     }
 
     fn send<'a>(&'a self, place: &'a Place, part: &'a Document) -> LocalBoxFuture<'a, SendOutcome> {
-        let (at, chat) = (self.began.elapsed(), place.chat.id.clone());
+        let (at, chat) = (self.elapsed(), place.chat.id.clone());
         self.attempts.lock().unwrap().push((at, chat.clone(), part.text().into()));
         let scripted = if chat == OPERATOR { None } else { (self.script.chat)(at, part.text()) };
         Box::pin(async { scripted.unwrap_or(SendOutcome::Sent { chat, message_id: "1".into() }) })
@@ -100,12 +117,16 @@ impl Model for World {
 
     fn complete<'a>(
         &'a self,
-        request: &'a [ModelMessage],
+        request: &hermes_actors::ports::Request,
     ) -> LocalBoxFuture<'a, Result<Completion, ModelError>> {
-        match (self.script.model)(self.began.elapsed(), &request.last().unwrap().text) {
-            Some(result) => {
-                Box::pin(async { result.map(|text| Completion { text, ..Completion::default() }) })
-            }
+        match (self.script.model)(self.elapsed(), &request.messages.last().unwrap().text) {
+            Some(result) => Box::pin(async {
+                result.map(|text| Completion {
+                    text,
+                    tokens: Tokens { input: 10, output: 2 },
+                    ..Completion::default()
+                })
+            }),
             None => Box::pin(std::future::pending()),
         }
     }
@@ -128,9 +149,12 @@ pub fn on_bench(script: Script, test: impl AsyncFnOnce(Bench)) {
 
 impl Bench {
     fn start(script: Script) -> Self {
-        let (folder, problems) = (tempfile::tempdir().unwrap(), Problems::default());
+        // In memory if it can be, since no test here is about syncs.
+        let (folder, problems) =
+            (tempfile::tempdir_in("/dev/shm").or_else(|_| tempfile::tempdir()).unwrap(), Problems::default());
         let home = Home::at(folder.path().into());
         let route = "secret: s, prompt: '{text}', deliver: local, mirror_to_session: true, mirror_creates_session: true";
+        let route = format!("{route}{}", script.route);
         let routes = format!("{{agent: {{{route}}}, direct: {{{route}, deliver_only: true}}}}");
         let config = format!(
             "platforms: {{telegram: {{enabled: false}}, webhook: {{routes: {routes}}}}}\n{}",
@@ -140,8 +164,13 @@ impl Bench {
         let Plan { settings, mut profiles, routes, .. } = Plan::read(&home, &problems);
         problems.into_result().unwrap();
 
-        let world = Arc::new(World { script, began: Instant::now(), attempts: Mutex::default() });
-        let mut profile = profiles.remove(0).open(&Clients::default(), &mut Vec::new()).unwrap();
+        let world = Arc::new(World {
+            script,
+            began: Instant::now(),
+            jumped: Mutex::default(),
+            attempts: Mutex::default(),
+        });
+        let mut profile = profiles.remove(0).open(&Arc::default(), &mut Vec::new()).unwrap();
         profile.model = Ok(world.clone());
         profile.channels = BTreeMap::from([(
             "local".into(),
@@ -161,6 +190,7 @@ impl Bench {
             profiles: vec![(profile, Box::new(SqliteSessions::new(&home).unwrap()))],
             notify_failures: Some(operator),
         });
+        pipeline.ingress.do_send(RouteTable { own_profile: home.profile.clone(), routes: routes.table() });
         Self { pipeline, home, world, routes, _folder: folder }
     }
 
@@ -180,6 +210,27 @@ impl Bench {
     /// Lets everything happen that is due by this many seconds from the start.
     pub async fn run_until(&self, seconds: u64) {
         sleep_until(self.world.began + Duration::from_secs(seconds)).await;
+    }
+
+    /// Moves the date, as downtime or a machine's sleep would, and lets a second pass.
+    pub async fn jump(&self, by: Duration) {
+        *self.world.jumped.lock().unwrap() += by - Duration::from_secs(1);
+        self.pipeline.scheduler.do_send(CheckJobs(self.home.profile.clone()));
+        tokio::time::sleep(Duration::from_secs(1)).await;
+    }
+
+    /// Each gets an id of its position, and goes to the chat `main`.
+    pub fn set_jobs(&self, jobs: &[Value]) {
+        let job = |(n, job): (usize, &Value)| {
+            let mut job = job.clone();
+            (job["id"], job["deliver"], job["attach_to_session"]) =
+                (n.to_string().into(), "local:main".into(), true.into());
+            job
+        };
+        let all = jobs.iter().enumerate().map(job).collect();
+        crate::cron::file::edit(&self.home, |jobs| std::io::Result::Ok(std::mem::replace(jobs, all)))
+            .unwrap();
+        self.pipeline.scheduler.do_send(CheckJobs(self.home.profile.clone()));
     }
 
     /// The second and the text of each attempt to send to a chat.

@@ -1,6 +1,7 @@
 //! What takes minutes or days in life, and what takes a panic.
 
 mod bench;
+mod schedules;
 
 use std::time::Duration;
 

@@ -1,16 +1,15 @@
-//! The doctor's checks of one profile: its bots, its model, and where its routes mirror.
+//! The doctor's checks of one profile: its bots, its models, its tools, and where its routes mirror.
 
 use std::collections::BTreeSet;
 use std::sync::Arc;
 use std::time::Duration;
 
+use futures_util::future::join_all;
 use hermes_actors::model::history::{ModelMessage, Role};
 use hermes_actors::model::place::Place;
 use hermes_actors::model::route::Route;
-use hermes_actors::model::template::Scope;
 use hermes_actors::model::text::rounded;
-use hermes_actors::ports::{Model, ModelError, ModelErrorKind};
-use serde_json::Value;
+use hermes_actors::ports::{Model, ModelError, ModelErrorKind, Request, ToolServer};
 use tokio::time::{Instant, timeout};
 
 use crate::app::profile::ProfilePlan;
@@ -18,7 +17,8 @@ use crate::config::home::Home;
 use crate::finding::{Finding, Level};
 use crate::inspect::preview::forecast;
 use crate::inspect::{MirrorState, session_advice};
-use crate::models::{ChatCompletions, Endpoint};
+use crate::mcp::McpServer;
+use crate::models::{Endpoint, Remote};
 use crate::net::Clients;
 
 const MODEL_PATIENCE: Duration = Duration::from_secs(30);
@@ -31,7 +31,7 @@ pub(super) async fn examine(
 ) -> Vec<(String, Vec<Finding>)> {
     let own = routes.iter().filter(|route| route.profile == profile.home.profile);
     let targets: Vec<_> = own.filter_map(|route| Some((&**route, fixed_place(route, &profile)?))).collect();
-    let (clients, mut checks) = (Clients::default(), Vec::new());
+    let (clients, mut checks) = (Arc::<Clients>::default(), Vec::new());
     for (name, setup) in profile.platforms {
         let of_routes = targets.iter().map(|(_, place)| &place.chat).filter(|chat| chat.platform == name);
         let chats: BTreeSet<_> = of_routes.map(|chat| chat.id.clone()).chain(setup.home).collect();
@@ -41,7 +41,15 @@ pub(super) async fn examine(
         };
         checks.push((format!("Bot: {name}"), findings));
     }
-    checks.push(("Model".into(), vec![model(profile.model, &clients).await]));
+    let mut models = vec![model(profile.model, &clients).await];
+    for fallback in profile.agent.fallbacks {
+        let finding = model(Ok(fallback), &clients).await;
+        models.push(Finding { message: format!("fallback {}", finding.message), ..finding });
+    }
+    checks.push(("Model".into(), models));
+    let servers =
+        profile.agent.servers.into_iter().map(|settings| tool_server(McpServer::new(settings, &clients)));
+    checks.push(("MCP servers".into(), join_all(servers).await));
     checks.push((
         "Mirrors".into(),
         targets.iter().filter_map(|(route, place)| mirror(route, place, gateway)).collect(),
@@ -51,9 +59,7 @@ pub(super) async fn examine(
 
 /// `None` if it depends on the payload.
 fn fixed_place(route: &Route, profile: &ProfilePlan) -> Option<Place> {
-    let home = profile.platforms.get(&*route.target.platform)?.home.as_deref();
-    let scope = Scope { route: &route.name, event_type: "", payload: &Value::Null };
-    route.place(scope, home).ok().filter(|_| !route.target.reads_payload())
+    route.fixed_place(profile.platforms.get(&*route.target.platform)?.home.as_deref())
 }
 
 fn mirror(route: &Route, place: &Place, gateway: &Home) -> Option<Finding> {
@@ -70,12 +76,34 @@ fn mirror(route: &Route, place: &Place, gateway: &Home) -> Option<Finding> {
     }
 }
 
+/// Starts it, and calls no tool.
+async fn tool_server(server: McpServer) -> Finding {
+    let name = server.name();
+    match (server.tools().await, server.unknown_names().await) {
+        (Ok(_), Ok(unknown)) if !unknown.is_empty() => {
+            let message = format!("'{name}' has no tool {}", unknown.join(", "));
+            Finding::new(Level::Warning, message, format!("Check the names under mcp_servers.{name}.tools"))
+        }
+        (Ok(tools), _) => {
+            let listed = tools
+                .iter()
+                .map(|tool| format!("{}{}", tool.name, if tool.is_safe { " (safe)" } else { "" }));
+            Finding::ok(format!(
+                "'{name}' has {} tool(s): {}",
+                tools.len(),
+                listed.collect::<Vec<_>>().join(", ")
+            ))
+        }
+        (Err(why), _) => {
+            Finding::new(Level::Error, format!("'{name}': {why}"), format!("Check mcp_servers.{name}"))
+        }
+    }
+}
+
 /// One short question, which costs a few tokens.
 async fn model(endpoint: Result<Endpoint, String>, clients: &Clients) -> Finding {
-    let model = endpoint.and_then(|endpoint| {
-        let client = clients.get(&endpoint.path).map_err(|error| error.to_string())?;
-        Ok(ChatCompletions { endpoint, client })
-    });
+    let model =
+        endpoint.and_then(|endpoint| Remote::open(endpoint, clients).map_err(|error| error.to_string()));
     let model = match model {
         Ok(model) => model,
         Err(why_none) => {
@@ -89,9 +117,12 @@ async fn model(endpoint: Result<Endpoint, String>, clients: &Clients) -> Finding
     let (question, began) =
         ([ModelMessage { role: Role::User, text: "Reply with the one word OK.".into() }], Instant::now());
     let silence = |_| Err(ModelError::passing(format!("no answer within {}", rounded(MODEL_PATIENCE))));
-    match timeout(MODEL_PATIENCE, model.complete(&question)).await.unwrap_or_else(silence) {
+    match timeout(MODEL_PATIENCE, model.complete(&Request { messages: &question, ..Request::default() }))
+        .await
+        .unwrap_or_else(silence)
+    {
         Ok(_) => Finding::ok(format!("{} answered in {}", model.name(), rounded(began.elapsed()))),
-        Err(ModelError { kind, reason }) => {
+        Err(ModelError { kind, reason, .. }) => {
             let fix = match kind {
                 ModelErrorKind::Lasting => {
                     "Check the model's key and credit, and its name in model.default. Then restart the gateway"

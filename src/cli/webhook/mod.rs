@@ -77,7 +77,7 @@ fn list(served: &Served) -> Result<()> {
         );
         say!(
             "    Deliver: {}{}",
-            route.target.platform,
+            route.destination(),
             if route.is_direct() { " (direct — no agent)" } else { "" }
         );
         route.script.iter().for_each(|script| say!("    Script:  {}", script.path.display()));

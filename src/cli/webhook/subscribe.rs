@@ -8,6 +8,7 @@ use serde_json::{Value, json};
 
 use super::summary::{advise, describe};
 use super::{Served, normalized};
+use crate::cli::cron;
 use crate::config::routes::{LOG, paths};
 use crate::config::{files, presets, subscriptions};
 
@@ -59,8 +60,27 @@ pub struct Options {
     /// The profile whose bot, model and sessions the route uses
     #[arg(long, value_name = "NAME")]
     route_profile: Option<String>,
-    #[arg(long, hide = true)]
+    /// Skills to load for each run, with commas between them
+    #[arg(long, value_name = "NAMES")]
     skills: Option<String>,
+    /// Default: the profile's
+    #[arg(long, value_name = "NAME")]
+    model: Option<String>,
+    /// Strangers can write the payloads' text, so fence it as data. Presets for public services do
+    #[arg(long, overrides_with = "no_untrusted")]
+    untrusted: bool,
+    /// Do not fence it, whatever the preset says
+    #[arg(long)]
+    no_untrusted: bool,
+    /// Run this cron job for each event, with the rendered prompt added to its own
+    #[arg(long, value_name = "JOB")]
+    cron_job: Option<String>,
+    /// Tell the chat if no event comes for this long, such as 25h
+    #[arg(long, value_name = "TIME")]
+    expect_every: Option<String>,
+    /// The route's daily budget, past which events go out with no summary
+    #[arg(long, value_name = "N")]
+    daily_tokens: Option<String>,
     /// A file in the profile's scripts folder that may change or silence each event
     #[arg(long, value_name = "FILE")]
     script: Option<String>,
@@ -90,6 +110,10 @@ pub fn run(served: &Served, options: &Options) -> Result<()> {
         let mut record = earlier.cloned().map_or_else(|| new_record(&name), Ok)?;
         bind(&mut record, served, &profile, options.secret.as_deref())?;
         options.apply_to(&mut record)?;
+        if let Some(job) = options.cron_job.as_ref().filter(|job| !job.is_empty()) {
+            record["cron_job"] =
+                cron::find(&served.home.of(profile), job).context("nothing was saved")?.0.into();
+        }
         let (route, warnings) = served.check(&name, &record)?;
         let flags =
             [("chat_id", &options.deliver_chat_id), ("message_thread_id", &options.deliver_thread_id)];
@@ -190,6 +214,11 @@ impl Options {
             ("description", text(&self.description)),
             ("secret", text(&self.secret)),
             ("script", text(&self.script)),
+            ("model", text(&self.model)),
+            ("cron_job", text(&self.cron_job)),
+            ("expect_every", text(&self.expect_every)),
+            ("daily_tokens", text(&self.daily_tokens)),
+            ("untrusted", switch(self.untrusted, self.no_untrusted)),
             ("preset", word(&self.preset)),
             ("auth", auth),
             ("deliver", word(&self.deliver)),

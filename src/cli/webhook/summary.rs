@@ -23,7 +23,8 @@ pub(super) fn describe(served: &Served, route: &Route, record: &Value) {
         "  Secret: {}",
         secret.filter(|_| !record["secret"].is_null()).unwrap_or("(the listener's shared secret)")
     );
-    say!("  Events: {}\n  Deliver: {}", events(route), route.target.platform);
+    say!("  Events: {}\n  Deliver: {}", events(route), route.destination());
+    route.cron_job().iter().for_each(|job| say!("  Mode: each event runs cron job {job}"));
     if route.is_direct() {
         say!("  Mode: direct delivery (no model is called)");
     }
@@ -66,7 +67,7 @@ pub(super) fn advise(served: &Served, route: &Route, has_chosen_secret: bool) {
         }
         _ => say!("\n  Give the sender this URL and this secret."),
     }
-    if route.target.platform == LOG {
+    if route.target.platform == LOG && route.cron_job().is_none() {
         say!(
             "  Answers go only to the gateway's log. For a chat, add --deliver telegram or --deliver local."
         );

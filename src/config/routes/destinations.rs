@@ -1,16 +1,17 @@
 //! Where routes may deliver, and whether what they send there can arrive.
 
 use std::collections::BTreeMap;
+use std::sync::Arc;
 
 use hermes_actors::model::names::ProfileName;
+pub use hermes_actors::model::place::LOG;
 use hermes_actors::model::route::Target;
 use hermes_actors::model::template::Template;
 
+use crate::config::kit::Equipment;
 use crate::config::node::Node;
 use crate::config::problems::suggestion;
 
-/// The one target that is no chat.
-pub const LOG: &str = "log";
 /// Targets of Python Hermes. A route to one is no slip of the pen, so it stops no start.
 pub(in crate::config) const OTHER_TARGETS: &[&str] = &[
     "slack",
@@ -34,21 +35,22 @@ pub(in crate::config) const OTHER_TARGETS: &[&str] = &[
     "teams",
 ];
 
-#[derive(Clone, Debug)]
+#[derive(Clone)]
 pub struct Destinations {
     /// Every platform that this program has.
     pub known: Vec<&'static str>,
     pub served: BTreeMap<ProfileName, ServedProfile>,
 }
 
-#[derive(Clone, Debug)]
+#[derive(Clone)]
 pub struct ServedProfile {
     /// Those that it has set up.
     pub platforms: BTreeMap<&'static str, Reach>,
     pub has_model: bool,
+    pub equipment: Arc<Equipment>,
 }
 
-#[derive(Clone, Debug)]
+#[derive(Clone)]
 pub struct Reach {
     pub has_home: bool,
     pub check_chat_id: CheckChatId,
@@ -58,12 +60,7 @@ pub struct Reach {
 pub type CheckChatId = fn(&str) -> Result<(), &'static str>;
 
 impl Destinations {
-    pub(in crate::config) fn platform(
-        &self,
-        node: &Node,
-        written: &str,
-        profile: &ProfileName,
-    ) -> Option<String> {
+    pub fn platform(&self, node: &Node, written: &str, profile: &ProfileName) -> Option<String> {
         let name = written.to_lowercase();
         if OTHER_TARGETS.contains(&name.as_str()) {
             node.warn(format!("{name} is not supported, so what is sent there is kept as a dead letter"));

@@ -12,8 +12,10 @@ use std::time::Duration;
 use hermes_actors::model::event::{Mirror, OnModelFailure};
 use hermes_actors::model::filter::Filter;
 use hermes_actors::model::jinja::Jinja;
+use hermes_actors::model::kit::{Kit, ModelChoice};
 use hermes_actors::model::names::ProfileName;
 use hermes_actors::model::route::{Mode, Route, Target, Wording};
+use hermes_actors::model::schedule;
 use hermes_actors::model::script::Script;
 use hermes_actors::model::template::Template;
 use serde_json::Value;
@@ -29,7 +31,9 @@ pub const DEFAULT_MODEL_DEADLINE: Duration = Duration::from_secs(120);
 pub const MAX_BODY_BYTES: usize = 64 << 20;
 const DEFAULT_SCRIPT_TIME: Duration = Duration::from_secs(30);
 const MIRROR_WARNING: &str = "this route mirrors payload text with no model in between, so outsiders' text will \
-    enter the conversation with a user's authority. Use it only for senders that you trust";
+    enter the conversation with a user's authority. Use it only for senders that you trust, or set untrusted: true";
+const FENCED_MIRROR_WARNING: &str = "this route mirrors payload text with no model in between, so outsiders' text will \
+    enter the conversation. It is fenced as untrusted, which a model may not heed";
 
 const KEYS: &[&str] = &[
     "secret",
@@ -63,14 +67,15 @@ const KEYS: &[&str] = &[
     "toolsets",
     "cron_job",
     "coalesce",
+    "model",
+    "provider",
+    "base_url",
+    "untrusted",
+    "daily_tokens",
+    "expect_every",
 ];
 /// Keys of Python Hermes that we do not act on, with what happens instead.
-const UNSUPPORTED: &[(&str, &str)] = &[
-    ("skills", "the prompt runs without them"),
-    ("toolsets", "the prompt runs without tools"),
-    ("cron_job", "the route's own prompt and target are used"),
-    ("coalesce", "each event runs by itself"),
-];
+const UNSUPPORTED: &[(&str, &str)] = &[("coalesce", "each event runs by itself")];
 
 /// By name. `None` for a route with a mistake in it.
 pub type Routes = BTreeMap<String, Option<Arc<Route>>>;
@@ -142,10 +147,15 @@ impl<'a> RouteReader<'a> {
             }
         }
         let profile = self.profile(&node.get("profile"));
-        let target = self.destinations.target(node, &profile);
+        let job = node.get("cron_job").text();
+        let target =
+            if job.is_some() { Some(ignore_target(node)) } else { self.destinations.target(node, &profile) };
         let is_chat = target.as_ref().is_none_or(|target| self.destinations.is_chat(target));
-        let mode = mode(&keys, target.as_ref(), is_chat);
+        let mode = job.map_or_else(|| mode(&keys, target.as_ref(), is_chat), |job| Mode::Cron { job });
+        let untrusted = keys.get("untrusted").switch().unwrap_or(false);
+        let kit = self.kit(node, &mode, &profile, untrusted);
         if matches!(mode, Mode::Agent { .. })
+            && kit.model == ModelChoice::default()
             && self.destinations.served.get(&profile).is_some_and(|it| !it.has_model)
         {
             node.warn(format!(
@@ -172,13 +182,41 @@ impl<'a> RouteReader<'a> {
             events: if events.is_empty() { of_preset } else { events },
             filter: self.filter(&keys),
             script: self.script(&keys, &profile),
-            mirror: mirror(node, &mode, is_chat),
+            mirror: mirror(node, &mode, is_chat, untrusted),
+            expect_every: period(&node.get("expect_every")),
+            untrusted,
+            kit,
             auth: auth?,
             wording: wording?,
             target: target?,
             profile,
             mode,
         })
+    }
+
+    fn kit(&self, route: &Node, mode: &Mode, profile: &ProfileName, untrusted: bool) -> Kit {
+        let (unused, instead): (&[&str], _) = match mode {
+            Mode::Agent { .. } => (&[], ""),
+            Mode::Cron { .. } => (&["skills", "model", "provider"], "the cron job's own applies"),
+            Mode::Direct { .. } => {
+                (&["skills", "model", "provider", "toolsets", "daily_tokens"], "deliver_only calls no model")
+            }
+        };
+        for node in unused.iter().map(|key| route.get(key)).filter(Node::is_used) {
+            node.note(format!("has no effect, since {instead}"));
+        }
+        let (Some(served), toolsets) = (self.destinations.served.get(profile), route.get("toolsets")) else {
+            return Kit::default();
+        };
+        let kit = match mode {
+            Mode::Agent { .. } => served.equipment.kit(route, &toolsets),
+            Mode::Cron { .. } => served.equipment.allowance(route, &toolsets),
+            Mode::Direct { .. } => Kit::default(),
+        };
+        if untrusted {
+            served.equipment.warn_of_unsafe(&kit, &toolsets);
+        }
+        kit
     }
 
     /// A route's own filters narrow its preset's, and empty ones drop them.
@@ -196,6 +234,7 @@ impl<'a> RouteReader<'a> {
             folder: home.scripts(),
             path: paths::read(&node, &home)?,
             time_limit: time_limit.max(Duration::from_secs(1)),
+            workdir: None,
         };
         match paths::locate(&script) {
             Err(outside @ Unusable::Outside { .. }) => return node.error(outside.to_string()),
@@ -248,6 +287,22 @@ impl<'a> Keys<'a> {
     }
 }
 
+/// For a route with a `cron_job`.
+fn ignore_target(route: &Node) -> Target {
+    if route.get("deliver_only").switch() == Some(true) {
+        route.get("cron_job").error::<()>("a route runs a cron job or has deliver_only, and not both");
+    }
+    if route.get("deliver").text().is_some_and(|platform| platform != LOG) {
+        route.get("deliver").note("has no effect, since the cron job has targets of its own");
+    }
+    Target { platform: LOG.into(), chat: None, thread: None }
+}
+
+fn period(node: &Node) -> Option<Duration> {
+    let period = schedule::duration(&node.text()?.to_lowercase()).filter(|period| period.as_secs() > 0);
+    period.or_else(|| node.error("expected a length of time with its unit, such as 90m, 25h or 8d"))
+}
+
 fn mode(keys: &Keys, target: Option<&Target>, is_chat: bool) -> Mode {
     let deliver_only = keys.own.get("deliver_only");
     if deliver_only.switch() == Some(true) {
@@ -289,15 +344,18 @@ fn wording(keys: &Keys, mode: &Mode) -> Option<Wording> {
         .map_or_else(|error| template.error(error.to_string()), |it| Some(Wording::Jinja(it)))
 }
 
-fn mirror(route: &Node, mode: &Mode, is_chat: bool) -> Mirror {
+fn mirror(route: &Node, mode: &Mode, is_chat: bool, is_fenced: bool) -> Mirror {
     let (switch, creates) = (route.get("mirror_to_session"), route.get("mirror_creates_session"));
     let creates_session = creates.switch() == Some(true);
     match switch.raw() {
         Some(Value::Bool(true)) if is_chat => {
             if matches!(mode, Mode::Direct { .. }) {
-                switch.note(MIRROR_WARNING);
+                switch.note(if is_fenced { FENCED_MIRROR_WARNING } else { MIRROR_WARNING });
             }
             return if creates_session { Mirror::CreatingSession } else { Mirror::IntoSession };
+        }
+        Some(Value::Bool(true)) if matches!(mode, Mode::Cron { .. }) => {
+            switch.warn("has no effect, since the cron job decides. Give it: hermes cron edit JOB --mirror")
         }
         Some(Value::Bool(true)) => {
             switch.warn("has no effect, since the route delivers to no chat. Set deliver")

@@ -1,4 +1,4 @@
-//! The files that a route names: its script, and the lists of its filters.
+//! The files that settings name, such as scripts and the lists of filters.
 
 use std::io;
 use std::path::{Component, PathBuf};
@@ -11,7 +11,7 @@ use crate::config::home::Home;
 use crate::config::node::Node;
 
 /// With variables and `~` filled in. `~/.hermes` means `home`, wherever that is.
-pub(super) fn read(node: &Node, home: &Home) -> Option<PathBuf> {
+pub fn read(node: &Node, home: &Home) -> Option<PathBuf> {
     static BARE_VARIABLE: LazyLock<Option<Regex>> = LazyLock::new(|| Regex::new(r"\$([A-Za-z_]\w*)").ok());
     let written = node.verbatim().filter(|text| !text.trim().is_empty())?;
     let braced = BARE_VARIABLE.as_ref()?.replace_all(written.trim(), "$${${1}}");

@@ -11,6 +11,7 @@ use super::routes::destinations::OTHER_TARGETS;
 /// Under `gateway:`, at the top, or beside the routes.
 const GENERAL_KEYS: &[&str] = &[
     "admin",
+    "budget",
     "direct_wait_seconds",
     "group_sessions_per_user",
     "logging",
@@ -30,8 +31,18 @@ const GENERAL_KEYS: &[&str] = &[
     "timezone",
     "unauthorized_dm_behavior",
 ];
-const TOP_KEYS: &[&str] =
-    &["gateway", "model", "platforms", "providers", "require_mention", "telegram", "webhook"];
+const TOP_KEYS: &[&str] = &[
+    "cron",
+    "fallback_providers",
+    "gateway",
+    "mcp_servers",
+    "model",
+    "platforms",
+    "providers",
+    "require_mention",
+    "telegram",
+    "webhook",
+];
 const MODEL_KEYS: &[&str] =
     &["api_key", "api_mode", "base_url", "context_length", "default", "max_tokens", "provider"];
 const LISTENER_KEYS: &[&str] = &["body_timeout_seconds", "host", "port", "public_url", "routes", "secret"];
@@ -119,11 +130,14 @@ fn misspelt_keys(config: &Config, problems: &Problems) {
     for node in [root.clone(), root.get("gateway")] {
         node.suspect_keys(&[GENERAL_KEYS, TOP_KEYS, MODEL_KEYS].concat());
     }
+    if root.get("daily_tokens").is_set() {
+        root.get("daily_tokens").warn("not read here. Write it as budget.daily_tokens, or in a route");
+    }
     if root.get("gateway").get("multiplex").is_set() {
         root.get("gateway").get("multiplex").warn_misspelt("multiplex_profiles");
     }
     if root.get("agent").is_map() {
-        root.get("agent").suspect_keys(&["system_prompt"]);
+        root.get("agent").suspect_keys(&["system_prompt", "max_turns", "gateway_timeout"]);
     }
     if root.get("model").is_map() {
         root.get("model").suspect_keys(MODEL_KEYS);

@@ -1,26 +1,20 @@
 //! Settings of Python Hermes that would change what happens if we acted on them.
 
+use crate::config::Config;
 use crate::config::node::Node;
 use crate::config::problems::Problems;
-use crate::config::{Config, files, parse_json};
 
-const NO_TOOLS: &str = "the model has no tools";
-const ONE_MODEL: &str = "only the model of `model:` is asked";
 const ONE_PERSONA: &str = "every chat has the same model and persona";
 const EVERY_COMMAND: &str = "allow_admin_from guards /sethome, and the other commands are for everyone";
 /// Key paths, with what happens instead.
 const UNSUPPORTED: &[(&str, &str)] = &[
-    ("mcp_servers", NO_TOOLS),
-    ("platform_toolsets", NO_TOOLS),
-    ("fallback_providers", ONE_MODEL),
-    ("fallback_model", ONE_MODEL),
     ("display.personality", "SOUL.md is the persona"),
     ("quick_commands", "these commands are unknown to the bot"),
     ("hooks", "no hook runs"),
     ("prefill_messages_file", "conversations start empty"),
     ("privacy.redact_pii", "names in shared sessions reach the model"),
     ("streaming.enabled", "an answer is sent once it is whole"),
-    ("security.website_blocklist.enabled", NO_TOOLS),
+    ("security.website_blocklist.enabled", "MCP servers reach whatever they reach"),
 ];
 const UNSUPPORTED_IN_TELEGRAM: &[(&str, &str)] = &[
     ("channel_overrides", ONE_PERSONA),
@@ -76,14 +70,6 @@ pub(super) fn keys(config: &Config, problems: &Problems) {
             .get("profile_routes")
             .warn("not supported: each chat is answered by the profile whose bot it is with");
     }
-    let named = root.get("providers").entries().into_iter().map(|(_, endpoint)| endpoint);
-    for endpoint in named.chain(root.get("custom_providers").items()) {
-        for node in
-            ["extra_headers", "extra_body"].map(|key| endpoint.get(key)).iter().filter(|it| it.is_used())
-        {
-            node.note("not supported: requests to the model go without it");
-        }
-    }
     let reset = config.general(problems).get("session_reset");
     if is_one_of(&reset.get("mode"), &["idle", "daily", "both"]) {
         reset.note("not supported: a session lasts until /new");
@@ -131,12 +117,5 @@ pub(super) fn files(config: &Config, problems: &Problems) {
         if entries.any(|entry| entry.metadata().is_ok_and(|it| it.len() > 0)) {
             problems.note(&home.join(folder), "", format!("not supported: {instead}"));
         }
-    }
-    let path = home.join("cron/jobs.json");
-    let jobs =
-        files::read_text(&path).ok().flatten().and_then(|text| parse_json(&text).ok()).unwrap_or_default();
-    let enabled = jobs["jobs"].as_array().into_iter().flatten().filter(|job| job["enabled"] != false);
-    if let count @ 1.. = enabled.count() {
-        problems.note(&path, "", format!("not supported: {count} cron job(s) do not run"));
     }
 }

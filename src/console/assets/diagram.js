@@ -11,6 +11,7 @@ const ACTORS = /** @type {const} */ ([
   ['DeliveryActor', 'delivery', 'Sends and retries', 'sends'],
   ['ChatInbox', 'inbox', 'Takes questions', null],
   ['SessionStore', 'store', 'Keeps sessions', 'mirrors'],
+  ['Scheduler', 'scheduler', 'Turns due cron jobs into events, and notices routes that go quiet', null],
   ['Ledger', 'ledger', 'Every stage commits here, and the next claims its work from here', null],
 ]);
 const ENDS = ['senders', 'chats', 'people'];

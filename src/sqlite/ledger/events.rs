@@ -7,6 +7,7 @@ use hermes_actors::model::names::EventId;
 use hermes_actors::model::pacing::Rate;
 use hermes_actors::model::place::Place;
 use hermes_actors::ports::{Acceptance, Next, StoredEvent, Ticket};
+use hermes_actors::scheduler::job_of;
 use rusqlite::{Connection, Result};
 
 use super::{SqliteLedger, origin, outbox, place, retention, runs};
@@ -58,6 +59,7 @@ pub(super) fn accept(ledger: &mut SqliteLedger, new: &NewEvent) -> Result<Accept
             EventId(ledger.db.last_insert_rowid())
         }
     };
+    job_of(origin).iter().try_for_each(|job| link_to_job(ledger, event, job))?;
     ledger.db.run("INSERT OR REPLACE INTO payloads VALUES (?1, ?2)", (event.0, payload))?;
     let again = if earlier.is_some() { ", posted again" } else { "" };
     ledger.step(event, Stage::Received.word(), &format!("{event_type}, {} bytes{again}", payload.len()))?;
@@ -70,6 +72,32 @@ pub(super) fn accept(ledger: &mut SqliteLedger, new: &NewEvent) -> Result<Accept
     }
     retention::after_storing(ledger, payload.len())?;
     Ok(Acceptance::Accepted(ticket))
+}
+
+fn link_to_job(ledger: &SqliteLedger, event: EventId, job: &str) -> Result<()> {
+    ledger.db.run("UPDATE events SET cron_job = ?2 WHERE id = ?1", (event.0, job)).map(drop)
+}
+
+pub(super) fn copy(ledger: &mut SqliteLedger, event: EventId, work: &Work) -> Result<Option<Ticket>> {
+    let (Work::Send(Outgoing { place, .. }), Some(original)) =
+        (work, ledger.db.first("SELECT * FROM events WHERE id = ?1", [event.0], origin)?)
+    else {
+        return Ok(None);
+    };
+    let origin = Origin { delivery_id: format!("{} → {place}", original.delivery_id), ..original };
+    if let Some((copy, _)) = earlier(ledger, &origin)? {
+        return reopen(ledger, copy, work);
+    }
+    let sql = "INSERT INTO events (delivery_id, route, profile, kind, event_type, state, received_at, cron_job)
+               SELECT ?2, route, profile, kind, event_type, 'waiting', received_at, cron_job FROM events WHERE id = ?1";
+    ledger.db.run(sql, (event.0, &origin.delivery_id))?;
+    let copy = EventId(ledger.db.last_insert_rowid());
+    ledger
+        .db
+        .run("INSERT INTO payloads SELECT ?2, json FROM payloads WHERE event = ?1", (event.0, copy.0))?;
+    ledger.step(copy, Stage::Received.word(), &format!("a copy of {event}, for {place}"))?;
+    ledger.step(event, Stage::Rendered.word(), &format!("a copy goes to {place} as {copy}"))?;
+    assign(ledger, copy, work).map(Some)
 }
 
 /// The refusal, if there is one. Otherwise the event counts against its route's rate.
@@ -115,11 +143,14 @@ pub(super) fn assign(ledger: &mut SqliteLedger, event: EventId, work: &Work) -> 
     let next = match work {
         Work::Run(job) => {
             open(ledger, event, State::Waiting, job.place())?;
+            if let Job::Cron(run) = job {
+                link_to_job(ledger, event, &run.task.id)?;
+            }
             Next::Run(runs::add(ledger, event, job)?)
         }
         Work::Send(outgoing) => {
             let place = outbox::redirected(&ledger.db, &outgoing.place)?;
-            open(ledger, event, State::Sending, &place)?;
+            open(ledger, event, State::Sending, Some(&place))?;
             outbox::add(ledger, event, outgoing, &place)?;
             Next::Send(place.chat)
         }
@@ -131,9 +162,10 @@ pub(super) fn assign(ledger: &mut SqliteLedger, event: EventId, work: &Work) -> 
     Ok(Ticket { event, next })
 }
 
-fn open(ledger: &SqliteLedger, event: EventId, state: State, place: &Place) -> Result<()> {
+fn open(ledger: &SqliteLedger, event: EventId, state: State, place: Option<&Place>) -> Result<()> {
     let sql = "UPDATE events SET state = ?2, platform = ?3, chat = ?4, thread = ?5, finished_at = NULL WHERE id = ?1";
-    ledger.db.run(sql, (event.0, state.word(), &place.chat.platform, &place.chat.id, &place.thread)).map(drop)
+    let (platform, chat) = place.map(|place| (&place.chat.platform, &place.chat.id)).unzip();
+    ledger.db.run(sql, (event.0, state.word(), platform, chat, place.map(|place| &place.thread))).map(drop)
 }
 
 pub(super) fn end(ledger: &SqliteLedger, event: EventId, state: State, detail: &str) -> Result<()> {

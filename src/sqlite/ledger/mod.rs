@@ -1,6 +1,7 @@
 //! `ledger.db`.
 
 mod events;
+mod heard;
 mod outbox;
 pub mod overview;
 mod owed;
@@ -9,6 +10,7 @@ mod retention;
 mod runs;
 pub mod search;
 mod troubles;
+mod usage;
 
 use std::collections::HashMap;
 use std::os::unix::fs::MetadataExt;
@@ -19,18 +21,21 @@ use hermes_actors::model::event::{Kind, Message, NewEvent, Origin, Queue, Stage,
 use hermes_actors::model::names::{EventId, ProfileName};
 use hermes_actors::model::pacing::Window;
 use hermes_actors::model::place::{Chat, Place};
-use hermes_actors::model::session::{Applied, Entry};
+use hermes_actors::model::session::{Applied, Entry, Session};
+use hermes_actors::model::tool::Trail;
+use hermes_actors::model::usage::{Spending, Tokens};
 use hermes_actors::ports::{
-    Acceptance, Claim, LedgerStore, NextDelivery, Owed, OwedId, Run, Settlement, StoreError, StoreResult,
-    StoredEvent, Ticket,
+    Acceptance, Claim, Heard, LedgerStore, NextDelivery, Owed, OwedId, Run, Settlement, StoreError,
+    StoreResult, StoredEvent, Ticket,
 };
 use jiff::Timestamp;
+use jiff::civil::Date;
 use rusqlite::{Connection, Row};
 
 use super::{Cached, Columns, DbError, Format};
 
 const FORMAT: Format = Format {
-    migrations: &[include_str!("v1.sql")],
+    migrations: &[include_str!("v1.sql"), include_str!("v2.sql")],
     version: |db| db.pragma_query_value(None, "user_version", |row| row.get(0)),
     set_version: |db, version| db.pragma_update(None, "user_version", version),
 };
@@ -191,6 +196,10 @@ impl LedgerStore for SqliteLedger {
         ported(events::reopen(self, event, work))
     }
 
+    fn copy(&mut self, event: EventId, work: &Work) -> StoreResult<Option<Ticket>> {
+        ported(events::copy(self, event, work))
+    }
+
     fn abandon(&mut self, event: EventId, reason: &str) -> StoreResult<bool> {
         ported(events::abandon(self, event, reason))
     }
@@ -207,6 +216,10 @@ impl LedgerStore for SqliteLedger {
         ported(runs::oldest(self, queue))
     }
 
+    fn has_run_of(&mut self, queue: &Queue, kind: Kind) -> StoreResult<bool> {
+        ported(runs::has_one_of(self, queue, kind))
+    }
+
     fn claim_run(&mut self, queue: &Queue) -> StoreResult<Option<Run>> {
         ported(runs::claim(self, queue))
     }
@@ -215,8 +228,48 @@ impl LedgerStore for SqliteLedger {
         ported(runs::release(self, event, crashed))
     }
 
+    fn save_trail(&mut self, event: EventId, trail: &Trail) -> StoreResult<()> {
+        ported(runs::save_trail(self, event, trail))
+    }
+
     fn finish_run(&mut self, event: EventId, next: &Work) -> StoreResult<Option<Ticket>> {
         ported(runs::finish(self, event, next))
+    }
+
+    fn keep_waiting(&mut self, session: &Session, trail: &Trail) -> StoreResult<()> {
+        ported(runs::keep_waiting(self, session, trail))
+    }
+
+    fn take_waiting(
+        &mut self,
+        session: &Session,
+        before: Timestamp,
+    ) -> StoreResult<Option<(Timestamp, Trail)>> {
+        ported(runs::take_waiting(self, session, before))
+    }
+
+    fn spend(&mut self, origin: &Origin, day: Date, tokens: Tokens) -> StoreResult<()> {
+        ported(usage::spend(&self.db, origin, day, tokens))
+    }
+
+    fn spent(&mut self, origin: &Origin, day: Date) -> StoreResult<(u64, u64)> {
+        ported(usage::spent(&self.db, origin, day))
+    }
+
+    fn spending(&mut self, profile: &ProfileName, since: Date) -> StoreResult<Vec<Spending>> {
+        ported(usage::spending(&self.db, profile, since))
+    }
+
+    fn is_first_today(&mut self, profile: &ProfileName, key: &str, day: Date) -> StoreResult<bool> {
+        ported(usage::is_first_today(&self.db, profile, key, day))
+    }
+
+    fn expect_only(&mut self, routes: &[&str]) -> StoreResult<Vec<Heard>> {
+        ported(heard::expect_only(self, routes))
+    }
+
+    fn set_heard(&mut self, route: &str, heard: Heard) -> StoreResult<Option<Heard>> {
+        ported(heard::set(&self.db, route, heard))
     }
 
     fn lanes(&mut self) -> StoreResult<Vec<Chat>> {

@@ -157,7 +157,7 @@ pub(super) fn settle(
             return ledger.step(event, Stage::Attempt.word(), reason).map(|()| None);
         }
         Settlement::Rewritten { document, reason } => {
-            let rewritten = Message { text: claim.outgoing.message.text.clone(), document: document.clone() };
+            let rewritten = Message { document: document.clone(), ..claim.outgoing.message.clone() };
             ledger.db.run("UPDATE messages SET json = ?2 WHERE id = ?1", (message, to_json(&rewritten)?))?;
             return ledger.step(event, Stage::Attempt.word(), reason).map(|()| None);
         }

@@ -3,7 +3,7 @@
 use std::path::Path;
 
 use hermes_actors::model::event::{Kind, Message, Repeat, Stage, State};
-use hermes_actors::model::names::EventId;
+use hermes_actors::model::names::{EventId, ProfileName};
 use hermes_actors::model::place::{Chat, Place};
 use hermes_actors::ports::StoredEvent;
 use jiff::Timestamp;
@@ -68,6 +68,26 @@ impl LedgerReader {
         )
     }
 
+    /// Newest first, of one job or of all. Each comes with what its run came to.
+    pub fn job_runs(
+        &self,
+        profile: &ProfileName,
+        job: Option<&str>,
+        limit: usize,
+    ) -> Result<Vec<(EventSummary, String)>> {
+        if !self.0.column_exists(None, "events", "cron_job")? {
+            return Ok(Vec::new());
+        }
+        let sql = format!(
+            "SELECT *, (SELECT detail FROM steps WHERE event = id AND stage = 'run' ORDER BY number DESC LIMIT 1) AS outcome
+             FROM ({SUMMARY} WHERE profile = ?1 AND cron_job IS NOT NULL AND cron_job = coalesce(?2, cron_job)
+                   ORDER BY id DESC LIMIT ?3)"
+        );
+        let read =
+            |row: &Row| Ok((summary(row)?, row.get::<_, Option<String>>("outcome")?.unwrap_or_default()));
+        self.0.all(&sql, (profile.as_str(), job, i64::try_from(limit).unwrap_or(-1)), read)
+    }
+
     /// The place under the id that its chat has now.
     pub fn redirected(&self, place: &Place) -> Result<Place> {
         outbox::redirected(&self.0, place)
@@ -125,7 +145,8 @@ impl LedgerReader {
             |row| {
                 let message: Message = row.json("json")?;
                 let repeat = row.parsed("repeat", |word| Some(Repeat::from_word(word)))?;
-                let message = repeat.map(|repeat| message.under(repeat.line())).unwrap_or(message);
+                let message =
+                    repeat.into_iter().fold(message, |message, repeat| message.under(repeat.line()));
                 Ok(FeedItem {
                     id: row.get("id")?,
                     event: EventId(row.get("event")?).to_string(),

@@ -14,6 +14,8 @@ const BATCH: usize = 200;
 const EVENT_OVERHEAD_BYTES: u64 = 1024;
 /// A mirror that no `state.db` has taken for this long is given up with its event.
 const OWED_FOR: Duration = Duration::from_secs(90 * 86_400);
+const APPROVALS_KEPT: Duration = Duration::from_secs(86_400);
+const USAGE_KEPT: Duration = Duration::from_secs(366 * 86_400);
 const DEAD_LETTERS_SAFE_FOR: Duration = Duration::from_secs(30 * 86_400);
 /// Their ids then take about an eighth of the cap.
 const CAP_BYTES_PER_TRIMMED_ID: u64 = 1024;
@@ -30,6 +32,13 @@ pub(super) fn prune(ledger: &SqliteLedger) -> Result<bool> {
         None => 0,
     };
     ledger.db.run("DELETE FROM holds WHERE until < ?1", [ledger.micros()])?;
+    ledger
+        .db
+        .run("DELETE FROM waiting WHERE since < ?1", [before(ledger.now, APPROVALS_KEPT).as_microsecond()])?;
+    ledger.db.run(
+        "DELETE FROM usage WHERE day < ?1",
+        [before(ledger.now, USAGE_KEPT).strftime("%F").to_string()],
+    )?;
     let removed = aged + trim(ledger)?;
     if removed > 0 {
         // It frees one page for each row that is read.

@@ -1,8 +1,11 @@
 //! Jobs that wait for the agent.
 
-use hermes_actors::model::event::{Job, Queue, Stage, Work};
+use hermes_actors::model::event::{Job, Kind, Queue, Stage, Work};
 use hermes_actors::model::names::EventId;
+use hermes_actors::model::session::Session;
+use hermes_actors::model::tool::Trail;
 use hermes_actors::ports::{Run, Ticket};
+use jiff::Timestamp;
 use rusqlite::Result;
 
 use super::{SqliteLedger, events, origin};
@@ -21,8 +24,13 @@ pub(super) fn oldest(ledger: &SqliteLedger, queue: &Queue) -> Result<Option<Even
     Ok(ledger.db.value("SELECT min(event) FROM runs WHERE queue = ?1", [to_json(queue)?])?.map(EventId))
 }
 
+pub(super) fn has_one_of(ledger: &SqliteLedger, queue: &Queue, kind: Kind) -> Result<bool> {
+    let sql = "SELECT true FROM runs JOIN events ON id = event WHERE queue = ?1 AND kind = ?2";
+    Ok(ledger.db.value::<bool>(sql, (to_json(queue)?, kind.word()))?.is_some())
+}
+
 pub(super) fn claim(ledger: &SqliteLedger, queue: &Queue) -> Result<Option<Run>> {
-    let sql = "SELECT events.*, queued_at, crashes, json FROM runs JOIN events ON id = event JOIN jobs USING (event)
+    let sql = "SELECT events.*, queued_at, crashes, trail, json FROM runs JOIN events ON id = event JOIN jobs USING (event)
                WHERE queue = ?1 AND claimed = 0 ORDER BY runs.event LIMIT 1";
     let run = ledger.db.first(sql, [to_json(queue)?], |row| {
         Ok(Run {
@@ -31,6 +39,7 @@ pub(super) fn claim(ledger: &SqliteLedger, queue: &Queue) -> Result<Option<Run>>
             job: row.json("json")?,
             queued_at: row.time("queued_at")?.unwrap_or_default(),
             crashes: row.get("crashes")?,
+            trail: row.json("trail")?,
         })
     })?;
     if let Some(Run { event, .. }) = run {
@@ -62,4 +71,24 @@ pub(super) fn finish(ledger: &mut SqliteLedger, event: EventId, next: &Work) -> 
     }
     ledger.count_open(0, 1);
     events::assign(ledger, event, next).map(Some)
+}
+
+pub(super) fn save_trail(ledger: &SqliteLedger, event: EventId, trail: &Trail) -> Result<()> {
+    ledger.db.run("UPDATE runs SET trail = ?2 WHERE event = ?1", (event.0, to_json(trail)?)).map(drop)
+}
+
+pub(super) fn keep_waiting(ledger: &SqliteLedger, session: &Session, trail: &Trail) -> Result<()> {
+    let row = (to_json(session)?, ledger.micros(), to_json(trail)?);
+    ledger.db.run("INSERT OR REPLACE INTO waiting VALUES (?1, ?2, ?3)", row).map(drop)
+}
+
+pub(super) fn take_waiting(
+    ledger: &SqliteLedger,
+    session: &Session,
+    before: Timestamp,
+) -> Result<Option<(Timestamp, Trail)>> {
+    let sql = "DELETE FROM waiting WHERE session = ?1 AND since < ?2 RETURNING since, trail";
+    ledger.db.first(sql, (to_json(session)?, before.as_microsecond()), |row| {
+        Ok((row.time("since")?.unwrap_or_default(), row.json("trail")?))
+    })
 }

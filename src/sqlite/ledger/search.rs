@@ -9,7 +9,7 @@ use rusqlite::Result;
 use rusqlite::types::Value;
 
 use super::reports::{EventSummary, LedgerReader, SUMMARY, summary};
-use crate::sqlite::Cached;
+use crate::sqlite::{Cached, like_pattern};
 
 /// Ids that are looked through between two glances at the clock.
 const WINDOW: i64 = 2000;
@@ -76,8 +76,6 @@ fn conditions(filter: &EventFilter) -> (String, Vec<Value>) {
         OR EXISTS (SELECT 1 FROM steps WHERE event = events.id AND detail LIKE ? ESCAPE '\'))";
     let since = "(received_at >= ? OR state = 'dead' AND (SELECT max(at) FROM steps WHERE event = id) >= ?)";
     let word = |word: &str| Value::from(word.to_owned());
-    let pattern =
-        |text: &String| format!("%{}%", text.replace('\\', r"\\").replace('%', r"\%").replace('_', r"\_"));
     let all = [
         ("profile = ?", filter.profile.as_ref().map(|it| word(it.as_str()))),
         ("route = ?", filter.route.as_deref().map(word)),
@@ -86,7 +84,7 @@ fn conditions(filter: &EventFilter) -> (String, Vec<Value>) {
         ("? IN (chat, platform || ':' || chat, target)", filter.chat.as_deref().map(word)),
         (since, filter.since.map(|it| it.as_microsecond().into())),
         ("received_at <= ?", filter.until.map(|it| it.as_microsecond().into())),
-        (text, filter.text.as_ref().map(|it| pattern(it).into())),
+        (text, filter.text.as_ref().map(|it| like_pattern(it).into())),
     ];
     let set = all.into_iter().filter_map(|(sql, value)| Some((sql, value?)));
     set.zip(4..)

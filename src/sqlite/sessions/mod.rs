@@ -2,11 +2,15 @@
 
 mod import;
 pub mod reports;
+mod search;
 mod transcript;
 
 use std::path::Path;
 
-use hermes_actors::model::session::{Applied, Entry, History, Session, SessionSummary};
+use hermes_actors::model::names::EventId;
+use hermes_actors::model::place::Place;
+use hermes_actors::model::recall::Search;
+use hermes_actors::model::session::{Applied, Entry, History, Session, SessionSummary, Turn};
 use hermes_actors::ports::{SessionStorage, StoreError, StoreResult};
 use jiff::Timestamp;
 use rusqlite::config::DbConfig;
@@ -16,7 +20,7 @@ use super::{Cached, DbError, Format};
 use crate::config::home::Home;
 
 const FORMAT: Format = Format {
-    migrations: &[include_str!("v1.sql")],
+    migrations: &[include_str!("v1.sql"), include_str!("v2.sql")],
     version: |db| match db.table_exists(None, "gw_schema_version")? {
         true => db.query_row("SELECT version FROM gw_schema_version", [], |row| row.get(0)),
         false => Ok(0),
@@ -133,6 +137,14 @@ impl SessionStorage for SqliteSessions {
 
     fn history(&mut self, session: &Session, bytes: usize) -> StoreResult<History> {
         self.read(|db| transcript::history(db, session, bytes))
+    }
+
+    fn search(&mut self, search: &Search) -> StoreResult<Vec<Turn>> {
+        self.read(|db| search::mirrors(db, search))
+    }
+
+    fn mirror_of(&mut self, place: &Place, event: EventId) -> StoreResult<Option<Turn>> {
+        self.read(|db| search::mirror_of(db, place, event))
     }
 
     fn summary(&mut self, session: &Session) -> StoreResult<Option<SessionSummary>> {

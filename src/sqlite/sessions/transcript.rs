@@ -1,6 +1,7 @@
 //! Writes transcripts, and reads a session's view of one.
 
 use hermes_actors::model::place::Place;
+use hermes_actors::model::recall::Source;
 use hermes_actors::model::session::{
     Applied, Change, Entry, History, Session, SessionSummary, Turn, TurnKind,
 };
@@ -65,8 +66,31 @@ fn ensure_live(db: &Connection, entry: &Entry) -> Result<String> {
 }
 
 pub(super) fn apply(db: &Connection, entry: &Entry) -> Result<Applied> {
-    let (at, turn_key) = (entry.at.as_microsecond(), entry.key.cast_signed());
-    let add_turn = "INSERT OR IGNORE INTO gw_turns (key, kind, session, place, at, speaker, text) VALUES (?1, ?2, ?3, ?4, ?5, ?6, ?7)";
+    let at = entry.at.as_microsecond();
+    let add_turn = |kind: &str,
+                    session: Option<&str>,
+                    place: Option<i64>,
+                    speaker: Option<&str>,
+                    text: &str| {
+        let sql = "INSERT OR IGNORE INTO gw_turns (key, kind, session, place, at, speaker, text, untrusted, event, delivery_id)
+                   VALUES (?1, ?2, ?3, ?4, ?5, ?6, ?7, ?8, ?9, ?10)";
+        let (event, delivery_id) = entry.source.as_ref().map(|it| (it.event, &it.delivery_id)).unzip();
+        db.run(
+            sql,
+            (
+                entry.key.cast_signed(),
+                kind,
+                session,
+                place,
+                at,
+                speaker,
+                text,
+                entry.untrusted,
+                event,
+                delivery_id,
+            ),
+        )
+    };
     match &entry.change {
         Change::Opened => drop(ensure_live(db, entry)?),
         Change::Reset => {
@@ -83,9 +107,9 @@ pub(super) fn apply(db: &Connection, entry: &Entry) -> Result<Applied> {
         }
         Change::Exchange { speaker, question, answer } => {
             let session = ensure_live(db, entry)?;
-            db.run(add_turn, (turn_key, "question", &session, None::<i64>, at, speaker, question))?;
+            add_turn("question", Some(&session), None, speaker.as_deref(), question)?;
             if let Some(answer) = answer {
-                db.run(add_turn, (turn_key, "answer", &session, None::<i64>, at, None::<&str>, answer))?;
+                add_turn("answer", Some(&session), None, None, answer)?;
             }
         }
         Change::Mirror { text, creates_session } => {
@@ -96,8 +120,7 @@ pub(super) fn apply(db: &Connection, entry: &Entry) -> Result<Applied> {
                 (false, true) => drop(ensure_live(db, entry)?),
                 (true, _) => {}
             }
-            let place = find_place(db, &entry.session.place)?;
-            db.run(add_turn, (turn_key, "mirror", None::<&str>, place, at, None::<&str>, text))?;
+            add_turn("mirror", None, find_place(db, &entry.session.place)?, None, text)?;
         }
         Change::Moved { to } => move_chat(db, &entry.session.place, to)?,
     }
@@ -160,7 +183,11 @@ pub(super) fn turn(row: &Row) -> Result<Turn> {
         _ => None,
     })?;
     let (key, at) = (row.get::<_, i64>("key")?.cast_unsigned(), row.time("at")?.unwrap_or_default());
-    Ok(Turn { kind, key, at, speaker: row.get("speaker")?, text: row.get("text")? })
+    // Commands also read a file that no gateway has upgraded yet, which lacks these columns.
+    let source = row.get("event").ok().zip(row.get("delivery_id").ok());
+    let (source, untrusted) =
+        (source.map(|(event, delivery_id)| Source { event, delivery_id }), row.get("untrusted") == Ok(true));
+    Ok(Turn { kind, key, at, speaker: row.get("speaker")?, text: row.get("text")?, untrusted, source })
 }
 
 fn count_mirrors(db: &Connection, place: Option<i64>, since: i64) -> Result<usize> {

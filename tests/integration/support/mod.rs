@@ -5,12 +5,14 @@ mod model;
 mod rig;
 mod server;
 mod telegram;
+mod tools;
 
 use std::time::{Duration, Instant};
 
+pub use model::{Api, Model, Said, results_in};
 pub use rig::*;
 pub use serde_json::{Value, json};
-pub use server::{Gate, Reply};
+pub use server::{Call, Gate, Reply, serve};
 pub use telegram::refusal;
 
 /// Reached only by a test that is failing.

@@ -1,5 +1,6 @@
 //! A small JSON server that can also misbehave.
 
+use std::collections::HashMap;
 use std::io::{self, BufRead, BufReader, Read, Write};
 use std::net::{TcpListener, TcpStream};
 use std::sync::{Arc, Condvar, Mutex};
@@ -10,6 +11,8 @@ use serde_json::Value;
 #[derive(Clone)]
 pub enum Reply {
     Json(u16, Value),
+    /// With a `Retry-After` header of this many seconds.
+    Later(u16, Value, u32),
     /// Closes the connection without a word.
     HangUp,
 }
@@ -88,8 +91,17 @@ impl Gate {
     }
 }
 
-/// Returns the server's address. `handle` is given the request's target and its body.
-pub(super) fn serve(handle: impl Fn(&str, Value) -> Reply + Send + Sync + 'static) -> String {
+pub struct Call {
+    pub method: String,
+    pub path: String,
+    /// By their names in lower case.
+    pub headers: HashMap<String, String>,
+    /// Null unless it is JSON.
+    pub body: Value,
+}
+
+/// Returns the server's address.
+pub fn serve(handle: impl Fn(Call) -> Reply + Send + Sync + 'static) -> String {
     let (listener, handle) = (TcpListener::bind("127.0.0.1:0").unwrap(), Arc::new(handle));
     let url = format!("http://{}", listener.local_addr().unwrap());
     thread::spawn(move || {
@@ -101,7 +113,7 @@ pub(super) fn serve(handle: impl Fn(&str, Value) -> Reply + Send + Sync + 'stati
     url
 }
 
-fn converse(mut stream: &TcpStream, handle: &dyn Fn(&str, Value) -> Reply) -> io::Result<()> {
+fn converse(mut stream: &TcpStream, handle: &dyn Fn(Call) -> Reply) -> io::Result<()> {
     stream.set_nodelay(true)?;
     let mut reader = BufReader::new(stream);
     loop {
@@ -114,17 +126,22 @@ fn converse(mut stream: &TcpStream, handle: &dyn Fn(&str, Value) -> Reply) -> io
         let mut headers = [httparse::EMPTY_HEADER; 32];
         let mut request = httparse::Request::new(&mut headers);
         request.parse(&head).unwrap();
-        let length = request.headers.iter().find(|header| header.name.eq_ignore_ascii_case("content-length"));
-        let mut body = vec![0; length.map_or(0, |it| String::from_utf8_lossy(it.value).parse().unwrap())];
+        let header =
+            |it: &httparse::Header| (it.name.to_lowercase(), String::from_utf8_lossy(it.value).into());
+        let headers: HashMap<_, String> = request.headers.iter().map(header).collect();
+        let mut body = vec![0; headers.get("content-length").map_or(0, |length| length.parse().unwrap())];
         reader.read_exact(&mut body)?;
-        let Reply::Json(status, reply) =
-            handle(request.path.unwrap(), serde_json::from_slice(&body).unwrap_or_default())
-        else {
-            return Ok(());
+        let (method, path) = (request.method.unwrap().into(), request.path.unwrap().into());
+        let body = serde_json::from_slice(&body).unwrap_or_default();
+        let (status, reply, more) = match handle(Call { method, path, headers, body }) {
+            Reply::Json(status, reply) => (status, reply.to_string(), String::new()),
+            Reply::Later(status, reply, seconds) => {
+                (status, reply.to_string(), format!("Retry-After: {seconds}\r\n"))
+            }
+            Reply::HangUp => return Ok(()),
         };
-        let reply = reply.to_string();
         let head = format!(
-            "HTTP/1.1 {status} X\r\nContent-Type: application/json\r\nContent-Length: {}\r\n\r\n",
+            "HTTP/1.1 {status} X\r\nContent-Type: application/json\r\n{more}Content-Length: {}\r\n\r\n",
             reply.len()
         );
         stream.write_all((head + &reply).as_bytes())?;

@@ -54,7 +54,7 @@ impl Telegram {
     /// With its address.
     pub fn start() -> (Arc<Self>, String) {
         let telegram = Arc::new(Self::default());
-        (telegram.clone(), serve(move |path, request| telegram.handle(path, &request)))
+        (telegram.clone(), serve(move |call| telegram.handle(&call.path, &call.body)))
     }
 
     /// A person writes in a chat, which is a group if its id is negative. `fields` are laid over the message.

@@ -1,5 +1,5 @@
 # shellcheck shell=bash
-# A real language model behind llama.cpp's OpenAI-compatible server.
+# A real language model behind llama.cpp's server, which speaks both APIs.
 
 LLAMA_MODEL=HuggingFaceTB/SmolLM2-360M-Instruct
 
@@ -20,7 +20,7 @@ llama_make_model() {
   rm -r "$work"
 }
 
-# Sets LLAMA_URL and LLAMA_KEY.
+# llama_start [FLAG...]: sets LLAMA_URL and LLAMA_KEY.
 llama_start() {
   local port
   free_port port
@@ -29,7 +29,7 @@ llama_start() {
   # With the prompt cache on, one prompt can get different answers even at temperature 0.
   start llama "$CACHE/llama/bin/llama-server" --model "$CACHE/model/q8.gguf" --alias smol \
     --host 127.0.0.1 --port "$port" --api-key "$LLAMA_KEY" --offline --no-ui --metrics \
-    --ctx-size 4096 --parallel 1 --threads 1 --temp 0 --cache-ram 0 --no-cache-prompt
+    --ctx-size 4096 --parallel 1 --threads 1 --temp 0 --cache-ram 0 --no-cache-prompt "$@"
   wait_for "llama.cpp to load the model" http "$LLAMA_URL/health"
 }
 

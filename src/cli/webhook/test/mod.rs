@@ -113,7 +113,12 @@ fn parse_header(text: &str) -> Result<(String, String), &'static str> {
 }
 
 fn usual_patience(route: &Route) -> Duration {
-    TIME_TO_SEND + if let Mode::Agent { deadline, .. } = route.mode { deadline } else { Duration::ZERO }
+    TIME_TO_SEND
+        + match route.mode {
+            Mode::Agent { deadline, .. } => deadline,
+            Mode::Cron { .. } => crate::config::routes::DEFAULT_MODEL_DEADLINE,
+            Mode::Direct { .. } => Duration::ZERO,
+        }
 }
 
 impl Options {

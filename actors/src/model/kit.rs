@@ -1,0 +1,44 @@
+//! What a route or a job gives its runs beyond a prompt. It is stored with each, so it holds no secret.
+
+use std::path::PathBuf;
+
+use serde::{Deserialize, Serialize};
+
+/// The toolset of `search_deliveries`.
+pub const DELIVERIES: &str = "deliveries";
+
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Kit {
+    pub model: ModelChoice,
+    /// Each a `SKILL.md`.
+    pub skills: Vec<PathBuf>,
+    /// Names of MCP servers, and `DELIVERIES`.
+    pub toolsets: Vec<String>,
+    pub daily_tokens: Option<u64>,
+}
+
+/// What is not set is as in the profile's own model.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[serde(default)]
+pub struct ModelChoice {
+    pub model: Option<String>,
+    pub provider: Option<String>,
+    pub base_url: Option<String>,
+}
+
+impl std::fmt::Display for ModelChoice {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.write_str(self.model.as_ref().or(self.provider.as_ref()).map_or("", String::as_str))
+    }
+}
+
+impl Kit {
+    pub fn is_empty(&self) -> bool {
+        *self == Self::default()
+    }
+
+    pub fn has(&self, toolset: &str) -> bool {
+        self.toolsets.iter().any(|name| name == toolset)
+    }
+}

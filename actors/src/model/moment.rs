@@ -1,0 +1,67 @@
+//! Times as people and models write them.
+
+use jiff::tz::TimeZone;
+use jiff::{Span, Timestamp, civil};
+
+/// An age such as `2h` or `3d`, a date or time in `zone`, `today`, `yesterday`, or an RFC 3339 time.
+pub fn parse(text: &str, now: Timestamp, zone: &TimeZone) -> Result<Timestamp, String> {
+    let text = text.trim();
+    let local =
+        || zone.to_timestamp(text.parse().ok().or(day(text, now, zone).map(civil::DateTime::from))?).ok();
+    let age = || {
+        let span = text.parse::<Span>().ok()?.abs();
+        Some(now.to_zoned_datetime(zone.clone()).checked_sub(span).ok()?.timestamp())
+    };
+    let moment = text.parse().ok().or_else(local).or_else(age).or((text == "now").then_some(now));
+    moment.ok_or_else(|| {
+        "expected an age such as 30m, 2h or 3d, or a time such as 2026-03-02 or '2026-03-02 14:00'".into()
+    })
+}
+
+/// The same, except that a whole day means its end.
+pub fn parse_end(text: &str, now: Timestamp, zone: &TimeZone) -> Result<Timestamp, String> {
+    let end = day(text.trim(), now, zone).and_then(|day| zone.to_timestamp(day.tomorrow().ok()?.into()).ok());
+    end.map_or_else(|| parse(text, now, zone), Ok)
+}
+
+fn day(text: &str, now: Timestamp, zone: &TimeZone) -> Option<civil::Date> {
+    match text {
+        "today" => Some(today(now, zone)),
+        "yesterday" => today(now, zone).yesterday().ok(),
+        _ => text.parse().ok().filter(|_| !text.contains([' ', 'T'])),
+    }
+}
+
+pub fn today(now: Timestamp, zone: &TimeZone) -> civil::Date {
+    zone.to_datetime(now).date()
+}
+
+/// To the minute, with its weekday and zone.
+pub fn spelt(moment: Timestamp, zone: &TimeZone) -> String {
+    moment.to_zoned_datetime(zone.clone()).strftime("%a %Y-%m-%d %H:%M %Z").to_string()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn ages_and_local_times_name_the_same_moment() {
+        let (now, zone) = ("2026-03-03T00:00:00Z".parse().unwrap(), TimeZone::fixed(jiff::tz::offset(2)));
+        let expected = Ok("2026-03-01T22:00:00Z".parse().unwrap());
+        for text in [
+            "26h",
+            "1d 2h",
+            "26 hours ago",
+            "yesterday",
+            "2026-03-02",
+            "2026-03-02 00:00",
+            "2026-03-01T22:00:00Z",
+        ] {
+            assert_eq!(parse(text, now, &zone), expected, "{text}");
+        }
+        assert_eq!(parse_end("2026-03-01", now, &zone), expected);
+        assert_eq!(parse_end("2026-03-02 00:00", now, &zone), expected);
+        assert!(parse("7", now, &zone).is_err());
+    }
+}

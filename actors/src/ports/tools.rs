@@ -1,0 +1,21 @@
+//! A server of tools.
+
+use std::sync::Arc;
+
+use futures_util::future::LocalBoxFuture;
+use serde_json::{Map, Value};
+
+use crate::model::tool::ToolSpec;
+
+/// Each call starts the server if it is not running. Errors hold no secret.
+pub trait ToolServer: Send + Sync {
+    fn name(&self) -> &str;
+    /// Under names that no other server's tools have.
+    fn tools(&self) -> LocalBoxFuture<'_, Result<Arc<[ToolSpec]>, String>>;
+    /// Calls once, and never again by itself.
+    fn call<'a>(
+        &'a self,
+        tool: &'a str,
+        arguments: Map<String, Value>,
+    ) -> LocalBoxFuture<'a, Result<String, String>>;
+}

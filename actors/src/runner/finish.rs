@@ -1,0 +1,137 @@
+//! Commits what a run came to, with everything that follows from it.
+
+use jiff::Timestamp;
+
+use super::Agent;
+use super::steps::Ending;
+use crate::model::cron::Report;
+use crate::model::event::{Job, Outgoing, Question, Stage, State, Work};
+use crate::model::session::{Entry, Session};
+use crate::model::tool::Trail;
+use crate::notices::Trouble;
+use crate::pipeline::Pipeline;
+use crate::ports::{LedgerStore, Run, StoreResult, Ticket};
+
+/// What a run leaves for the ledger.
+pub(super) struct Finished {
+    pub next: Work,
+    /// The same message for further targets.
+    pub copies: Vec<Outgoing>,
+    /// For the timeline.
+    pub note: String,
+    pub owed: Option<Entry>,
+    /// It goes on if the person approves.
+    pub waiting: Option<(Session, Trail)>,
+    /// Set for a cron job.
+    pub report: Option<Report>,
+    pub model: ModelUse,
+}
+
+#[derive(Clone, PartialEq, Eq)]
+pub(super) enum ModelUse {
+    None,
+    Worked,
+    Failed(String),
+    Capped,
+}
+
+impl Finished {
+    pub fn new(next: Work, note: String) -> Self {
+        Self {
+            next,
+            copies: Vec::new(),
+            note,
+            owed: None,
+            waiting: None,
+            report: None,
+            model: ModelUse::None,
+        }
+    }
+}
+
+impl Ending {
+    /// With a note for the timeline.
+    pub fn summary(&self) -> (String, ModelUse) {
+        match self {
+            Self::Answered { note, .. } => (note.clone(), ModelUse::Worked),
+            Self::NeedsApproval(_) => ("a tool is waiting for /approve".into(), ModelUse::Worked),
+            Self::Failed(why) => (format!("the model was unavailable: {why}"), ModelUse::Failed(why.clone())),
+            Self::Capped(cap) => (format!("the {cap}"), ModelUse::Capped),
+        }
+    }
+}
+
+impl Agent {
+    pub(super) async fn finish(&self, run: Run, finished: Finished) {
+        let (pipeline, owes) = (self.pipeline.clone(), finished.owed.is_some());
+        let job = if let Job::Cron(job) = &run.job {
+            finished.report.clone().zip(Some(job.task.id.clone()))
+        } else {
+            None
+        };
+        tracing::info!(event = %run.event, "Run finished: {}", finished.note);
+        self.count(&finished);
+        let tickets =
+            self.pipeline.ledger.insist(move |ledger| record(&pipeline, ledger, &run, &finished)).await;
+        if let Some((report, id)) = job {
+            // Before the brief can die, which is noted in the same file.
+            self.pipeline.change_job(&self.profile, move |jobs| jobs.record(&id, &report)).await;
+        }
+        tickets.into_iter().for_each(|ticket| self.pipeline.wake(ticket));
+        if owes {
+            self.pipeline.offer_owed(&self.profile.name);
+        }
+    }
+
+    fn count(&self, Finished { model, next, .. }: &Finished) {
+        let metrics = &self.pipeline.metrics;
+        let outcome = match model {
+            ModelUse::None => return,
+            ModelUse::Worked if matches!(next, Work::End(State::Silent, _)) => "silent",
+            ModelUse::Worked => "answered",
+            ModelUse::Capped => "capped",
+            ModelUse::Failed(_) => {
+                metrics.recent.update(self.pipeline.now(), |slot| slot.runs_without_model += 1);
+                "model_failed"
+            }
+        };
+        metrics.count_run(&self.profile, outcome);
+    }
+}
+
+fn record(
+    pipeline: &Pipeline,
+    ledger: &mut dyn LedgerStore,
+    run: &Run,
+    finished: &Finished,
+) -> StoreResult<Vec<Ticket>> {
+    let (Run { event, origin, job, .. }, Finished { next, copies, note, owed, waiting, report, model }) =
+        (run, finished);
+    ledger.note(*event, Stage::Run, note)?;
+    let of_model = Trouble::Model(&origin.profile, job.kit().map(|kit| &kit.model));
+    match model {
+        ModelUse::Worked => pipeline.report_recovered(ledger, of_model)?,
+        ModelUse::Failed(reason) => pipeline.report_failing(ledger, of_model, reason)?,
+        ModelUse::None | ModelUse::Capped => {}
+    }
+    if let (Job::Cron(job), Some(report), ModelUse::None | ModelUse::Worked) = (job, report, model) {
+        let of_job = Trouble::Job(&origin.profile, &job.task.name);
+        match report.error.as_ref().or(report.undelivered.as_ref().filter(|_| matches!(next, Work::Send(_))))
+        {
+            Some(reason) => pipeline.report_failing(ledger, of_job, reason)?,
+            None => pipeline.report_recovered(ledger, of_job)?,
+        }
+    }
+    let Some(ticket) = ledger.finish_run(*event, next)? else { return Ok(Vec::new()) };
+    if let Job::Question(Question { session, .. }) | Job::Reset(session) = job {
+        ledger.take_waiting(session, Timestamp::MAX)?;
+    }
+    waiting.iter().try_for_each(|(session, trail)| ledger.keep_waiting(session, trail))?;
+    owed.iter().try_for_each(|entry| ledger.owe(entry, None))?;
+    if let Work::End(State::Dead, reason) = next {
+        pipeline.report_dead(ledger, *event, origin, None, reason)?;
+    }
+    let copies: StoreResult<Vec<_>> =
+        copies.iter().map(|copy| ledger.copy(*event, &Work::Send(copy.clone()))).collect();
+    Ok([ticket].into_iter().chain(copies?.into_iter().flatten()).collect())
+}

@@ -1,0 +1,240 @@
+//! A cron job's run: its script, the model, the saved output, and a message for each target.
+
+use std::ops::Range;
+
+use super::steps::{Ending, Plan, Watch};
+use super::toolbox::Reach;
+use super::webhook::FALLBACK_BYTES;
+use super::{Agent, Finished, ModelUse};
+use crate::model::cron::{FAILURE_REPEATS_AFTER, Report, Task, calls_for_a_run};
+use crate::model::event::{Class, CronRun, Message, Mirror, Outgoing, Stage, State, Work};
+use crate::model::fence::Mark;
+use crate::model::history::Errand;
+use crate::model::kit::DELIVERIES;
+use crate::model::pacing::until;
+use crate::model::place::Place;
+use crate::model::route::TargetError;
+use crate::model::silence::asks_for_silence;
+use crate::model::text::{abridge, one_line};
+use crate::model::tool::Trail;
+use crate::ports::Run;
+
+/// Opens the note of a run that failed. It is stored and read back.
+pub const JOB_FAILED: &str = "failed: ";
+/// With this as its first line, a model says that the task could not be done.
+const FAILURE_MARKER: &str = "[CRON_FAILURE]";
+const REASON_CHARS: usize = 500;
+
+enum Outcome {
+    Brief(Message),
+    /// With whatever was written instead.
+    Silent(String),
+    Failed(String),
+}
+
+impl Agent {
+    pub(super) async fn run_job(&self, run: &Run, job: &CronRun, trail: &mut Trail) -> Option<Finished> {
+        let (places, unreached) = self.places(&job.task);
+        let (outcome, note, model) = match self.run_script(run, &job.task, trail).await {
+            Err(why) => (Outcome::Failed(why), String::new(), ModelUse::None),
+            Ok(Some(output))
+                if !calls_for_a_run(&output) || job.task.no_agent && asks_for_silence(&output) =>
+            {
+                (Outcome::Silent(output), "the script had nothing to report".into(), ModelUse::None)
+            }
+            Ok(Some(output)) if job.task.no_agent => (
+                Outcome::Brief(Message::plain(output)),
+                "the script's output is the brief".into(),
+                ModelUse::None,
+            ),
+            Ok(_) => {
+                let ending = self.write_brief(run, job, &places, trail).await?;
+                let (note, model) = ending.summary();
+                (outcome_of(ending, &note), note, model)
+            }
+        };
+        let (report, message) = self.report(run, job, outcome, trail).await;
+        let (task, saved) = (job.task.clone(), report.clone());
+        let saved = self.pipeline.with_jobs(&self.profile, move |jobs| jobs.save_output(&task, &saved)).await;
+        if let Err(error) = &saved {
+            self.note(run, Stage::Run, format!("the output could not be saved: {error}"));
+        }
+        let mut sends = message.iter().flat_map(|message| {
+            let outgoing = |(place, mirror): &(Place, Mirror)| Outgoing {
+                place: place.clone(),
+                class: Class::Alert,
+                mirror: *mirror,
+                message: message.clone(),
+            };
+            places.iter().map(outgoing).collect::<Vec<_>>()
+        });
+        let undelivered = unreached.filter(|_| message.is_some());
+        let next = match (sends.next(), &undelivered, saved) {
+            (Some(first), ..) => Work::Send(first),
+            (None, Some(why), _) => Work::End(State::Dead, why.clone()),
+            (None, None, _) if report.error.is_some() => {
+                Work::End(State::Silent, "no chat is told of this failure".into())
+            }
+            (None, None, _) if message.is_none() => {
+                Work::End(State::Silent, "there was nothing to report".into())
+            }
+            (None, None, Ok(path)) => Work::End(State::Delivered, format!("saved as {}", path.display())),
+            (None, None, Err(error)) => {
+                Work::End(State::Dead, format!("the output could not be saved: {error}"))
+            }
+        };
+        let note = report.error.as_ref().map_or(note, |error| format!("{JOB_FAILED}{error}"));
+        let report = Some(Report { undelivered, ..report });
+        Some(Finished { copies: sends.collect(), report, model, ..Finished::new(next, note) })
+    }
+
+    /// Each once, and why a target has none, if one has none.
+    fn places(&self, task: &Task) -> (Vec<(Place, Mirror)>, Option<String>) {
+        let (mut places, mut unreached) = (Vec::<(Place, Mirror)>::new(), None);
+        for target in &task.targets {
+            let home = self.pipeline.home_chat(&self.profile.name, &target.platform);
+            let Some(chat) = target.chat.clone().or(home.clone().ok().flatten()) else {
+                let why = home.err().map_or_else(
+                    || format!("{} has no home channel: send /sethome in the chat", target.platform),
+                    |error: TargetError| error.to_string(),
+                );
+                unreached = unreached.or(Some(why).filter(|_| !target.is_optional));
+                continue;
+            };
+            let place = Place::new(&self.profile.name, &target.platform, &chat, target.thread.as_deref());
+            let mirror = if target.mirrors { Mirror::IntoSession } else { Mirror::Off };
+            match places.iter_mut().find(|(known, _)| *known == place) {
+                Some(known) if target.mirrors => known.1 = mirror,
+                Some(_) => {}
+                None => places.push((place, mirror)),
+            }
+        }
+        let has_nowhere = places.is_empty() && !task.targets.is_empty();
+        (places, unreached.or(has_nowhere.then(|| "no platform has a home channel".into())))
+    }
+
+    /// Its output, if it has a script. One that has finished does not run again after a restart.
+    async fn run_script(&self, run: &Run, task: &Task, trail: &mut Trail) -> Result<Option<String>, String> {
+        task.mistake.clone().map_or(Ok(()), Err)?;
+        if let (Some(script), None) = (&task.script, &trail.script_output) {
+            let ran = self.pipeline.host.run_job_script(script).await;
+            let scrubbed = |text: &str| self.pipeline.scrubber().text(text.trim()).into_owned();
+            let output =
+                ran.map_err(|why| format!("the script failed: {}", one_line(&scrubbed(&why), REASON_CHARS)))?;
+            trail.script_output = Some(scrubbed(&output));
+            self.save(run, trail, None).await;
+        }
+        Ok(trail.script_output.clone())
+    }
+
+    async fn write_brief(
+        &self,
+        run: &Run,
+        job: &CronRun,
+        places: &[(Place, Mirror)],
+        trail: &mut Trail,
+    ) -> Option<Ending> {
+        let (task, (prompt, untrusted)) = (&job.task, prompt_of(job, trail));
+        // With several targets, one chat's deliveries would be told to another.
+        let chat = if let [(only, _)] = places { Some(only) } else { None };
+        let chat = chat.filter(|_| task.has_every_toolset || task.kit.has(DELIVERIES));
+        let (persona, skills) = (self.profile.files.persona(), self.skills(run, &task.kit).await);
+        let errand = Errand {
+            is_scheduled: true,
+            prompt: &prompt,
+            untrusted: untrusted.as_deref(),
+            looks_back: chat.is_some(),
+            skills: &skills,
+            mark: Mark::of(trail.key),
+        };
+        let setting = self.setting(&persona);
+        let plan = Plan {
+            run,
+            chain: &self.chain(&task.kit.model),
+            messages: &|room| setting.errand_request(&errand, room),
+            reach: Reach {
+                chat,
+                own_event: job.trigger.as_ref().map(|_| untrusted.is_some()),
+                servers: (!task.has_every_toolset).then_some(&task.kit.toolsets),
+            },
+            model_time: self.profile.model_deadline,
+            tool_time: self.profile.tool_time,
+            untrusted: untrusted.is_some(),
+            watch: Watch::Unattended(task.kit.daily_tokens),
+        };
+        self.take_steps(&plan, trail).await
+    }
+
+    /// With the message for its chats, if there is one.
+    async fn report(
+        &self,
+        run: &Run,
+        job: &CronRun,
+        outcome: Outcome,
+        trail: &Trail,
+    ) -> (Report, Option<Message>) {
+        let (output, error, message) = match outcome {
+            Outcome::Brief(brief) => (brief.text.clone(), None, Some(brief)),
+            Outcome::Silent(output) => (output, None, None),
+            Outcome::Failed(why) => {
+                // What came in for the model may be an alert, and is not lost with it.
+                let inputs = trail.script_output.iter().chain(job.trigger.as_ref().map(|it| &it.text));
+                let inputs: String =
+                    inputs.map(|text| format!("\n\n{}", abridge(text, FALLBACK_BYTES))).collect();
+                let text = format!("⚠️ Cron job '{}' failed: {why}{inputs}", job.task.name);
+                let is_news = !inputs.is_empty() || !self.was_told(&job.task, &why).await;
+                (text.clone(), Some(why), is_news.then(|| Message::plain(text)))
+            }
+        };
+        let untrusted =
+            trail.has_read_strangers() || job.trigger.as_ref().is_some_and(|it| it.untrusted.is_some());
+        let hermes = format!("hermes{}", self.profile.name.flag());
+        let message = message.map(|brief| job.task.message(Message { untrusted, ..brief }, &hermes));
+        let is_error_told = error.is_some() && message.is_some();
+        (
+            Report {
+                event: run.event,
+                began_at: run.queued_at,
+                output,
+                error,
+                is_error_told,
+                undelivered: None,
+            },
+            message,
+        )
+    }
+
+    async fn was_told(&self, task: &Task, failure: &str) -> bool {
+        let jobs = self.pipeline.with_jobs(&self.profile, |jobs| Ok(jobs.jobs())).await.unwrap_or_default();
+        let told = jobs.iter().find(|job| job.task.id == task.id).and_then(|job| job.told.as_ref());
+        told.is_some_and(|(told, at)| {
+            told == failure && until(self.pipeline.now(), *at) < FAILURE_REPEATS_AFTER
+        })
+    }
+}
+
+fn outcome_of(ending: Ending, note: &str) -> Outcome {
+    match ending {
+        Ending::Answered { text, .. } => match text.strip_prefix(FAILURE_MARKER) {
+            Some(why) => Outcome::Failed(abridge(why.trim(), FALLBACK_BYTES).into()),
+            None if asks_for_silence(&text) => Outcome::Silent(text),
+            None => Outcome::Brief(Message::markdown(text)),
+        },
+        _ => Outcome::Failed(note.into()),
+    }
+}
+
+/// With where strangers' text is in it.
+fn prompt_of(job: &CronRun, trail: &Trail) -> (String, Option<Vec<Range<usize>>>) {
+    let mut prompt = job.task.prompt.clone();
+    if let Some(output) = &trail.script_output {
+        prompt += &format!("\n\n## Script Output\n\n{output}");
+    }
+    let Some(trigger) = &job.trigger else {
+        return (if prompt.trim().is_empty() { "Do what the skills say.".into() } else { prompt }, None);
+    };
+    prompt += "\n\n## Run Context\n\n";
+    let moved = |part: &Range<usize>| part.start + prompt.len()..part.end + prompt.len();
+    let untrusted = trigger.untrusted.as_ref().map(|parts| parts.iter().map(moved).collect());
+    (prompt + &trigger.text, untrusted)
+}

@@ -1,0 +1,224 @@
+//! The built-in tools, with which a run looks further back than its context.
+
+use jiff::Timestamp;
+use serde::Deserialize;
+use serde::de::DeserializeOwned;
+use serde_json::{Map, Value, json};
+
+use super::Agent;
+use super::toolbox::Reach;
+use crate::model::moment::{self, spelt};
+use crate::model::names::EventId;
+use crate::model::payload::lookup;
+use crate::model::recall::{self, Search, Source};
+use crate::model::session::Turn;
+use crate::model::shrink::shrink;
+use crate::model::tool::{ToolResult, ToolSpec};
+use crate::ports::Run;
+use crate::session_store::{FindMirror, SearchMirrors};
+
+pub(super) const SEARCH: &str = "search_deliveries";
+const READ: &str = "read_event";
+const MAX_HITS: usize = 10;
+/// Of the newest that hold each word, where none holds them all.
+const HITS_PER_TERM: usize = 50;
+const MAX_EXCERPT_BYTES: usize = 1500;
+/// Kept free in a result for the lines that explain it.
+const REMARK_BYTES: usize = 200;
+
+pub(super) struct Recall<'a> {
+    pub agent: &'a Agent,
+    pub run: &'a Run,
+    pub reach: &'a Reach<'a>,
+    pub result_bytes: usize,
+}
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+struct SearchArguments {
+    query: String,
+    route: Option<String>,
+    since: Option<String>,
+    until: Option<String>,
+}
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+struct ReadArguments {
+    id: Option<Value>,
+    path: Option<String>,
+    offset: Option<usize>,
+}
+
+impl Recall<'_> {
+    pub fn specs(&self) -> Vec<ToolSpec> {
+        let spec = |name: &str, description: &str, properties, required: &[&str]| ToolSpec {
+            name: name.into(),
+            description: description.into(),
+            parameters: json!({"type": "object", "properties": properties, "required": required}),
+            is_safe: true,
+        };
+        let text = |description| json!({"type": "string", "description": description});
+        let search = || {
+            let properties = json!({
+                "query": text("Words that the text holds. Empty for the latest"),
+                "route": text("The name of a route or job"),
+                "since": text("A date, a time, or an age such as 2d"),
+                "until": text("Like since"),
+            });
+            spec(
+                SEARCH,
+                "Search all earlier notifications in this chat. Gives times and ids.",
+                properties,
+                &["query"],
+            )
+        };
+        let read = || {
+            let id = if self.reach.own_event.is_some() {
+                "Leave out for the current event"
+            } else {
+                "Such as ev_12"
+            };
+            let properties = json!({
+                "id": text(id),
+                "path": text("One part, such as alerts.0.labels"),
+                "offset": {"type": "integer", "description": "Where to go on in a long text"},
+            });
+            let required: &[_] = if self.reach.own_event.is_some() { &[] } else { &["id"] };
+            spec(
+                READ,
+                "Read the payload behind a notification, for what was left out of it.",
+                properties,
+                required,
+            )
+        };
+        let can_read = self.reach.chat.is_some() || self.reach.own_event.is_some();
+        self.reach.chat.map(|_| search()).into_iter().chain(can_read.then(read)).collect()
+    }
+
+    pub async fn search(&self, arguments: Map<String, Value>) -> Result<ToolResult, String> {
+        let SearchArguments { query, route, since, until } = parsed(arguments)?;
+        let (now, zone) = (self.agent.pipeline.now(), &self.agent.profile.zone);
+        let given = |text: Option<String>| text.filter(|text| !text.trim().is_empty());
+        let since =
+            given(since).map(|it| moment::parse(&it, now, zone).map_err(|why| format!("since: {why}")));
+        let until =
+            given(until).map(|it| moment::parse_end(&it, now, zone).map_err(|why| format!("until: {why}")));
+        let search = Search {
+            place: self.reach.chat.ok_or("this run has no chat")?.clone(),
+            terms: recall::terms(&query),
+            route: given(route),
+            since: since.transpose()?.unwrap_or(Timestamp::MIN),
+            until: until.transpose()?.unwrap_or(Timestamp::MAX),
+            limit: MAX_HITS + 1,
+        };
+        let found = self.agent.ask_store(SearchMirrors(search.clone())).await.map_err(|error| error.0)?;
+        let looser = recall::looser(&search.terms);
+        if !found.is_empty() || looser.len() < 2 {
+            return Ok(self.listed("Newest first.", &found, &search.terms));
+        }
+        let mut found = Vec::new();
+        for term in &looser {
+            let search = Search { terms: vec![term.clone()], limit: HITS_PER_TERM, ..search.clone() };
+            found.extend(self.agent.ask_store(SearchMirrors(search)).await.map_err(|error| error.0)?);
+        }
+        Ok(self.listed(
+            "None holds the whole query. These hold part of it.",
+            &recall::ranked(found, &looser),
+            &looser,
+        ))
+    }
+
+    fn listed(&self, heading: &str, found: &[Turn], terms: &[String]) -> ToolResult {
+        if found.is_empty() {
+            return ToolResult::of(Ok("No notification in this chat matches.".into()));
+        }
+        let room = self.result_bytes.saturating_sub(REMARK_BYTES);
+        let shown = &found[..found.len().min(MAX_HITS).min((room / (2 * REMARK_BYTES)).max(1))];
+        let each = (room / shown.len()).saturating_sub(REMARK_BYTES).clamp(REMARK_BYTES, MAX_EXCERPT_BYTES);
+        let hit = |turn: &Turn| {
+            let id = turn.source.as_ref().map(|source| format!(", id {}", source.id())).unwrap_or_default();
+            let time = spelt(turn.at, &self.agent.profile.zone);
+            format!("\n\n[Received {time}{id}]\n{}", recall::excerpt(&turn.text, terms, each))
+        };
+        let more = if found.len() > shown.len() {
+            " There are more: narrow it with route, since or until."
+        } else {
+            ""
+        };
+        let text = format!("{heading}{more}{}", shown.iter().map(hit).collect::<String>());
+        ToolResult::of(Ok(text)).untrusted_if(shown.iter().any(|turn| turn.untrusted))
+    }
+
+    pub async fn read(&self, arguments: Map<String, Value>) -> Result<ToolResult, String> {
+        let ReadArguments { id, path, offset } = parsed(arguments)?;
+        let id = id.map(|id| id.as_str().map_or_else(|| id.to_string(), |text| text.trim().into()));
+        let (source, is_untrusted) = self.permitted(&id.unwrap_or_default()).await?;
+        let event = source.id();
+        let stored = self
+            .agent
+            .pipeline
+            .ledger
+            .call(move |ledger| ledger.stored(event))
+            .await
+            .map_err(|error| error.0)?;
+        let stored = stored
+            .filter(|it| {
+                it.origin.profile == self.agent.profile.name && it.origin.delivery_id == source.delivery_id
+            })
+            .ok_or("its payload is no longer kept")?;
+        let payload: Value = serde_json::from_str(&stored.payload).map_err(|error| error.to_string())?;
+        let path = path.unwrap_or_default().replace('[', ".").replace(']', "");
+        let value = match path.trim_matches(['$', '.', ' ']) {
+            "" => &payload,
+            path => lookup(&payload, path)
+                .ok_or("the payload has nothing at that path. Leave path out to see it")?,
+        };
+        let text = part_of(value, offset, self.result_bytes.saturating_sub(REMARK_BYTES).max(REMARK_BYTES));
+        Ok(ToolResult::of(Ok(text)).untrusted_if(is_untrusted))
+    }
+
+    /// The event of that id, if the run may read it, and whether strangers wrote it.
+    async fn permitted(&self, id: &str) -> Result<(Source, bool), String> {
+        let own = Source { event: self.run.event.0, delivery_id: self.run.origin.delivery_id.clone() };
+        let event = EventId::parse(id).or(id.parse().ok().map(EventId));
+        let is_own = ["", "current", &own.delivery_id].contains(&id) || event == Some(self.run.event);
+        match (self.reach.own_event, self.reach.chat.zip(event)) {
+            (Some(is_untrusted), _) if is_own => return Ok((own, is_untrusted)),
+            (_, Some((place, event))) => {
+                let found = self.agent.ask_store(FindMirror { place: place.clone(), event }).await;
+                if let Some(Turn { source: Some(source), untrusted, .. }) = found.map_err(|error| error.0)? {
+                    return Ok((source, untrusted));
+                }
+            }
+            _ => {}
+        }
+        Err(match self.reach.chat {
+            Some(_) => format!("no notification in this chat has that id. Find one with {SEARCH}"),
+            None => "only the current event can be read: leave id out".into(),
+        })
+    }
+}
+
+fn parsed<T: DeserializeOwned>(arguments: Map<String, Value>) -> Result<T, String> {
+    serde_json::from_value(arguments.into()).map_err(|error| format!("bad arguments: {error}"))
+}
+
+/// The whole value if it fits, else its outline, or the piece of its text that starts at `offset`.
+fn part_of(value: &Value, offset: Option<usize>, limit: usize) -> String {
+    let whole = value.as_str().map_or_else(|| value.to_string(), Into::into);
+    if whole.len() > limit && offset.is_none() && !value.is_string() {
+        let outline = shrink(value, limit);
+        return format!(
+            "{outline}\n[Shrunk from {} bytes. Give a path for one part, or offset 0 to read it all.]",
+            whole.len()
+        );
+    }
+    let start = whole.floor_char_boundary(offset.unwrap_or(0));
+    match whole.floor_char_boundary(start + limit) {
+        end if end < whole.len() => {
+            format!("{}\n[{} more bytes. Go on with offset {end}.]", &whole[start..end], whole.len() - end)
+        }
+        _ => whole[start..].into(),
+    }
+}

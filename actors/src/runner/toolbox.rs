@@ -1,0 +1,93 @@
+//! The tools of one run.
+
+use std::collections::HashMap;
+use std::time::Duration;
+
+use futures_util::future::join_all;
+use tokio::time::timeout;
+
+use super::Agent;
+use super::recall::{self, Recall};
+use crate::model::event::Stage;
+use crate::model::place::Place;
+use crate::model::text::rounded;
+use crate::model::tool::{ToolCall, ToolResult, ToolSpec};
+use crate::ports::{Run, ToolServer};
+
+/// What a run may look at and use.
+pub(super) struct Reach<'a> {
+    /// Whose deliveries it may search.
+    pub chat: Option<&'a Place>,
+    /// Set if it may read its own event, to whether strangers wrote that.
+    pub own_event: Option<bool>,
+    /// `None` for every server.
+    pub servers: Option<&'a [String]>,
+}
+
+pub(super) struct Toolbox<'a> {
+    /// In an order that does not change, so that providers can cache them.
+    pub specs: Vec<ToolSpec>,
+    recall: Recall<'a>,
+    servers: HashMap<String, &'a dyn ToolServer>,
+}
+
+impl<'a> Toolbox<'a> {
+    /// A server that does not start within `patience` is left out.
+    pub async fn open(
+        agent: &'a Agent,
+        run: &'a Run,
+        reach: &'a Reach<'a>,
+        result_bytes: usize,
+        patience: Duration,
+    ) -> Self {
+        let is_reached = |server: &&dyn ToolServer| {
+            reach.servers.is_none_or(|names| names.iter().any(|it| it == server.name()))
+        };
+        let reached: Vec<_> =
+            agent.profile.tool_servers.iter().map(AsRef::as_ref).filter(is_reached).collect();
+        let lists = join_all(reached.iter().map(|server| timeout(patience, server.tools()))).await;
+        let recall = Recall { agent, run, reach, result_bytes };
+        let (mut specs, mut servers) = (recall.specs(), HashMap::new());
+        for (server, list) in reached.into_iter().zip(lists) {
+            match list.unwrap_or_else(|_| Err(format!("it did not start within {}", rounded(patience)))) {
+                Ok(tools) => specs.extend(
+                    tools.iter().filter(|it| servers.insert(it.name.clone(), server).is_none()).cloned(),
+                ),
+                Err(why) => {
+                    tracing::warn!(event = %run.event, "MCP server '{}' is left out: {why}", server.name());
+                    agent.note(
+                        run,
+                        Stage::Tool,
+                        format!("MCP server '{}' is left out: {why}", server.name()),
+                    );
+                }
+            }
+        }
+        Self { specs, recall, servers }
+    }
+
+    pub fn may_have_effects(&self, call: &ToolCall) -> bool {
+        self.servers.contains_key(&call.name) && call.parsed_arguments().is_ok()
+    }
+
+    /// A call that can only fail is safe too.
+    pub fn is_safe(&self, call: &ToolCall) -> bool {
+        !self.may_have_effects(call) || self.specs.iter().any(|spec| spec.name == call.name && spec.is_safe)
+    }
+
+    pub async fn call(&self, call: &ToolCall) -> ToolResult {
+        let called = async {
+            if !self.specs.iter().any(|spec| spec.name == call.name) {
+                let names: Vec<_> = self.specs.iter().map(|spec| spec.name.as_str()).collect();
+                return Err(format!("there is no such tool. These are the tools: {}", names.join(", ")));
+            }
+            let arguments = call.parsed_arguments()?;
+            match self.servers.get(&call.name) {
+                Some(server) => Ok(ToolResult::of(server.call(&call.name, arguments).await)),
+                None if call.name == recall::SEARCH => self.recall.search(arguments).await,
+                None => self.recall.read(arguments).await,
+            }
+        };
+        called.await.unwrap_or_else(|why| ToolResult::of(Err(why)))
+    }
+}

@@ -1,0 +1,105 @@
+//! What a profile's agent has beyond its own model: fallbacks, tools, limits and jobs.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+use std::time::Duration;
+
+use hermes_actors::model::kit::ModelChoice;
+use hermes_actors::model::secret::Secret;
+use hermes_actors::ports::{Model, Models};
+
+use crate::config::Config;
+use crate::config::gateway::gateway_keys;
+use crate::config::kit::{Equipment, MAX_DAILY_TOKENS, NO_MCP};
+use crate::config::problems::Problems;
+use crate::config::skills::Shelf;
+use crate::cron::CronSettings;
+use crate::mcp::{self, ServerSettings};
+use crate::models::{self, Endpoint, Remote};
+use crate::net::Clients;
+
+const DEFAULT_MAX_STEPS: usize = 20;
+const DEFAULT_TOOL_TIME: Duration = Duration::from_secs(600);
+
+pub struct AgentPlan {
+    pub fallbacks: Vec<Endpoint>,
+    pub servers: Vec<ServerSettings>,
+    /// For the platforms whose chats do not get every server.
+    pub chat_servers: BTreeMap<String, Vec<String>>,
+    pub max_steps: usize,
+    pub tool_time: Duration,
+    pub daily_tokens: Option<u64>,
+    pub cron: CronSettings,
+    pub equipment: Arc<Equipment>,
+    named_secrets: Vec<Secret>,
+}
+
+impl AgentPlan {
+    pub fn read(config: &Arc<Config>, problems: &Problems) -> Self {
+        let (keys, servers) = (gateway_keys(config, problems), mcp::configure(config, problems));
+        let of_models = config.clone();
+        let equipment = Equipment {
+            skills: Shelf::read(config),
+            servers: servers.iter().map(|server| (server.name.clone(), !server.safe.is_empty())).collect(),
+            check_model: Box::new(move |choice| models::chosen(choice, &of_models).map(drop)),
+        };
+        // These keys are Python Hermes's too, and what it takes must not stop the gateway.
+        let lenient = Problems::default();
+        let (agent, mut chat_servers) =
+            (config.root(&lenient).get("agent"), narrowed(config, &equipment, &lenient));
+        let (max_steps, tool_time) =
+            (agent.get("max_turns").number(0..=1000), agent.get("gateway_timeout").seconds(0.0));
+        let (fallbacks, cron) = (
+            models::fallbacks(config, &lenient),
+            CronSettings::read(config, chat_servers.remove("cron"), &lenient),
+        );
+        problems.add_as_warnings(&lenient, "It is not used");
+        keys.get("budget").expect_keys(&["daily_tokens"]);
+        Self {
+            fallbacks,
+            servers,
+            chat_servers,
+            max_steps: max_steps.unwrap_or(DEFAULT_MAX_STEPS),
+            tool_time: tool_time.filter(|time| !time.is_zero()).unwrap_or(DEFAULT_TOOL_TIME),
+            daily_tokens: keys.get("budget").get("daily_tokens").number(0..=MAX_DAILY_TOKENS),
+            cron,
+            equipment: equipment.into(),
+            named_secrets: models::named_secrets(config),
+        }
+    }
+
+    pub fn secrets(&self) -> impl Iterator<Item = &Secret> {
+        let of_servers = self.servers.iter().flat_map(|server| &server.secrets);
+        self.fallbacks.iter().flat_map(Endpoint::secrets).chain(&self.named_secrets).chain(of_servers)
+    }
+}
+
+/// `platform_toolsets`. A list that names no server, and does not say `no_mcp`, leaves them all.
+fn narrowed(config: &Config, equipment: &Equipment, problems: &Problems) -> BTreeMap<String, Vec<String>> {
+    let (root, mut narrowed) = (config.root(problems), BTreeMap::new());
+    for (platform, list) in root.get("platform_toolsets").entries() {
+        let names = list.list();
+        let servers: Vec<_> = names.iter().filter_map(|name| equipment.server(name)).collect();
+        if names.iter().any(|name| name == NO_MCP) {
+            narrowed.insert(platform.into(), Vec::new());
+        } else if names
+            .iter()
+            .any(|name| root.get("mcp_servers").get(name.trim_start_matches("mcp-")).is_set())
+        {
+            narrowed.insert(platform.into(), servers);
+        }
+    }
+    narrowed
+}
+
+pub(super) struct ConfiguredModels {
+    pub config: Arc<Config>,
+    pub clients: Arc<Clients>,
+}
+
+impl Models for ConfiguredModels {
+    fn open(&self, choice: &ModelChoice) -> Result<Arc<dyn Model>, String> {
+        let model = Remote::open(models::chosen(choice, &self.config)?, &self.clients);
+        Ok(Arc::new(model.map_err(|error| error.to_string())?))
+    }
+}

@@ -1,0 +1,249 @@
+//! What the cron commands print.
+
+use anyhow::{Result, ensure};
+use hermes_actors::model::cron::CronJob;
+use hermes_actors::model::event::{Mirror, State};
+use hermes_actors::model::moment::spelt;
+use hermes_actors::model::place::Place;
+use hermes_actors::model::text::one_line;
+use jiff::Timestamp;
+use serde_json::{Value, json};
+
+use super::{find, names, records};
+use crate::app::lock::Running;
+use crate::app::plan::gateway_home;
+use crate::cli::output;
+use crate::config::problems::{Problem, Problems, Severity};
+use crate::cron::{JobReader, file};
+use crate::inspect::MirrorState;
+use crate::inspect::preview::forecast;
+use crate::sqlite::ledger::reports::LedgerReader;
+
+const TIMES_SHOWN: usize = 3;
+const LINE_CHARS: usize = 300;
+
+pub(super) fn skills(record: &Value) -> Vec<String> {
+    let listed = record["skills"]
+        .as_array()
+        .filter(|all| !all.is_empty())
+        .map_or(std::slice::from_ref(&record["skill"]), Vec::as_slice);
+    listed.iter().filter_map(Value::as_str).map(Into::into).collect()
+}
+
+fn text(value: &Value) -> String {
+    match value {
+        Value::Array(items) => items.iter().map(text).collect::<Vec<_>>().join(", "),
+        Value::Null => String::new(),
+        other => one_line(&other.as_str().map_or_else(|| other.to_string(), Into::into), LINE_CHARS),
+    }
+}
+
+fn schedule(record: &Value) -> String {
+    let written = [&record["schedule_display"], &record["schedule"]["display"], &record["schedule"]];
+    written.into_iter().map(text).find(|text| !text.is_empty()).unwrap_or_default()
+}
+
+fn next_times(reader: &JobReader, job: &CronJob) -> Vec<Timestamp> {
+    let first =
+        job.next_run.or_else(|| job.schedule.first(Timestamp::now(), &reader.zone)).filter(|_| job.is_active);
+    let count = job
+        .runs_left
+        .and_then(|left| left.try_into().ok())
+        .map_or(TIMES_SHOWN, |left: usize| left.min(TIMES_SHOWN));
+    job.schedule.times(first, &reader.zone).take(count).collect()
+}
+
+fn deliver(record: &Value) -> String {
+    match text(&record["deliver"]).as_str() {
+        "" | "local" => "local (a file in cron/output, and no chat)".into(),
+        other => other.into(),
+    }
+}
+
+/// A job that was just created or changed.
+pub(super) fn saved(reader: &JobReader, record: &Value, job: &CronJob, warnings: &[Problem]) {
+    let home = &reader.config.home;
+    say!("  Name: {}\n  Schedule: {}\n  Deliver: {}", job.task.name, schedule(record), deliver(record));
+    if !job.task.targets.is_empty() {
+        let mirrored = job.task.targets.iter().filter(|target| target.mirrors).count();
+        match (mirrored, record["attach_to_session"].as_bool()) {
+            (0, Some(true)) => say!("  Mirror: off, since all is never mirrored. Name the chats"),
+            (0, _) => say!("  Mirror: off. For follow-up questions to know the brief, add --mirror"),
+            _ => say!("  Mirror: on"),
+        }
+    }
+    let times: Vec<_> = next_times(reader, job).iter().map(|time| spelt(*time, &reader.zone)).collect();
+    match times.split_first() {
+        Some((next, later)) => say!(
+            "  Next run: {next}{}",
+            later.iter().map(|time| format!("\n      then: {time}")).collect::<String>()
+        ),
+        None => say!("  Next run: none, until: hermes{} cron resume {}", home.flag(), job.task.id),
+    }
+    warnings.iter().for_each(|warning| remark!("Warning: {}", warning.message));
+    for target in job.task.targets.iter().filter(|target| target.mirrors) {
+        let Some(chat) = target.chat.as_ref().or(reader.homes.get(&*target.platform)) else { continue };
+        let place = Place::new(&home.profile, &target.platform, chat, target.thread.as_deref());
+        if forecast(Mirror::IntoSession, &place, &gateway_home(home)).outcome == MirrorState::Skipped {
+            remark!(
+                "Warning: {place} has no session, so briefs are not mirrored until someone writes to the bot there"
+            );
+        }
+    }
+    warn_if_stopped(reader);
+}
+
+fn warn_if_stopped(reader: &JobReader) {
+    if let Err(why) = crate::cli::require_running(&reader.config.home) {
+        remark!("Warning: no job runs while {why}");
+    }
+}
+
+pub(super) fn list(reader: &JobReader, lists_all: bool, as_json: bool) -> Result<()> {
+    let records = records(&reader.config.home)?;
+    let read = records.iter().map(|record| {
+        let problems = Problems::default();
+        (record, reader.one(record, &problems), problems.of(Severity::Error))
+    });
+    let (shown, hidden): (Vec<_>, Vec<_>) =
+        read.partition(|(_, job, _)| lists_all || job.as_ref().is_none_or(|job| job.is_active));
+    if as_json {
+        say!("{}", output::json(&shown.iter().map(|(record, ..)| record).collect::<Vec<_>>())?);
+        return Ok(());
+    }
+    if shown.is_empty() {
+        say!(
+            "No scheduled jobs. Add one with: hermes{} cron create SCHEDULE PROMPT",
+            reader.config.home.flag()
+        );
+    }
+    shown.iter().for_each(|(record, job, mistakes)| describe(reader, record, job.as_ref(), mistakes));
+    if !hidden.is_empty() {
+        say!("{} more are paused or completed. To see them, add --all.", hidden.len());
+    }
+    if !shown.is_empty() {
+        warn_if_stopped(reader);
+    }
+    Ok(())
+}
+
+fn describe(reader: &JobReader, record: &Value, job: Option<&CronJob>, mistakes: &[Problem]) {
+    let state = match (job, record["state"].as_str()) {
+        (None, _) => "broken",
+        (Some(job), _) if job.is_active => "active",
+        (_, Some(state @ ("paused" | "completed"))) => state,
+        _ => "disabled",
+    };
+    let ((id, name), repeat) = (names(record), &record["repeat"]);
+    say!("  {} [{state}]", one_line(&id, LINE_CHARS));
+    let time = |time: Timestamp| spelt(time, &reader.zone);
+    let last_run = reader.time(&record["last_run_at"]).map(|at| {
+        let outcome = [&record["last_status"], &record["last_error"]].map(text).join(": ");
+        format!("{}  {}", time(at), outcome.trim_end_matches(": "))
+    });
+    let lines = [
+        ("Name", one_line(&name, LINE_CHARS)),
+        ("Schedule", schedule(record)),
+        (
+            "Repeat",
+            repeat["times"]
+                .as_u64()
+                .map_or("∞".into(), |times| format!("{}/{times}", text(&repeat["completed"]))),
+        ),
+        (
+            "Next run",
+            job.and_then(|job| next_times(reader, job).into_iter().next()).map(time).unwrap_or_default(),
+        ),
+        ("Deliver", deliver(record)),
+        (
+            "Mirror",
+            if job.is_some_and(|job| job.task.targets.iter().any(|it| it.mirrors)) { "on" } else { "" }
+                .into(),
+        ),
+        ("Prompt", text(&record["prompt"])),
+        ("Model", text(&record["model"])),
+        ("Skills", skills(record).join(", ")),
+        ("Script", text(&record["script"])),
+        (
+            "Mode",
+            if record["no_agent"] == true { "no-agent: the script's output is the brief" } else { "" }.into(),
+        ),
+        ("Workdir", text(&record["workdir"])),
+        ("Last run", last_run.unwrap_or_default()),
+        ("Not sent", text(&record["last_delivery_error"])),
+    ];
+    let mistakes = mistakes.iter().map(|mistake| ("Mistake", mistake.message.clone()));
+    for (label, value) in lines.into_iter().chain(mistakes).filter(|(_, value)| !value.is_empty()) {
+        say!("    {:<11}{value}", format!("{label}:"));
+    }
+    say!();
+}
+
+pub(super) fn runs(reader: &JobReader, wanted: Option<&str>, limit: usize, as_json: bool) -> Result<()> {
+    let home = &reader.config.home;
+    let id = wanted.map(|wanted| find(home, wanted)).transpose()?.map(|(id, _)| id);
+    let ledger = LedgerReader::open(&gateway_home(home).ledger_db())?;
+    let limit = if limit == 0 { usize::MAX } else { limit };
+    let runs =
+        ledger.map_or(Ok(Vec::new()), |ledger| ledger.job_runs(&home.profile, id.as_deref(), limit))?;
+    if as_json {
+        let listed = runs.iter().map(|(event, outcome)| {
+            let mut whole = json!(event);
+            whole["outcome"] = outcome.as_str().into();
+            whole
+        });
+        say!("{}", output::json(&listed.collect::<Vec<_>>())?);
+    } else if runs.is_empty() {
+        say!("No runs yet.");
+    } else {
+        let rows = runs.iter().map(|(event, outcome)| {
+            let detail =
+                if outcome.is_empty() || event.state == State::Dead { &event.last_step } else { outcome };
+            let [job, kind, detail] =
+                [&event.route, &event.event_type, detail].map(|text| one_line(text, LINE_CHARS / 3));
+            [
+                event.id.to_string(),
+                spelt(event.received_at, &reader.zone),
+                job,
+                kind,
+                event.state.word().into(),
+                detail,
+            ]
+        });
+        output::table(["ID", "TIME", "JOB OR ROUTE", "CAUSE", "STATE", "OUTCOME"], rows);
+    }
+    Ok(())
+}
+
+/// Fails if the file has a mistake.
+pub(super) fn status(reader: &JobReader) -> Result<()> {
+    let (home, problems) = (&reader.config.home, Problems::default());
+    match Running::on(home) {
+        Some(running) => say!("The gateway is running (pid {}), so jobs run at their times.", running.pid),
+        None => say!(
+            "The gateway is not running, so no job runs. Start it with: hermes{} gateway run",
+            gateway_home(home).flag()
+        ),
+    }
+    let jobs = reader.read(&problems).unwrap_or_default();
+    let active: Vec<_> = jobs.iter().filter(|job| job.is_active).collect();
+    say!("  {} active job(s), and {} paused or completed", active.len(), jobs.len() - active.len());
+    let next =
+        active.iter().filter_map(|job| Some((*next_times(reader, job).first()?, &job.task.name))).min();
+    next.iter().for_each(|(at, name)| say!("  Next run: {} ({name})", spelt(*at, &reader.zone)));
+    for record in records(home)
+        .unwrap_or_default()
+        .iter()
+        .filter(|it| active.iter().any(|job| file::has_id(it, &job.task.id)))
+    {
+        for (field, what) in [("last_error", "failed"), ("last_delivery_error", "was not delivered")] {
+            if let Some(why) = record[field].as_str() {
+                say!("  The last run of '{}' {what}: {}", names(record).1, one_line(why, LINE_CHARS));
+            }
+        }
+    }
+    let errors = problems.of(Severity::Error);
+    errors.iter().chain(&problems.remarks()).for_each(|problem| say!("  {problem}"));
+    ensure!(errors.is_empty(), "{} has {} mistake(s)", home.jobs().display(), errors.len());
+    Ok(())
+}

@@ -1,0 +1,57 @@
+//! `hermes usage`.
+
+use anyhow::Result;
+use clap::Args;
+use hermes_actors::model::moment::today;
+use hermes_actors::model::usage::{Spending, spender};
+use jiff::{Span, Timestamp};
+use serde_json::json;
+
+use super::{output, require_set_up};
+use crate::app::plan::gateway_home;
+use crate::app::profile::ProfilePlan;
+use crate::config::home::Home;
+use crate::sqlite::ledger::reports::LedgerReader;
+
+#[derive(Args)]
+pub struct Options {
+    /// Today, and the days before it
+    #[arg(long, default_value_t = 7, value_parser = clap::value_parser!(u16).range(1..=366))]
+    days: u16,
+    #[arg(long)]
+    json: bool,
+}
+
+pub fn run(home: &Home, options: &Options) -> Result<()> {
+    require_set_up(home)?;
+    let plan = ProfilePlan::of(home);
+    let today = today(Timestamp::now(), &plan.zone);
+    let since = today.saturating_sub(Span::new().try_days(options.days - 1)?);
+    let ledger = LedgerReader::open(&gateway_home(home).ledger_db())?;
+    let spent = ledger.map_or(Ok(Vec::new()), |ledger| ledger.spending(&home.profile, since))?;
+    if options.json {
+        let listed = spent.iter().map(|Spending { day, kind, name, calls, tokens }| {
+            json!({
+                "day": day, "kind": spender(*kind), "name": name, "calls": calls,
+                "input_tokens": tokens.input, "output_tokens": tokens.output,
+            })
+        });
+        say!("{}", output::json(&listed.collect::<Vec<_>>())?);
+        return Ok(());
+    }
+    if spent.is_empty() {
+        say!("No tokens were spent in the last {} day(s).", options.days);
+    } else {
+        let row = |it: &Spending| {
+            let [calls, input, output, total] =
+                [it.calls, it.tokens.input, it.tokens.output, it.tokens.total()]
+                    .map(|count| count.to_string());
+            [it.day.to_string(), spender(it.kind).into(), it.name.clone(), calls, input, output, total]
+        };
+        output::table(["DAY", "KIND", "NAME", "CALLS", "IN", "OUT", "TOKENS"], spent.iter().map(row));
+    }
+    let of_today: u64 = spent.iter().filter(|it| it.day == today).map(|it| it.tokens.total()).sum();
+    let cap = plan.agent.daily_tokens.map(|cap| format!(", of a budget of {cap}")).unwrap_or_default();
+    say!("\nToday: {of_today} tokens{cap}.");
+    Ok(())
+}

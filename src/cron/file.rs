@@ -1,0 +1,100 @@
+//! `cron/jobs.json`. Python Hermes reads and writes the same file, so fields that we do not know are kept.
+
+use std::fs::{File, TryLockError};
+use std::io;
+use std::time::Duration;
+
+use hermes_actors::model::schedule::Schedule;
+use jiff::Timestamp;
+use jiff::tz::TimeZone;
+use serde_json::{Value, json};
+
+use crate::config::files;
+use crate::config::home::Home;
+
+const LOCK_ATTEMPTS: u32 = 1000;
+const LOCK_PAUSE: Duration = Duration::from_millis(10);
+
+/// The whole file, with a list under `jobs`.
+pub fn read(home: &Home) -> io::Result<Value> {
+    let broken = |why: String| io::Error::new(io::ErrorKind::InvalidData, why);
+    let text = files::read_text(&home.jobs())?.filter(|text| !text.trim().is_empty());
+    let parsed = text.map_or(Ok(json!({})), |text| serde_json::from_str(&text));
+    let mut file = match parsed.map_err(|error| broken(format!("not valid JSON: {error}")))? {
+        list @ Value::Array(_) => json!({"jobs": list}),
+        other => other,
+    };
+    match file.as_object_mut().map(|map| map.entry("jobs").or_insert(json!([]))) {
+        Some(Value::Array(_)) => Ok(file),
+        _ => Err(broken(r#"expected {"jobs": [...]}"#.into())),
+    }
+}
+
+/// Saves what `change` did to the jobs, if it succeeds. A broken file is never saved over.
+pub fn edit<T, E: From<io::Error>>(
+    home: &Home,
+    change: impl FnOnce(&mut Vec<Value>) -> Result<T, E>,
+) -> Result<T, E> {
+    let path = home.jobs();
+    let in_file = |error: io::Error| io::Error::new(error.kind(), format!("{}: {error}", path.display()));
+    let _alone = lock(home).map_err(in_file)?;
+    let mut file = read(home).map_err(in_file)?;
+    let mut jobs = file["jobs"].as_array().cloned().unwrap_or_default();
+    let output = change(&mut jobs)?;
+    if file["jobs"].as_array() != Some(&jobs) {
+        (file["jobs"], file["updated_at"]) = (jobs.into(), stamp(Timestamp::now(), &TimeZone::UTC));
+        files::replace(&path, &format!("{file:#}\n")).map_err(in_file)?;
+    }
+    Ok(output)
+}
+
+/// The lock that Python Hermes takes too.
+fn lock(home: &Home) -> io::Result<File> {
+    files::create_private_folder(&home.cron())?;
+    let path = home.cron().join(".jobs.lock");
+    let file = File::open(&path).or_else(|_| File::create(&path))?;
+    for _ in 0..LOCK_ATTEMPTS {
+        match file.try_lock() {
+            Err(TryLockError::WouldBlock) => std::thread::sleep(LOCK_PAUSE),
+            locked => return Ok(locked.map(|()| file)?),
+        }
+    }
+    Err(io::Error::other("another program holds .jobs.lock"))
+}
+
+pub fn has_id(record: &Value, id: &str) -> bool {
+    record["id"] == id || record["id"].as_u64().is_some_and(|number| number.to_string() == id)
+}
+
+/// To the microsecond, which is as much as Python reads.
+pub fn stamp(moment: Timestamp, zone: &TimeZone) -> Value {
+    let format = if moment.subsec_microsecond() == 0 { "%FT%T%:z" } else { "%FT%T%.6f%:z" };
+    moment.to_zoned_datetime(zone.clone()).strftime(format).to_string().into()
+}
+
+/// `typed` is what a person wrote.
+pub fn set_schedule(record: &mut Value, schedule: &Schedule, typed: &str, zone: &TimeZone) {
+    let written = match schedule {
+        Schedule::Once(at) => {
+            let display = format!("once at {}", zone.to_datetime(*at).strftime("%F %H:%M"));
+            json!({"kind": "once", "run_at": stamp(*at, zone), "display": display})
+        }
+        Schedule::Every(period) => {
+            let minutes = period.as_secs() / 60;
+            json!({"kind": "interval", "minutes": minutes, "display": format!("every {minutes}m")})
+        }
+        Schedule::Cron { expression, .. } => {
+            json!({"kind": "cron", "expr": expression, "display": typed.trim()})
+        }
+    };
+    record["schedule_display"] = written["display"].clone();
+    record["schedule"] = written;
+}
+
+/// `None` completes the job.
+pub fn set_next_run(record: &mut Value, next: Option<Timestamp>, zone: &TimeZone) {
+    record["next_run_at"] = next.map(|next| stamp(next, zone)).into();
+    if next.is_none() {
+        (record["enabled"], record["state"]) = (false.into(), "completed".into());
+    }
+}

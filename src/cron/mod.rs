@@ -1,0 +1,115 @@
+//! Cron jobs, in the files that Python Hermes keeps them in.
+
+pub mod file;
+mod job;
+mod output;
+
+use std::collections::HashSet;
+use std::io;
+use std::path::PathBuf;
+use std::sync::{Arc, Mutex, PoisonError};
+
+use hermes_actors::model::cron::{Advance, CronJob, Report, Task};
+use hermes_actors::ports::JobStore;
+use serde_json::{Value, json};
+
+pub use self::job::{CronSettings, JobReader};
+use crate::config::files::{self, Stamp};
+use crate::config::problems::{Problems, Severity};
+
+impl JobReader {
+    /// `None` if the file cannot be read.
+    pub fn read(&self, problems: &Problems) -> Option<Vec<CronJob>> {
+        let home = &self.config.home;
+        let file =
+            file::read(home).inspect_err(|error| problems.error(&home.jobs(), "", error.to_string())).ok()?;
+        Some(self.all(&file, problems))
+    }
+}
+
+pub struct JobFiles {
+    reader: Arc<JobReader>,
+    known: Mutex<Known>,
+}
+
+#[derive(Default)]
+struct Known {
+    /// Set while `jobs` can stand until the file changes.
+    stamp: Option<Stamp>,
+    jobs: Arc<[CronJob]>,
+    /// The lines logged for the last reading, which are not logged again while they hold.
+    said: HashSet<String>,
+}
+
+impl JobFiles {
+    pub fn new(reader: Arc<JobReader>) -> Self {
+        Self { reader, known: Mutex::default() }
+    }
+
+    fn change(&self, id: &str, change: impl FnOnce(&mut Value)) -> io::Result<()> {
+        let edited = file::edit(&self.reader.config.home, |jobs| {
+            jobs.iter_mut().find(|record| file::has_id(record, id)).map(change);
+            Ok(())
+        });
+        // Two changes within one tick of the file system's clock may leave the same stamp.
+        self.known.lock().unwrap_or_else(PoisonError::into_inner).stamp = None;
+        edited
+    }
+}
+
+impl JobStore for JobFiles {
+    fn jobs(&self) -> Arc<[CronJob]> {
+        let mut known = self.known.lock().unwrap_or_else(PoisonError::into_inner);
+        let stamp = Some(files::stamp(&self.reader.config.home.jobs()));
+        if known.stamp != stamp {
+            let problems = Problems::default();
+            if let Some(jobs) = self.reader.read(&problems) {
+                known.jobs = jobs.into();
+            }
+            let errors: HashSet<_> = problems.of(Severity::Error).iter().map(ToString::to_string).collect();
+            let remarks: HashSet<_> = problems.remarks().iter().map(ToString::to_string).collect();
+            errors.difference(&known.said).for_each(|line| tracing::error!("{line}"));
+            remarks.difference(&known.said).for_each(|line| tracing::warn!("{line}"));
+            // A skill or a script that is missing may be there next time.
+            known.stamp = stamp.filter(|_| errors.is_empty());
+            known.said = &errors | &remarks;
+        }
+        known.jobs.clone()
+    }
+
+    fn advance(&self, id: &str, Advance { from, to, has_run }: Advance) -> io::Result<()> {
+        self.change(id, |record| {
+            if has_run {
+                let completed = record["repeat"]["completed"].as_u64().unwrap_or(0).saturating_add(1);
+                if !record["repeat"].is_object() {
+                    record["repeat"] = json!({"times": null});
+                }
+                record["repeat"]["completed"] = completed.into();
+            }
+            if self.reader.time(&record["next_run_at"]) == from {
+                file::set_next_run(record, to, &self.reader.zone);
+            }
+        })
+    }
+
+    fn save_output(&self, task: &Task, report: &Report) -> io::Result<PathBuf> {
+        output::save(&self.reader, task, report)
+    }
+
+    fn record(&self, id: &str, report: &Report) -> io::Result<()> {
+        let began_at = file::stamp(report.began_at, &self.reader.zone);
+        self.change(id, |record| {
+            record["last_status"] = if report.error.is_some() { "error" } else { "ok" }.into();
+            record["last_error"] = report.error.clone().into();
+            record["last_delivery_error"] = report.undelivered.clone().into();
+            if report.is_error_told {
+                record["last_error_told_at"] = began_at.clone();
+            }
+            record["last_run_at"] = began_at;
+        })
+    }
+
+    fn record_undelivered(&self, id: &str, reason: &str) -> io::Result<()> {
+        self.change(id, |record| record["last_delivery_error"] = reason.into())
+    }
+}

@@ -1,0 +1,224 @@
+//! One life of an MCP server: its process or its session, and its tools. Dropping it closes the pipes, which
+//! ends the process.
+
+use std::collections::BTreeMap;
+use std::error::Error;
+use std::sync::Arc;
+use std::time::Duration;
+
+use hermes_actors::model::text::head;
+use hermes_actors::model::tool::ToolSpec;
+use rmcp::model::{
+    CallToolRequestParams, ClientCapabilities, ClientConfig, Implementation, ProtocolVersion, Tool,
+};
+use rmcp::service::{ClientInitializeError, ClientLifecycleMode, ClientServiceExt, RunningService};
+use rmcp::transport::StreamableHttpClientTransport;
+use rmcp::transport::streamable_http_client::StreamableHttpClientTransportConfig;
+use rmcp::{RoleClient, ServiceError};
+use serde_json::{Map, Value, json};
+use sha2::{Digest, Sha256};
+use tokio::time::timeout;
+use tokio_util::sync::CancellationToken;
+
+use super::settings::{ServerSettings, Transport};
+use crate::net::Clients;
+use crate::process::{self, keeper};
+
+/// What both model APIs allow in a tool's name.
+const MAX_NAME_BYTES: usize = 64;
+const MAX_DESCRIPTION_CHARS: usize = 2000;
+const TIME_TO_COMPLAIN: Duration = Duration::from_millis(500);
+
+type Service = RunningService<RoleClient, ClientConfig>;
+
+pub(super) struct Connection {
+    pub tools: Arc<[ToolSpec]>,
+    /// The server's name for each of its tools, by ours.
+    names: BTreeMap<String, String>,
+    service: Service,
+    /// Cancelled once a call has found it dead, or has not waited for it any longer.
+    is_lost: CancellationToken,
+}
+
+enum Unopened {
+    /// It answered the handshake with an error.
+    Refused(String),
+    Failed(String),
+}
+
+impl Connection {
+    pub async fn open(settings: &ServerSettings, clients: &Clients) -> Result<Self, String> {
+        let newest = ClientLifecycleMode::Discover { preferred_versions: vec![ProtocolVersion::LATEST] };
+        // Nearly every server knows the handshake, and some stop at any other first message.
+        let service = match start(settings, clients, ClientLifecycleMode::Initialize).await {
+            Ok(started) => started,
+            Err(Unopened::Refused(why)) => start(settings, clients, newest).await.map_err(|_| why)?,
+            Err(Unopened::Failed(why)) => return Err(why),
+        };
+        let listed = service
+            .list_all_tools()
+            .await
+            .map_err(|error| format!("it lists no tools: {}", cause(&error)))?;
+        let listed: BTreeMap<_, _> =
+            listed.into_iter().map(|tool| (our_name(&settings.name, &tool.name), tool)).collect();
+        let is_offered = |(_, tool): &(&String, &Tool)| {
+            let is_in = |names: &[String]| names.iter().any(|name| *name == tool.name);
+            (settings.include.is_empty() || is_in(&settings.include)) && !is_in(&settings.exclude)
+        };
+        Ok(Self {
+            tools: listed.iter().filter(is_offered).map(|(name, tool)| spec(name, tool, settings)).collect(),
+            names: listed.into_iter().map(|(name, tool)| (name, tool.name.into())).collect(),
+            service,
+            is_lost: CancellationToken::new(),
+        })
+    }
+
+    pub fn is_alive(&self) -> bool {
+        !self.is_lost.is_cancelled() && !self.service.is_transport_closed()
+    }
+
+    pub fn has_tool(&self, name: &str) -> bool {
+        self.names.values().any(|own| own == name)
+    }
+
+    pub async fn call(&self, tool: &str, arguments: Map<String, Value>) -> Result<String, String> {
+        let name = self.names.get(tool).ok_or("the server no longer has this tool")?;
+        let unanswered = self.is_lost.clone().drop_guard();
+        let result = match self
+            .service
+            .call_tool(CallToolRequestParams::new(name.clone()).with_arguments(arguments))
+            .await
+        {
+            Err(error @ (ServiceError::TransportSend(_) | ServiceError::TransportClosed)) => {
+                return Err(format!(
+                    "the server was lost during the call, which may have taken effect: {}",
+                    cause(&error)
+                ));
+            }
+            answered => answered,
+        };
+        unanswered.disarm();
+        let result = json!(result.map_err(|error| cause(&error))?);
+        if result["isError"] == true { Err(text_of(&result)) } else { Ok(text_of(&result)) }
+    }
+}
+
+async fn start(
+    settings: &ServerSettings,
+    clients: &Clients,
+    lifecycle: ClientLifecycleMode,
+) -> Result<Service, Unopened> {
+    let us = ClientConfig::new(
+        ClientCapabilities::default(),
+        Implementation::new("hermes", env!("CARGO_PKG_VERSION")),
+    );
+    let unopened = |error: ClientInitializeError, why| match error {
+        ClientInitializeError::JsonRpcError(_) => Unopened::Refused(why),
+        _ => Unopened::Failed(why),
+    };
+    match &settings.transport {
+        Transport::Http { url, headers, path } => {
+            let client = clients.get(path).map_err(|error| Unopened::Failed(error.to_string()))?;
+            let headers = headers.map.iter().map(|(name, value)| (name.clone(), value.clone())).collect();
+            let address = StreamableHttpClientTransportConfig::with_uri(url.as_str()).custom_headers(headers);
+            let served = us
+                .serve_with_lifecycle(StreamableHttpClientTransport::with_client(client, address), lifecycle);
+            served.await.map_err(|error| {
+                let why = cause(&error);
+                unopened(error, why)
+            })
+        }
+        Transport::Stdio { command, args, env, cwd } => {
+            let env = env.iter().map(|(name, value)| (name, value.expose()));
+            let spawned =
+                process::kept(keeper::SERVER).arg(command).args(args).envs(env).current_dir(cwd).spawn();
+            let cannot_run = |error| Unopened::Failed(format!("cannot run {}: {error}", command.display()));
+            let mut child = spawned.map_err(cannot_run)?;
+            let pipes = child.stdout.take().zip(child.stdin.take()).zip(child.stderr.take());
+            let (pipes, stderr) =
+                pipes.ok_or_else(|| Unopened::Failed("its pipes could not be opened".into()))?;
+            let complaint = tokio::spawn(process::read_last_lines(stderr));
+            match us.serve_with_lifecycle(pipes, lifecycle).await {
+                Ok(service) => Ok(service),
+                Err(error) => {
+                    let said =
+                        timeout(TIME_TO_COMPLAIN, complaint).await.ok().and_then(|said| said.ok()?.ok());
+                    let why = said.filter(|said| !said.is_empty()).unwrap_or_else(|| cause(&error));
+                    Err(unopened(error, format!("it did not start: {why}")))
+                }
+            }
+        }
+    }
+}
+
+/// The innermost, which names no Rust type.
+fn cause(error: &(dyn Error + 'static)) -> String {
+    let error = match error.downcast_ref() {
+        Some(ClientInitializeError::TransportError { error, .. }) => error,
+        _ => error,
+    };
+    std::iter::successors(Some(error), |&error| error.source())
+        .last()
+        .map(ToString::to_string)
+        .unwrap_or_default()
+}
+
+/// `mcp__<server>__<tool>`. One that has to be changed to fit ends in a digest, so that it stays unique.
+fn our_name(server: &str, tool: &str) -> String {
+    let whole = format!("mcp__{server}__{tool}");
+    let mut name: String =
+        whole.chars().map(|c| if c.is_ascii_alphanumeric() || c == '-' { c } else { '_' }).collect();
+    if name != whole || name.len() > MAX_NAME_BYTES {
+        let digest = hex::encode(&Sha256::digest(&whole)[..3]);
+        name.truncate(MAX_NAME_BYTES - digest.len() - 1);
+        name.extend(["_", &digest]);
+    }
+    name
+}
+
+fn spec(name: &str, tool: &Tool, settings: &ServerSettings) -> ToolSpec {
+    let mut parameters = Map::clone(&tool.input_schema);
+    // Some model APIs refuse a schema that lacks these.
+    parameters.entry("type").or_insert("object".into());
+    parameters.entry("properties").or_insert(json!({}));
+    ToolSpec {
+        name: name.into(),
+        description: head(tool.description.as_deref().unwrap_or(&tool.name), MAX_DESCRIPTION_CHARS).into(),
+        parameters: parameters.into(),
+        is_safe: settings.safe.iter().any(|listed| listed == "*" || *listed == tool.name),
+    }
+}
+
+fn text_of(result: &Value) -> String {
+    let block = |block: &Value| {
+        let text =
+            [&block["text"], &block["resource"]["text"], &block["uri"]].into_iter().find_map(Value::as_str);
+        text.map_or_else(|| format!("[{} left out]", block["type"].as_str().unwrap_or("content")), Into::into)
+    };
+    let blocks: Vec<String> = result["content"].as_array().into_iter().flatten().map(block).collect();
+    match &result["structuredContent"] {
+        structured if blocks.is_empty() && !structured.is_null() => structured.to_string(),
+        _ => blocks.join("\n"),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn names_fit_the_model_apis_and_stay_apart() {
+        assert_eq!(our_name("time", "get_current_time"), "mcp__time__get_current_time");
+        let long = "x".repeat(80);
+        let names = [
+            ("a", "b.c"),
+            ("a", "b/c"),
+            ("a", &format!("{long}1")),
+            ("a", &format!("{long}2")),
+            ("時", "計"),
+        ];
+        let names = std::collections::BTreeSet::from(names.map(|(server, tool)| our_name(server, tool)));
+        assert_eq!(names.len(), 5);
+        assert!(names.iter().all(|name| name.len() <= 64 && name.is_ascii() && !name.contains(['.', '/'])));
+    }
+}

@@ -1,0 +1,110 @@
+//! `mcp_servers`.
+
+use std::path::PathBuf;
+use std::time::Duration;
+
+use hermes_actors::model::secret::Secret;
+
+use crate::config::Config;
+use crate::config::node::Node;
+use crate::config::problems::Problems;
+use crate::config::routes::paths;
+use crate::net::{self, Headers, Path};
+
+const KEYS: &[&str] = &[
+    "command",
+    "args",
+    "env",
+    "cwd",
+    "url",
+    "headers",
+    "transport",
+    "enabled",
+    "timeout",
+    "connect_timeout",
+    "tools",
+];
+const DEFAULT_CALL_TIME: Duration = Duration::from_secs(300);
+const DEFAULT_CONNECT_TIME: Duration = Duration::from_secs(60);
+
+#[derive(Clone)]
+pub struct ServerSettings {
+    pub name: String,
+    pub transport: Transport,
+    pub call_time: Duration,
+    pub connect_time: Duration,
+    /// If not empty, the only tools that are offered.
+    pub include: Vec<String>,
+    pub exclude: Vec<String>,
+    /// `*` for all.
+    pub safe: Vec<String>,
+    pub secrets: Vec<Secret>,
+}
+
+#[derive(Clone)]
+pub enum Transport {
+    Stdio { command: PathBuf, args: Vec<String>, env: Vec<(String, Secret)>, cwd: PathBuf },
+    Http { url: String, headers: Headers, path: Path },
+}
+
+/// The enabled ones, by name. One with a mistake is left out with a warning, since alerts do not need it.
+pub fn configure(config: &Config, problems: &Problems) -> Vec<ServerSettings> {
+    let own = Problems::default();
+    let entries = config.root(&own).get("mcp_servers").entries();
+    let read = |(name, node): (&str, Node)| own.clean(|| server(name, &node, config, &own)).flatten();
+    let mut servers: Vec<_> = entries.into_iter().filter_map(read).collect();
+    servers.sort_by(|a, b| a.name.cmp(&b.name));
+    problems.add_as_warnings(&own, "The server is left out");
+    servers
+}
+
+fn server(name: &str, node: &Node, config: &Config, problems: &Problems) -> Option<ServerSettings> {
+    if node.get("enabled").switch() == Some(false) {
+        return None;
+    }
+    node.suspect_keys(KEYS);
+    let tools = node.get("tools");
+    tools.suspect_keys(&["include", "exclude", "safe"]);
+    let (transport, secrets) = match (node.get("command").is_used(), node.get("url").is_used()) {
+        (_, true) if node.get("transport").text().is_some_and(|it| it == "sse") => {
+            return node
+                .get("transport")
+                .error("sse is not supported: use the server's Streamable HTTP address");
+        }
+        (_, true) => http(node, config, problems)?,
+        (true, false) => stdio(node, config)?,
+        (false, false) => return node.error("it needs a command or a url"),
+    };
+    Some(ServerSettings {
+        name: name.into(),
+        transport,
+        call_time: node.get("timeout").seconds(0.1).unwrap_or(DEFAULT_CALL_TIME),
+        connect_time: node.get("connect_timeout").seconds(0.1).unwrap_or(DEFAULT_CONNECT_TIME),
+        include: tools.get("include").list(),
+        exclude: tools.get("exclude").list(),
+        safe: tools.get("safe").list(),
+        secrets,
+    })
+}
+
+fn stdio(node: &Node, config: &Config) -> Option<(Transport, Vec<Secret>)> {
+    let variable = |(name, value): (&str, Node)| Some((name.to_owned(), Secret::new(&value.expanded()?)));
+    let env: Vec<_> = node.get("env").entries().into_iter().filter_map(variable).collect();
+    let secrets =
+        env.iter().filter(|(name, _)| net::names_a_secret(name)).map(|(_, value)| value.clone()).collect();
+    let transport = Transport::Stdio {
+        command: paths::read(&node.get("command"), &config.home)?,
+        args: node.get("args").items().iter().filter_map(Node::expanded).collect(),
+        cwd: config.home.folder().join(paths::read(&node.get("cwd"), &config.home).unwrap_or_default()),
+        env,
+    };
+    Some((transport, secrets))
+}
+
+fn http(node: &Node, config: &Config, problems: &Problems) -> Option<(Transport, Vec<Secret>)> {
+    // A slash at the end matters to a server that would redirect.
+    let url = node.get("url").url().and(node.get("url").text())?;
+    let headers = Headers::read(&node.get("headers"));
+    let secrets = headers.secrets.clone();
+    Some((Transport::Http { path: Path::unless_loopback(&url, config, problems), url, headers }, secrets))
+}

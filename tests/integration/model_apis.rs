@@ -1,0 +1,197 @@
+//! The conformance kit for model APIs. Each case runs against each API.
+
+use crate::support::*;
+
+const UNAVAILABLE: &str = "The model was unavailable";
+
+macro_rules! for_each_api {
+    ($($case:ident),+ $(,)?) => {
+        mod chat_completions {
+            $(#[test] fn $case() { super::$case(super::Api::ChatCompletions) })+
+        }
+        mod anthropic_messages {
+            $(#[test] fn $case() { super::$case(super::Api::Messages) })+
+        }
+    };
+}
+
+for_each_api!(
+    a_conversation_is_answered_and_counted,
+    only_the_answer_after_the_tools_is_delivered,
+    a_bad_call_goes_back_as_an_error,
+    a_model_that_never_stops_calling_is_stopped,
+    an_empty_answer_is_asked_again_and_a_refusal_is_not,
+    a_cut_off_answer_says_so_and_a_cut_off_call_is_not_made,
+    passing_errors_are_asked_again,
+    lasting_errors_are_not,
+    an_overflow_is_asked_again_with_less,
+    a_model_with_no_tools_still_answers,
+    the_start_of_a_request_stays_the_same,
+);
+
+fn rig(api: Api) -> Rig {
+    let routes = json!({"r": agent(json!({})), "ci": direct(json!({"mirror_to_session": true}))});
+    Rig::configured(routes, json!({"model": {"api_mode": api.mode()}, "agent": {"max_turns": 3}})).started()
+}
+
+/// The text that the event's chat gets, and how many requests it took.
+fn outcome(rig: &Rig, mark: &str) -> (String, usize) {
+    let before = rig.model.calls();
+    rig.post_as(mark, "r", &format!("ask-{mark}"));
+    (rig.reaches(mark, "delivered")["message"].as_str().unwrap().into(), rig.model.calls() - before)
+}
+
+fn a_conversation_is_answered_and_counted(api: Api) {
+    let rig = rig(api);
+    rig.ask("one");
+    assert_has(&rig.ask("two"), &["ask-one\n<assistant>\nseen-one\n<user>"]);
+    let (header, value) = match api {
+        Api::ChatCompletions => ("authorization", format!("Bearer {MODEL_KEY}")),
+        Api::Messages => ("x-api-key", MODEL_KEY.into()),
+    };
+    assert_eq!(rig.model.last()["headers"][header], value);
+    let usage = &rig.hermes_json(&["usage"])[0];
+    assert_eq!([&usage["calls"], &usage["input_tokens"], &usage["output_tokens"]], [2, 20, 4]);
+}
+
+fn only_the_answer_after_the_tools_is_delivered(api: Api) {
+    let rig = rig(api);
+    let both = vec![("read_event".into(), json!({"path": "text"})), ("read_event".into(), json!({}))];
+    rig.model.fault.first([Said { calls: both, ..Said::text("Let me look.") }.to(api)]);
+    assert_eq!(outcome(&rig, "tools"), ("seen-tools".into(), 2));
+    assert_eq!(results_in(&rig.model.last()), ["ask-tools", r#"{"text":"ask-tools"}"#]);
+    assert_has(&rig.model.last()["messages"].to_string(), &["\"hm\"", "Let me look."]);
+    assert_eq!(rig.telegram.texts(""), ["seen-tools"]);
+    assert_has(
+        &rig.hermes(&["deliveries", "show", "tools"]),
+        &["read_event", "after 2 tool calls, with 20 tokens in and 4 out"],
+    );
+}
+
+fn a_bad_call_goes_back_as_an_error(api: Api) {
+    let rig = rig(api);
+    rig.model.uses(&[
+        ("read_event", json!("{\"path\": ")),
+        ("read_event", json!({"pth": "a"})),
+        ("rm", json!({})),
+    ]);
+    assert_eq!(outcome(&rig, "bad"), ("seen-bad".into(), 4));
+    let results = results_in(&rig.model.last());
+    assert_has(&results[0], &["Error: the arguments are not a JSON object"]);
+    assert_has(&results[1], &["Error: bad arguments: unknown field `pth`"]);
+    assert_has(&results[2], &["Error: there is no such tool", "read_event"]);
+}
+
+fn a_model_that_never_stops_calling_is_stopped(api: Api) {
+    let rig = rig(api);
+    rig.model.fault.always(Said::call("read_event", json!({})).to(api));
+    let (text, requests) = outcome(&rig, "loop");
+    assert_has(&text, &[UNAVAILABLE, "ask-loop"]);
+    assert_eq!(requests, 4);
+    let choices: Vec<_> =
+        rig.model.requests().iter().map(|it| it["tool_choice"].to_string().contains("none")).collect();
+    assert_eq!(choices, [false, false, false, true]);
+}
+
+fn an_empty_answer_is_asked_again_and_a_refusal_is_not(api: Api) {
+    let rig = rig(api);
+    rig.model.fault.first([Said::text(" <think>so</think>\n").to(api)]);
+    assert_eq!(outcome(&rig, "empty"), ("seen-empty".into(), 2));
+    rig.model.fault.always(Said { is_refusal: true, ..Said::default() }.to(api));
+    let (text, requests) = outcome(&rig, "refused");
+    assert_has(&text, &[UNAVAILABLE, "ask-refused"]);
+    assert_eq!(requests, 1);
+    assert_eq!(rig.hermes_json(&["usage"])[0]["input_tokens"], 30);
+}
+
+fn a_cut_off_answer_says_so_and_a_cut_off_call_is_not_made(api: Api) {
+    let rig = rig(api);
+    let cut = |said| Said { is_cut_off: true, ..said }.to(api);
+    rig.model.fault.first([
+        cut(Said::call("read_event", json!({}))),
+        cut(Said::text("The disk is")),
+        cut(Said::default()),
+    ]);
+    assert_eq!(outcome(&rig, "cut"), ("The disk is […]".into(), 2));
+    assert_has(&results_in(&rig.model.last())[0], &["Error: the arguments are not a JSON object"]);
+    assert_eq!(outcome(&rig, "spent").1, 1);
+    assert_has(&rig.hermes(&["deliveries", "show", "spent"]), &["raise model.max_tokens"]);
+}
+
+fn passing_errors_are_asked_again(api: Api) {
+    let rig = rig(api);
+    let not_an_answer = Reply::Json(200, json!({"error": {"code": 502, "message": "upstream"}}));
+    let failures = [408, 429, 500, 529].map(|status| Reply::model_error(status, "busy"));
+    for (n, failure) in failures.into_iter().chain([Reply::HangUp, not_an_answer]).enumerate() {
+        rig.model.fault.first([failure]);
+        assert_eq!(outcome(&rig, &format!("p{n}")), (format!("seen-p{n}"), 2));
+    }
+    rig.model.fault.first([Reply::Later(429, json!({}), 3600)]);
+    assert_has(&outcome(&rig, "late").0, &[UNAVAILABLE]);
+}
+
+fn lasting_errors_are_not(api: Api) {
+    let rig = rig(api);
+    let cases = [
+        (400, "bad temperature"),
+        (401, MODEL_KEY),
+        (402, "billing"),
+        (403, "no"),
+        (404, "no such model"),
+        (429, "insufficient_quota"),
+    ];
+    for (status, message) in cases {
+        rig.model.fault.always(Reply::model_error(status, message));
+        let mark = format!("l{status}");
+        assert_eq!(
+            outcome(&rig, &mark),
+            (format!("⚠️ {UNAVAILABLE}, so this is the event as it came in.\n\nask-{mark}"), 1)
+        );
+        assert_has(&rig.hermes(&["deliveries", "show", &mark]), &[&format!("HTTP {status}")]);
+    }
+    assert_lacks(&(rig.log() + &rig.hermes(&["deliveries", "show", "l401"])), &[MODEL_KEY]);
+}
+
+fn an_overflow_is_asked_again_with_less(api: Api) {
+    let rig = rig(api);
+    let words = if api == Api::Messages {
+        "prompt is too long: 9000 tokens > 2048"
+    } else {
+        "maximum context length is 2048"
+    };
+    rig.model
+        .fault
+        .set(move |request| (request.to_string().len() > 8000).then(|| Reply::model_error(400, words)));
+    rig.post("r", &format!("{} ask-long", "x".repeat(30_000)));
+    rig.arrives("seen-long");
+    assert_has(&rig.model.shown_for("long"), &["characters left out"]);
+}
+
+fn a_model_with_no_tools_still_answers(api: Api) {
+    let rig = rig(api);
+    rig.model.fault.set(|request| {
+        request["tools"].is_array().then(|| Reply::model_error(400, "smol does not support tools"))
+    });
+    assert_eq!(outcome(&rig, "first"), ("seen-first".into(), 2));
+    assert_eq!(outcome(&rig, "second"), ("seen-second".into(), 1));
+    rig.ask("third");
+}
+
+fn the_start_of_a_request_stays_the_same(api: Api) {
+    let rig = rig(api);
+    rig.ask("one");
+    rig.post("ci", "build 7 failed");
+    rig.ask("two");
+    rig.ask("three");
+    rig.ask("four");
+    let [.., third, fourth] = &rig.model.requests()[..] else { panic!() };
+    let unmarked = |request: &Value, turns: usize| {
+        let start =
+            json!([request["tools"], request["system"], request["messages"].as_array().unwrap()[..turns]]);
+        start.to_string().replace(r#","cache_control":{"type":"ephemeral"}"#, "")
+    };
+    let turns = third["messages"].as_array().unwrap().len() - 1;
+    assert_eq!(unmarked(third, turns), unmarked(fourth, turns));
+    assert_has(&unmarked(third, turns), &["build 7 failed", "seen-two", "search_deliveries"]);
+    assert_eq!(fourth.to_string().matches("cache_control").count(), if api == Api::Messages { 2 } else { 0 });
+}

@@ -1,0 +1,24 @@
+//! Files of each earlier format open whole. `formats/N` holds dumps of what a gateway of that format left at a
+//! kill: an answered question, a mirror, and a run, a question and a message that were all unfinished.
+
+use crate::support::*;
+
+#[test]
+fn format_1_is_read_as_it_is_and_then_upgraded_with_its_work() {
+    let rig = Rig::configured(json!({}), json!({"retention": {"events_days": 0, "mirrors_days": 0}}));
+    rig.database("ledger.db").execute_batch(include_str!("formats/1/ledger.sql")).unwrap();
+    rig.database("state.db").execute_batch(include_str!("formats/1/state.sql")).unwrap();
+    assert_has(&rig.hermes(&["sessions", "export", "-"]), &["build 4790 failed"]);
+    assert_has(&rig.hermes(&["deliveries", "show", "mirrored"]), &["written"]);
+    assert_has(&rig.hermes(&["usage"]), &["No tokens"]);
+    assert_has(&rig.hermes(&["cron", "runs"]), &["No runs"]);
+
+    rig.model.uses(&[("search_deliveries", json!({"query": "linker", "route": "ci"}))]);
+    rig.start();
+    rig.arrives("unsent alert");
+    assert_eq!(rig.reaches("unrun", "delivered")["message"], "seen-unrun");
+    wait_until("the question is answered", || rig.hermes(&["chat", "--history"]).contains("seen-unanswered"));
+    let shown = rig.model.shown_for("unanswered");
+    assert_has(&shown, &["ask-first\n<assistant>\nseen-first", "<tool>\nNewest first."]);
+    assert_eq!(shown.matches("build 4790 failed").count(), 2);
+}
