@@ -112,13 +112,17 @@ impl Clients {
     }
 }
 
-fn build(path: &Path) -> reqwest::Result<Client> {
+pub fn install_tls() {
     // An error means that it is installed already.
     #[allow(
         deprecated,
         reason = "ring lacks post-quantum key exchange, but aws-lc is far larger to build and ship"
     )]
     let _ = rustls::crypto::ring::default_provider().install_default();
+}
+
+fn build(path: &Path) -> reqwest::Result<Client> {
+    install_tls();
     let mut client = Client::builder()
         .user_agent(concat!("hermes/", env!("CARGO_PKG_VERSION")))
         .redirect(redirect::Policy::none())

@@ -15,7 +15,8 @@ use crate::model::event::State;
 use crate::model::names::{EventId, ProfileName};
 use crate::model::payload::BodyError;
 use crate::model::request::Headers;
-use crate::model::route::{Route, TargetError};
+use crate::model::route::Route;
+use crate::model::target::TargetError;
 use crate::pipeline::Pipeline;
 use crate::renderer::Render;
 use crate::runtime::metered;
@@ -156,8 +157,10 @@ pub enum Unavailable {
 #[derive(Debug)]
 pub enum Progress {
     Queued,
-    /// Resolves when the delivery ends.
-    Sending(oneshot::Receiver<State>),
+    /// One for each target, which resolves when its delivery ends.
+    Sending(Vec<oneshot::Receiver<State>>),
+    Coalesced,
+    Muted,
     /// The event is kept as a dead letter.
     NoTarget(TargetError),
     /// It could not be judged, and is kept as a dead letter.

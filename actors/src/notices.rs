@@ -6,6 +6,8 @@ use crate::model::event::{Class, Kind, Message, Mirror, NewEvent, Origin, Outgoi
 use crate::model::kit::ModelChoice;
 use crate::model::names::{EventId, ProfileName, fresh_id};
 use crate::model::place::{Chat, Place};
+use crate::model::route::Route;
+use crate::model::target::Target;
 use crate::pipeline::Pipeline;
 use crate::ports::{Acceptance, LedgerStore, StoreResult};
 
@@ -23,6 +25,8 @@ pub(crate) enum Trouble<'a> {
     /// With what a route or a job chose, if it is not the profile's own.
     Model(&'a ProfileName, Option<&'a ModelChoice>),
     Job(&'a ProfileName, &'a str),
+    /// Some or all of a profile's jobs cannot be read.
+    Jobs(&'a ProfileName),
     /// Events of one route die: on the way to one chat, or before they have one.
     DeadLetters(&'a Origin, Option<&'a Chat>),
 }
@@ -33,6 +37,7 @@ impl Trouble<'_> {
             Self::Lane(chat) => format!("lane/{}/{chat}", chat.profile),
             Self::Model(profile, choice) => format!("model/{profile}{}", spaced(*choice)),
             Self::Job(profile, name) => format!("job/{profile}/{name}"),
+            Self::Jobs(profile) => format!("jobs/{profile}"),
             Self::DeadLetters(origin, None) => format!("dead/{}/{}", origin.profile, origin.route),
             Self::DeadLetters(origin, Some(chat)) => {
                 format!("dead/{}/{}/{chat}", origin.profile, origin.route)
@@ -45,6 +50,7 @@ impl Trouble<'_> {
             Self::Lane(chat) => (format!("Sending to {chat}"), &chat.profile),
             Self::Model(profile, choice) => (format!("The model{}", spaced(*choice)), *profile),
             Self::Job(profile, name) => (format!("Cron job '{name}'"), *profile),
+            Self::Jobs(profile) => ("Reading the cron jobs".into(), *profile),
             Self::DeadLetters(origin, _) if origin.kind == Kind::Cron => {
                 (format!("Delivering cron job '{}'", origin.route), &origin.profile)
             }
@@ -141,6 +147,14 @@ impl Pipeline {
         let chat =
             target.chat.clone().or_else(|| self.home_chat(&target.profile, &target.platform).ok()?)?;
         Some(Place::new(&target.profile, &target.platform, &chat, target.thread.as_deref()))
+    }
+
+    /// Who hears about a route that has no one chat of its own: the operator, or else a home channel.
+    pub(crate) fn last_resort(&self, route: &Route) -> Option<Place> {
+        let at_home = |Target { platform, .. }: &Target| {
+            Some(Place::new(&route.profile, platform, &self.home_chat(&route.profile, platform).ok()??, None))
+        };
+        self.operator().or_else(|| route.targets.iter().find_map(at_home))
     }
 
     fn notify(&self, ledger: &mut dyn LedgerStore, news: &str, key: &str, text: String) -> StoreResult<()> {

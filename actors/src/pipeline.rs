@@ -16,18 +16,21 @@ use crate::inbox::ChatInbox;
 use crate::ingress::WebhookIngress;
 use crate::ledger::LedgerHandle;
 use crate::metrics::Metrics;
-use crate::model::names::ProfileName;
+use crate::model::cron;
+use crate::model::event::{Origin, State, Work};
+use crate::model::names::{EventId, ProfileName};
 use crate::model::place::{Chat, Place};
-use crate::model::route::TargetError;
+use crate::model::route::Route;
 use crate::model::secret::{Scrubber, Secret};
 use crate::model::session::{Change, Entry};
+use crate::model::target::{Recipient, TargetError};
 use crate::notices::NoticeTarget;
 use crate::ports::{Clock, Host, JobStore, LedgerStore, Next, SessionStorage, StoreResult, Ticket};
 use crate::profile::{Channel, Profile};
 use crate::renderer::{RouteRenderer, Screen};
 use crate::runner::{AgentRunner, WakeQueue};
 use crate::runtime::{Address, Phase, Phases, Unborn};
-use crate::scheduler::Scheduler;
+use crate::scheduler::{CheckGroups, Scheduler};
 use crate::session_store::{CatchUp, MirrorAppend, SessionStore};
 
 /// The longest that a shutdown takes. It fits the 30 seconds that Kubernetes allows by default.
@@ -216,8 +219,44 @@ impl Pipeline {
         match ticket.next {
             Next::Run(queue) => self.runner.do_send(WakeQueue(queue)),
             Next::Send(chat) => self.delivery.do_send(WakeLane { chat, watcher: None }),
-            Next::Nothing => {}
+            Next::Group => self.scheduler.do_send(CheckGroups),
+            Next::Muted | Next::Nothing => {}
         }
+    }
+
+    /// The route's targets that people read and that no payload moves, or those of its job.
+    pub(crate) fn chats_of(&self, route: &Route) -> Vec<Recipient> {
+        let mut all = route.fixed_recipients(&|platform| self.home_chat(&route.profile, platform));
+        if let Some((wanted, profile)) = route.cron_job().zip(self.profile(&route.profile))
+            && let Ok(job) = cron::find(&profile.jobs.jobs(), wanted, |job| (&job.task.id, &job.task.name))
+        {
+            all = self.job_recipients(&route.profile, &job.task).0;
+        }
+        all.retain(|it| {
+            self.channel(&it.place.chat).is_some_and(|channel| channel.platform.traits().takes_notices)
+        });
+        all
+    }
+
+    /// Gives each further target of an event a copy of it.
+    pub(crate) fn make_copies(
+        &self,
+        ledger: &mut dyn LedgerStore,
+        event: EventId,
+        origin: &Origin,
+        copies: &[(String, Work)],
+    ) -> StoreResult<Vec<Ticket>> {
+        let mut tickets = Vec::new();
+        for (label, work) in copies {
+            let ticket = ledger.copy(event, label, work)?;
+            if let (Some(ticket), Work::End(State::Dead, reason)) = (&ticket, work) {
+                let chat =
+                    Chat { profile: origin.profile.clone(), platform: label.clone(), id: String::new() };
+                self.report_dead(ledger, ticket.event, origin, Some(&chat), reason)?;
+            }
+            tickets.extend(ticket);
+        }
+        Ok(tickets)
     }
 
     pub(crate) async fn with_jobs<T: Send + 'static>(

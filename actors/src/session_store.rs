@@ -252,14 +252,19 @@ impl Handler<CatchUp> for SessionStore {
 #[rtype(result = "StoreResult<History>")]
 pub(crate) struct ReadHistory {
     pub session: Session,
+    pub sees_chat: bool,
     pub bytes: usize,
 }
 
 impl Handler<ReadHistory> for SessionStore {
     type Result = ResponseFuture<StoreResult<History>>;
 
-    fn handle(&mut self, ReadHistory { session, bytes }: ReadHistory, _: &mut Context<Self>) -> Self::Result {
-        self.after_catching_up(move |storage| storage.history(&session, bytes))
+    fn handle(
+        &mut self,
+        ReadHistory { session, sees_chat, bytes }: ReadHistory,
+        _: &mut Context<Self>,
+    ) -> Self::Result {
+        self.after_catching_up(move |storage| storage.history(&session, sees_chat, bytes))
     }
 }
 

@@ -1,6 +1,8 @@
 route:
   auth: [bearer, basic]
   event_from: status
+  thread_key: "{groupKey}"
+  thread_ends_on: [resolved]
   template: |
     {% set common = commonLabels or {} -%}
     {% set notes = commonAnnotations or {} -%}
@@ -55,6 +57,7 @@ sample:
   version: "4"
   status: firing
   receiver: hermes
+  groupKey: '{}:{alertname="DiskAlmostFull"}'
   groupLabels: {alertname: DiskAlmostFull}
   commonLabels: {alertname: DiskAlmostFull, severity: critical, job: node}
   commonAnnotations: {summary: Less than 5% of the disk is free}

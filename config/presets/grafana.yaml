@@ -1,6 +1,8 @@
 route:
   auth: [grafana, bearer, basic]
   event_from: status
+  thread_key: "{groupKey}"
+  thread_ends_on: [resolved]
   template: |
     {% for alert in ((alerts or []) | sort(attribute="status"))[:10] -%}
     {% set labels = alert.labels or {} -%}
@@ -30,6 +32,7 @@ sample_event: firing
 sample:
   version: "1"
   status: firing
+  groupKey: '{}:{alertname="Slow checkout"}'
   title: "[FIRING:1] Slow checkout"
   externalURL: https://grafana.example/
   alerts:

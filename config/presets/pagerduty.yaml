@@ -1,6 +1,7 @@
 route:
   auth: pagerduty
   events: [incident.triggered, incident.acknowledged, incident.escalated, incident.reopened, incident.resolved, pagey.ping]
+  thread_key: ["{event.data.incident.id}", "{event.data.id}"]
   template: |
     {% set it = event.data -%}
     {% set what = event_type | replace("incident.", "") | replace("_", " ") -%}
@@ -32,6 +33,7 @@ sample:
     event_type: incident.triggered
     resource_type: incident
     data:
+      id: Q1
       type: incident
       number: 412
       status: triggered

@@ -4,6 +4,7 @@ route:
   events: [event_alert, metric_alert, activity_alert, issue, error]
   # Sentry hangs up after a second.
   direct_wait_seconds: 0.5
+  thread_key: ["{data.issue.id}", "{data.event.issue_id}", "{data.error.issue_id}", "metric {data.metric_alert.id}"]
   template: |
     {% set it = data.event or data.error or data.issue -%}
     {% if data.metric_alert -%}

@@ -1,6 +1,8 @@
 route:
   auth: [bearer, basic]
   event_from: heartbeat.status
+  thread_key: "{monitor.id}"
+  thread_ends_on: ["1"]
   template: |
     {% if heartbeat and monitor -%}
       {% set icon, state = [("🔴", "is down"), ("✅", "is up"), ("🟡", "is pending"), ("🔧", "is under maintenance")][heartbeat.status] or ("❔", "has changed") -%}
@@ -25,4 +27,4 @@ sample_event: "0"
 sample:
   msg: "[Shop] [🔴 Down] timeout of 48000ms exceeded"
   heartbeat: {status: 0, msg: timeout of 48000ms exceeded}
-  monitor: {name: Shop, type: http, url: "https://shop.example/health", hostname: null}
+  monitor: {id: 1, name: Shop, type: http, url: "https://shop.example/health", hostname: null}

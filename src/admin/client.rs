@@ -4,6 +4,7 @@ use std::time::Duration;
 
 use hermes_actors::model::names::{EventId, ProfileName};
 use hermes_actors::model::secret::Secret;
+use jiff::Timestamp;
 use reqwest::RequestBuilder;
 use serde::de::DeserializeOwned;
 use serde_json::{Value, json};
@@ -110,6 +111,18 @@ impl Client {
         Ok(self.post(&format!("deliveries/{event}/replay"), json!({"rerun": rerun})).await?["target"]
             .as_str()
             .map(Into::into))
+    }
+
+    /// Returns its end.
+    pub async fn mute(&self, route: &str, duration: &str) -> Result<Timestamp, ApiError> {
+        let mut reply = self.post(&format!("routes/{route}/mute"), json!({"duration": duration})).await?;
+        serde_json::from_value(reply["muted_until"].take())
+            .map_err(|error| ApiError::Refused(error.to_string()))
+    }
+
+    /// Returns how many events came meanwhile, if it was muted.
+    pub async fn unmute(&self, route: &str) -> Result<Option<u64>, ApiError> {
+        Ok(self.post(&format!("routes/{route}/unmute"), json!({})).await?["events"].as_u64())
     }
 
     pub async fn drop_event(&self, event: EventId) -> Result<(), ApiError> {

@@ -5,11 +5,12 @@ use actix_web::{Error, HttpResponse, web};
 use hermes_actors::model::names::EventId;
 use hermes_actors::renderer::{Replay, ReplayError, Replayed};
 use hermes_actors::runner::Abandon;
+use hermes_actors::scheduler::mute_length;
 use hermes_actors::session_store::DeleteSessions;
 use serde::Deserialize;
 use serde_json::json;
 
-use super::{Api, failure, unavailable};
+use super::{Api, failure, routes, unavailable};
 
 fn event(id: &str) -> Result<EventId, Error> {
     EventId::parse(id).ok_or_else(|| failure(StatusCode::NOT_FOUND, "an event's id looks like ev_12"))
@@ -51,6 +52,29 @@ pub(super) async fn drop_event(api: web::Data<Api>, id: web::Path<String>) -> Re
         true => Ok(HttpResponse::Ok().json(json!({"state": "dropped"}))),
         false => Err(failure(StatusCode::CONFLICT, "it has already ended")),
     }
+}
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+pub(super) struct Silence {
+    /// Such as `2h`.
+    #[serde(default)]
+    duration: String,
+}
+
+pub(super) async fn mute(
+    api: web::Data<Api>,
+    name: web::Path<String>,
+    how: web::Json<Silence>,
+) -> Result<HttpResponse, Error> {
+    let length = mute_length(&how.duration).map_err(|advice| failure(StatusCode::BAD_REQUEST, advice))?;
+    let mute = api.pipeline.mute(&*routes::find(&api, &name)?, length, None).await.map_err(unavailable)?;
+    Ok(HttpResponse::Ok().json(json!({"muted_until": mute.until, "events": mute.events})))
+}
+
+pub(super) async fn unmute(api: web::Data<Api>, name: web::Path<String>) -> Result<HttpResponse, Error> {
+    let mute = api.pipeline.unmute(&name).await.map_err(unavailable)?;
+    Ok(HttpResponse::Ok().json(json!({"events": mute.map(|mute| mute.events)})))
 }
 
 #[derive(Deserialize)]

@@ -102,6 +102,8 @@ fn paths(app: &mut web::ServiceConfig) {
         .route("/api/deliveries/{event}/drop", post().to(mend::drop_event))
         .route("/api/routes", get().to(routes::list))
         .route("/api/routes/{name}", get().to(routes::show))
+        .route("/api/routes/{name}/mute", post().to(mend::mute))
+        .route("/api/routes/{name}/unmute", post().to(mend::unmute))
         .route("/api/routes/{name}/preview", post().to(routes::preview))
         .route("/api/routes/{name}/test", post().to(routes::test))
         .route("/api/profiles/{profile}/chat", post().to(chat::say))

@@ -8,7 +8,9 @@ use hermes_actors::ingress::{Submit, Verdict, VerifiedEvent};
 use hermes_actors::model::auth::Request;
 use hermes_actors::model::event::Mirror;
 use hermes_actors::model::route::Route;
+use hermes_actors::model::target::Target;
 use hermes_actors::model::template::Template;
+use hermes_actors::ports::Mute;
 use serde::Deserialize;
 use serde_json::{Value, json};
 use tokio::sync::oneshot;
@@ -17,9 +19,9 @@ use super::{Api, failure, unavailable};
 use crate::http::answers::explain;
 use crate::inspect::preview::Preview;
 use crate::inspect::trial::Trial;
-use crate::sqlite::ledger::reports::EventSummary;
+use crate::sqlite::ledger::reports::{EventSummary, LedgerReader};
 
-fn listing(api: &Api, route: &Route, last_event: Option<EventSummary>) -> Value {
+fn listing(api: &Api, route: &Route, last_event: Option<EventSummary>, mutes: &[Mute]) -> Value {
     json!({
         "name": route.name,
         "url": api.routes.url(route),
@@ -28,10 +30,13 @@ fn listing(api: &Api, route: &Route, last_event: Option<EventSummary>) -> Value 
         "enabled": route.enabled,
         "preset": route.preset,
         "events": route.events,
-        "deliver": route.target.platform,
-        "chat_id": route.target.chat.as_ref().map(Template::source),
+        "deliver": route.targets.first().map(|first| &first.platform),
+        "chat_id": route.targets.first().and_then(|first| first.chat.as_ref()).map(Template::source),
+        "targets": route.targets.iter().map(Target::label).collect::<Value>(),
+        "fallback": route.fallback.as_ref().map(|(target, _)| target.label()),
+        "muted_until": mutes.iter().find(|mute| mute.route == route.name).map(|mute| mute.until),
         "deliver_only": route.is_direct(),
-        "mirror_to_session": route.mirror != Mirror::Off,
+        "mirror_to_session": route.mirror() != Mirror::Off,
         "cron_job": route.cron_job(),
         "untrusted": route.untrusted,
         "has_script": route.script.is_some(),
@@ -40,23 +45,25 @@ fn listing(api: &Api, route: &Route, last_event: Option<EventSummary>) -> Value 
 }
 
 pub(super) async fn list(api: web::Data<Api>) -> Result<HttpResponse, Error> {
-    let routes = api.routes.current();
+    let (routes, mutes) = (api.routes.current(), api.read(LedgerReader::mutes).await?);
     let listed = api.read(|ledger| {
         routes.into_iter().map(|it| Ok((ledger.last_of(&it.name)?, it))).collect::<Result<Vec<_>, _>>()
     });
-    let routes: Vec<_> = listed.await?.into_iter().map(|(last, route)| listing(&api, &route, last)).collect();
+    let routes: Vec<_> =
+        listed.await?.into_iter().map(|(last, route)| listing(&api, &route, last, &mutes)).collect();
     Ok(HttpResponse::Ok().json(json!({"routes": routes})))
 }
 
 pub(super) async fn show(api: web::Data<Api>, name: web::Path<String>) -> Result<HttpResponse, Error> {
     let (route, name) = (find(&api, &name)?, name.into_inner());
-    let mut whole = listing(&api, &route, api.read(move |ledger| ledger.last_of(&name)).await?);
+    let (last, mutes) = api.read(move |ledger| Ok((ledger.last_of(&name)?, ledger.mutes()?))).await?;
+    let mut whole = listing(&api, &route, last, &mutes);
     let sample = Trial::new(&route, None, None, &[], None).map_err(unavailable)?;
     whole["sample"] = json!({"event_type": sample.event_type, "payload": sample.body});
     Ok(HttpResponse::Ok().json(whole))
 }
 
-fn find(api: &Api, name: &str) -> Result<Arc<Route>, Error> {
+pub(super) fn find(api: &Api, name: &str) -> Result<Arc<Route>, Error> {
     let found = api.routes.current().into_iter().find(|route| route.name == name);
     found.ok_or_else(|| failure(StatusCode::NOT_FOUND, "There is no route of this name"))
 }
@@ -86,8 +93,8 @@ pub(super) async fn preview(
     given: web::Json<Given>,
 ) -> Result<HttpResponse, Error> {
     let trial = trial(&api, &name, given.into_inner()).await?;
-    let home_chat = api.pipeline.home_chat(&trial.route.profile, &trial.route.target.platform);
-    Ok(HttpResponse::Ok().json(Preview::of(&trial, &api.pipeline.screen(), &api.home, home_chat).await))
+    let homes = |platform: &str| api.pipeline.home_chat(&trial.route.profile, platform);
+    Ok(HttpResponse::Ok().json(Preview::of(&trial, &api.pipeline.screen(), &api.home, &homes).await))
 }
 
 pub(super) async fn test(

@@ -4,6 +4,7 @@ use std::time::Duration;
 
 use actix_web::http::StatusCode;
 use actix_web::{Error, HttpResponse, web};
+use futures_util::future::join_all;
 use hermes_actors::ingress::{Progress, Verdict};
 use hermes_actors::model::event::{Mirror, Stage, State};
 use hermes_actors::model::names::EventId;
@@ -14,7 +15,9 @@ use serde::{Deserialize, Serialize};
 use tokio::time::timeout;
 
 use super::{Api, failure, unavailable};
+use crate::config::routes::Audience;
 use crate::http::answers::explain;
+use crate::platforms;
 
 const PATIENCE: Duration = Duration::from_secs(10);
 const MIRROR_PATIENCE: Duration = Duration::from_secs(2);
@@ -56,6 +59,9 @@ pub(super) async fn send(
     if text.trim().is_empty() {
         return Err(refused("the message is empty".into()));
     }
+    if mirror && platforms::named(&platform).is_some_and(|facts| facts.audience != Audience::Chat) {
+        return Err(refused(format!("{platform} has no session to mirror into")));
+    }
     let (target, mirror) = (place.to_string(), if mirror { Mirror::IntoSession } else { Mirror::Off });
     let stored = api.pipeline.renderer.send(SendManually { place, text, is_markdown: !plain, mirror });
     let (event, ends) = match stored.await.map_err(unavailable)? {
@@ -63,7 +69,11 @@ pub(super) async fn send(
         Verdict::Unavailable(why) => return Err(unavailable(explain(why))),
         _ => return Err(unavailable("the message was not stored")),
     };
-    let state = timeout(PATIENCE, ends).await.ok().and_then(Result::ok).unwrap_or(State::Sending);
+    let state = timeout(PATIENCE, join_all(ends))
+        .await
+        .ok()
+        .and_then(|mut ends| ends.pop()?.ok())
+        .unwrap_or(State::Sending);
     if let Some(store) = api.pipeline.sessions(&profile).filter(|_| mirror != Mirror::Off) {
         let _ = timeout(MIRROR_PATIENCE, store.send(CatchUp)).await;
     }

@@ -11,7 +11,7 @@ use hermes_actors::ports::{Model, Models};
 use crate::config::Config;
 use crate::config::gateway::gateway_keys;
 use crate::config::kit::{Equipment, MAX_DAILY_TOKENS, NO_MCP};
-use crate::config::problems::Problems;
+use crate::config::problems::{Problems, is_slip};
 use crate::config::skills::Shelf;
 use crate::cron::CronSettings;
 use crate::mcp::{self, ServerSettings};
@@ -87,6 +87,12 @@ fn narrowed(config: &Config, equipment: &Equipment, problems: &Problems) -> BTre
             .any(|name| root.get("mcp_servers").get(name.trim_start_matches("mcp-")).is_set())
         {
             narrowed.insert(platform.into(), servers);
+        } else if !equipment.servers.is_empty() {
+            let has_slip =
+                names.iter().any(|name| equipment.servers.iter().any(|(own, _)| is_slip(name, own)));
+            let remark =
+                format!("this names no MCP server, so {platform} gets them all. For none, add {NO_MCP}");
+            if has_slip || names.is_empty() { list.warn(remark) } else { list.note(remark) }
         }
     }
     narrowed

@@ -44,7 +44,7 @@ impl Plan {
             }
         }
         let destinations = Destinations {
-            known: platforms::names(),
+            known: platforms::all(),
             served: profiles.iter().map(|it| (it.home.profile.clone(), it.served())).collect(),
         };
         let settings = GatewaySettings::read(&config, &destinations, problems);

@@ -24,7 +24,7 @@ use crate::cron::{JobFiles, JobReader};
 use crate::mcp::McpServer;
 use crate::models::{self, Endpoint, Remote};
 use crate::net::{Clients, NoClient};
-use crate::platforms::{self, Adapter, PLATFORMS, Setup};
+use crate::platforms::{self, Adapter, Setup};
 
 pub struct ProfilePlan {
     pub home: Home,
@@ -56,10 +56,7 @@ impl ProfilePlan {
             .or(keys.get("agent").get("system_prompt"));
         Self {
             home: config.home.clone(),
-            platforms: PLATFORMS
-                .iter()
-                .filter_map(|(name, configure)| Some((*name, configure(config, problems)?)))
-                .collect(),
+            platforms: platforms::configured(config, problems).collect(),
             model: models::primary(config, problems),
             agent: AgentPlan::read(config, problems),
             config: config.clone(),
@@ -82,13 +79,12 @@ impl ProfilePlan {
     }
 
     pub fn secrets(&self) -> impl Iterator<Item = &Secret> {
-        let tokens = self.platforms.values().flat_map(|setup| &setup.token);
+        let tokens = self.platforms.values().flat_map(|setup| setup.token.iter().chain(&setup.secrets));
         tokens.chain(self.model.iter().flat_map(Endpoint::secrets)).chain(self.agent.secrets())
     }
 
     pub(super) fn served(&self) -> ServedProfile {
-        let reach =
-            |setup: &Setup| Reach { has_home: setup.home.is_some(), check_chat_id: setup.check_chat_id };
+        let reach = |setup: &Setup| Reach { has_home: setup.home.is_some(), chats: setup.chats.clone() };
         ServedProfile {
             platforms: self.platforms.iter().map(|(name, setup)| (*name, reach(setup))).collect(),
             has_model: self.model.is_ok() || !self.agent.fallbacks.is_empty(),
@@ -101,7 +97,7 @@ impl ProfilePlan {
             config: self.config.clone(),
             settings: self.agent.cron.clone(),
             zone: self.zone.clone(),
-            known_platforms: platforms::names(),
+            known_platforms: platforms::all(),
             profile: self.served(),
             homes: self
                 .platforms
@@ -185,13 +181,14 @@ impl ProfileFiles for Files {
     }
 
     fn save_home_chat(&self, platform: &str, chat: &str) -> io::Result<()> {
-        let (path, name) = (self.home.dotenv(), format!("{}_HOME_CHANNEL", platform.to_uppercase()));
+        let (path, name) =
+            (self.home.dotenv(), platforms::named(platform).ok_or(io::ErrorKind::NotFound)?.home_variable);
         // Python Hermes would take the last home's thread for one of the new home.
         let thread = format!("{name}_THREAD_ID");
         if files::read_text(&path)?.is_some_and(|text| text.contains(&thread)) {
             dotenv::set(&path, &thread, "")?;
         }
-        dotenv::set(&path, &name, chat)
+        dotenv::set(&path, name, chat)
     }
 
     fn is_paired(&self, platform: &str, user: &str) -> io::Result<bool> {

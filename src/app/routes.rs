@@ -194,7 +194,7 @@ impl RouteSource {
     fn describe(&self, route: &Route) -> String {
         let notes = [
             (route.is_direct(), ", no model"),
-            (route.mirror != Mirror::Off, ", mirrored"),
+            (route.mirror() != Mirror::Off, ", mirrored"),
             (!route.enabled, ", disabled"),
         ];
         let notes: String = notes.iter().filter(|(holds, _)| *holds).map(|(_, note)| *note).collect();

@@ -8,6 +8,7 @@ use hermes_actors::model::event::Mirror;
 use hermes_actors::model::filter::Filter;
 use hermes_actors::model::route::{Mode, Route, Wording};
 use hermes_actors::model::secret::{Scrubber, Secret};
+use hermes_actors::model::target::Target;
 use hermes_actors::model::template::Template;
 use serde_json::{Value, json};
 use sha2::{Digest, Sha256};
@@ -142,6 +143,8 @@ fn who(access: &Access) -> Value {
         "group_allow_from": access.group_users.0,
         "group_allowed_chats": access.open_groups.0,
         "allowed_chats": access.only_groups.0,
+        "ignored_chats": access.ignored_groups.0,
+        "allowed_roles": access.roles.0,
         "allowed_topics": access.only_threads.0,
         "ignored_threads": access.ignored_threads.0,
         "require_mention": access.require_mention,
@@ -152,7 +155,7 @@ fn who(access: &Access) -> Value {
 }
 
 fn route(plan: &Plan, route: &Route) -> Value {
-    let (target, script) = (&route.target, route.script.as_ref());
+    let (first, script) = (route.targets.first(), route.script.as_ref());
     let filters = if let Filter::All(all) = &route.filter {
         all.as_slice()
     } else {
@@ -175,14 +178,14 @@ fn route(plan: &Plan, route: &Route) -> Value {
         "max_body_bytes": route.max_body_bytes,
         "rate_limit": route.rate_limit,
         "success_status": route.always_answers_200.then_some(200),
-        "deliver": target.platform,
-        "deliver_extra": {
+        "deliver": if route.targets.len() > 1 { route.targets.iter().map(Target::label).collect() } else { json!(route.destination()) },
+        "deliver_extra": first.filter(|_| route.targets.len() == 1).map(|target| json!({
             "chat_id": target.chat.as_ref().map(Template::source),
             "message_thread_id": target.thread.as_ref().map(Template::source),
-        },
+        })),
         "deliver_only": route.is_direct(),
-        "mirror_to_session": route.mirror != Mirror::Off,
-        "mirror_creates_session": route.mirror == Mirror::CreatingSession,
+        "mirror_to_session": route.mirror() != Mirror::Off,
+        "mirror_creates_session": route.mirror() == Mirror::CreatingSession,
         "untrusted": route.untrusted,
         "model": route.kit.model,
         "skills": route.kit.skills.iter().map(|path| path.to_string_lossy()).collect::<Value>(),
@@ -195,16 +198,32 @@ fn route(plan: &Plan, route: &Route) -> Value {
         Mode::Direct { payload_markup, wait } => {
             json!({"payload_markup": payload_markup, "direct_wait_seconds": seconds(wait)})
         }
-        Mode::Agent { on_failure, deadline } => {
-            json!({"on_model_failure": on_failure, "model_deadline_seconds": seconds(deadline)})
+        Mode::Agent { deadline } => {
+            json!({"on_model_failure": first.map(|target| target.on_failure), "model_deadline_seconds": seconds(deadline)})
         }
     };
     extend(&mut shown, of_mode);
+    extend(&mut shown, in_storms(route));
     match &route.wording {
         Wording::Prompt(prompt) => shown["prompt"] = prompt.source().into(),
         Wording::Jinja(template) => shown["template"] = template.source().into(),
     }
     shown
+}
+
+fn in_storms(Route { fallback, coalesce, threads, allows_mentions, digests_backlog, .. }: &Route) -> Value {
+    json!({
+        "fallback": fallback.as_ref().map(|(target, _)| target.label()),
+        "fallback_after_seconds": fallback.as_ref().map(|(_, after)| seconds(*after)),
+        "coalesce": coalesce.as_ref().map(|it| {
+            json!({"key": it.key.source(), "window_seconds": seconds(it.waits.window), "max_wait_seconds": seconds(it.waits.longest)})
+        }),
+        "thread_key": threads.as_ref().map(|it| it.keys.iter().map(Template::source).collect::<Value>()),
+        "thread_ends_on": threads.as_ref().map(|it| &it.ends_on),
+        "on_update": threads.as_ref().map(|it| if it.edits { "edit" } else { "reply" }),
+        "allow_mentions": allows_mentions,
+        "digest_backlog": digests_backlog,
+    })
 }
 
 fn schemes(Auth { secrets, pinned }: &Auth) -> String {

@@ -33,12 +33,20 @@ impl Shelf {
         }
     }
 
-    /// By the name in its front matter, else by its folder's.
+    /// By the name in its front matter, else by its folder's. Either name disables it.
     pub fn find(&self, name: &str) -> Result<PathBuf, String> {
-        let (wanted, mut all) = (slug(name.trim_start_matches('/')), Vec::new());
-        if self.disabled.contains(&wanted) {
-            return Err(format!("the skill '{name}' is in skills.disabled"));
+        let found = self.locate(name);
+        let own = found
+            .iter()
+            .flat_map(|path| read(path).map(|(own, _)| own).into_iter().chain([folder_name(path)]));
+        match own.chain([name.into()]).any(|name| self.disabled.contains(&slug(&name))) {
+            true => Err(format!("the skill '{name}' is in skills.disabled")),
+            false => found,
         }
+    }
+
+    fn locate(&self, name: &str) -> Result<PathBuf, String> {
+        let (wanted, mut all) = (slug(name.trim_start_matches('/')), Vec::new());
         self.folders.iter().for_each(|folder| gather(folder, MAX_DEPTH, &mut all));
         let is_in_folder =
             |path: &PathBuf| slug(&folder_name(path)) == wanted || path.ends_with(Path::new(name).join(FILE));

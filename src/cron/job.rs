@@ -14,11 +14,14 @@ use jiff::Timestamp;
 use jiff::tz::TimeZone;
 use serde_json::Value;
 
+use super::{TOLD, file};
 use crate::config::Config;
 use crate::config::node::Node;
 use crate::config::problems::{Problems, Severity};
-use crate::config::routes::{Destinations, LOG, ServedProfile, paths};
+use crate::config::routes::{Audience, Destinations, Facts, ServedProfile, paths};
 
+/// Ends the message of a mistake that leaves a job out.
+pub(super) const DOES_NOT_RUN: &str = "does not run";
 /// As a target by itself it means no chat.
 const LOCAL: &str = "local";
 const DEFAULT_SCRIPT_TIME: Duration = Duration::from_secs(3600);
@@ -74,7 +77,7 @@ pub struct JobReader {
     pub config: Arc<Config>,
     pub settings: CronSettings,
     pub zone: TimeZone,
-    pub known_platforms: Vec<&'static str>,
+    pub known_platforms: Vec<&'static Facts>,
     pub profile: ServedProfile,
     /// The home channels that the files name, by platform.
     pub homes: BTreeMap<&'static str, String>,
@@ -84,7 +87,8 @@ impl JobReader {
     /// Leaves out those whose id or schedule cannot be read. Any other mistake makes the job's runs fail.
     pub fn all(&self, file: &Value, problems: &Problems) -> Vec<CronJob> {
         let mut jobs: Vec<CronJob> = Vec::new();
-        for record in file["jobs"].as_array().into_iter().flatten() {
+        let records = file["jobs"].as_array().map_or(&[][..], Vec::as_slice);
+        for (index, record) in records.iter().enumerate() {
             let own = Problems::default();
             let job = self.one(record, &own);
             // One that is switched off harms nobody.
@@ -92,11 +96,13 @@ impl JobReader {
                 problems.add_all(own);
             }
             match job {
-                Some(job) if jobs.iter().any(|earlier| earlier.task.id == job.task.id) => problems.error(
-                    &self.config.home.jobs(),
-                    &job.task.id,
-                    "two jobs have this id, and the second does not run",
-                ),
+                Some(job) if records[..index].iter().any(|earlier| file::has_id(earlier, &job.task.id)) => {
+                    problems.error(
+                        &self.config.home.jobs(),
+                        &job.task.id,
+                        format!("two jobs have this id, and the second {DOES_NOT_RUN}"),
+                    )
+                }
                 job => jobs.extend(job),
             }
         }
@@ -111,7 +117,7 @@ impl JobReader {
         let is_plain = |c: char| c.is_ascii_alphanumeric() || "-_".contains(c);
         let Some(id) = node.get("id").verbatim().filter(|id| !id.is_empty() && id.chars().all(is_plain))
         else {
-            return node.get("id").error("expected letters and digits");
+            return node.get("id").error(format!("expected letters and digits. The job {DOES_NOT_RUN}"));
         };
         let schedule = self.schedule(&node.get("schedule"))?;
         for (field, instead) in UNSUPPORTED.iter().filter(|(field, _)| node.get(field).is_used()) {
@@ -133,10 +139,7 @@ impl JobReader {
             next_run,
             runs_left,
             catches_up: self.settings.catches_up,
-            told: record["last_error"]
-                .as_str()
-                .map(String::from)
-                .zip(self.time(&record["last_error_told_at"])),
+            told: record[TOLD]["digest"].as_str().map(String::from).zip(self.time(&record[TOLD]["at"])),
         })
     }
 
@@ -157,7 +160,7 @@ impl JobReader {
             Some("cron") => Schedule::cron(&node.get("expr").verbatim().unwrap_or_default()),
             _ => Err("expected a kind of once, interval or cron".into()),
         };
-        read.map_or_else(|why| node.error(format!("{why}. The job does not run")), Some)
+        read.map_or_else(|why| node.error(format!("{why}. The job {DOES_NOT_RUN}")), Some)
     }
 
     fn task(&self, id: String, node: &Node) -> Task {
@@ -220,12 +223,19 @@ impl JobReader {
         let (deliver, origin) = (job.get("deliver"), job.get("origin"));
         let switch = job.get("attach_to_session").raw().and_then(Value::as_bool);
         let mirrors = switch.unwrap_or(self.settings.mirrors);
-        let chats = self.profile.platforms.iter().filter(|(name, _)| ![LOG, LOCAL].contains(name));
-        let target = |platform: &str, chat, thread: Option<String>, mirrors| JobTarget {
+        let is_for = |name: &str, audience| {
+            self.known_platforms.iter().any(|it| it.name == name && it.audience == audience)
+        };
+        let chats = self
+            .profile
+            .platforms
+            .iter()
+            .filter(|(name, _)| **name != LOCAL && !is_for(name, Audience::Public));
+        let target = |platform: &str, chat, thread: Option<String>, mirrors: bool| JobTarget {
             thread: thread.or(self.settings.telegram_thread.clone().filter(|_| platform == "telegram")),
             platform: platform.into(),
             chat,
-            mirrors,
+            mirrors: mirrors && is_for(platform, Audience::Chat),
             is_optional: false,
         };
         let origin_chat = origin.get("platform").text().zip(origin.get("chat_id").text());
@@ -248,12 +258,14 @@ impl JobReader {
                     let at_home = chats.clone().min_by_key(|(_, reach)| !reach.has_home);
                     targets.extend(at_home.map(|(name, _)| target(name, None, None, mirrors)));
                 }
-                (platform, _) if self.is_reachable(&deliver, platform, chat.as_deref()) => {
+                (platform, _)
+                    if self.is_reachable(&deliver, platform, chat.as_deref(), thread.as_deref()) =>
+                {
                     let is_origin = origin_chat
                         .as_ref()
                         .is_some_and(|(of, id)| of == platform && Some(id) == chat.as_ref());
                     let mirrors = if chat.is_none() || is_origin { mirrors } else { switch == Some(true) };
-                    targets.push(target(platform, chat, thread, mirrors && platform != LOG));
+                    targets.push(target(platform, chat, thread, mirrors));
                 }
                 _ => {}
             }
@@ -262,20 +274,24 @@ impl JobReader {
     }
 
     /// False only for a mistake. What is merely not set up yet draws a warning.
-    fn is_reachable(&self, node: &Node, platform: &str, chat: Option<&str>) -> bool {
+    fn is_reachable(&self, node: &Node, platform: &str, chat: Option<&str>, thread: Option<&str>) -> bool {
         let profile = &self.config.home.profile;
         let destinations = Destinations {
             known: self.known_platforms.clone(),
             served: [(profile.clone(), self.profile.clone())].into(),
         };
-        match (self.profile.platforms.get(platform), chat) {
-            (Some(reach), None) if !reach.has_home => node.warn(format!(
-                "{platform} has no home channel yet. Send /sethome in the chat, or name one as {platform}:ID"
-            )),
-            (Some(reach), Some(id)) if let Err(shape) = (reach.check_chat_id)(id) => {
-                node.error::<()>(format!("'{id}' is no chat: {shape}"));
-            }
-            _ => {}
+        if let (None, Some(facts), Some(false)) =
+            (chat, destinations.facts(platform), destinations.reach(profile, platform).map(|it| it.has_home))
+        {
+            node.warn(format!(
+                "{platform} has no home channel yet. {}, or name one as {platform}:ID",
+                facts.home_advice()
+            ));
+        }
+        let of_chat = chat.and_then(|id| destinations.chat_complaint(profile, platform, id));
+        if let Some(complaint) = of_chat.or(thread.and_then(|id| destinations.thread_complaint(platform, id)))
+        {
+            node.error::<()>(complaint);
         }
         destinations.platform(node, platform, profile).is_some()
     }

@@ -15,7 +15,10 @@ use serde_json::{Value, json};
 
 pub use self::job::{CronSettings, JobReader};
 use crate::config::files::{self, Stamp};
-use crate::config::problems::{Problems, Severity};
+use crate::config::problems::{Problem, Problems, Severity};
+
+/// A field of our own: the failure that the job's chats last heard of.
+const TOLD: &str = "last_error_told";
 
 impl JobReader {
     /// `None` if the file cannot be read.
@@ -39,6 +42,7 @@ struct Known {
     jobs: Arc<[CronJob]>,
     /// The lines logged for the last reading, which are not logged again while they hold.
     said: HashSet<String>,
+    mistake: Option<String>,
 }
 
 impl JobFiles {
@@ -63,7 +67,11 @@ impl JobStore for JobFiles {
         let stamp = Some(files::stamp(&self.reader.config.home.jobs()));
         if known.stamp != stamp {
             let problems = Problems::default();
-            if let Some(jobs) = self.reader.read(&problems) {
+            let jobs = self.reader.read(&problems);
+            let leaves_out = |it: &Problem| jobs.is_none() || it.message.ends_with(job::DOES_NOT_RUN);
+            known.mistake =
+                problems.of(Severity::Error).into_iter().find(leaves_out).map(|it| it.to_string());
+            if let Some(jobs) = jobs {
                 known.jobs = jobs.into();
             }
             let errors: HashSet<_> = problems.of(Severity::Error).iter().map(ToString::to_string).collect();
@@ -77,10 +85,14 @@ impl JobStore for JobFiles {
         known.jobs.clone()
     }
 
-    fn advance(&self, id: &str, Advance { from, to, has_run }: Advance) -> io::Result<()> {
+    fn mistake(&self) -> Option<String> {
+        self.known.lock().unwrap_or_else(PoisonError::into_inner).mistake.clone()
+    }
+
+    fn advance(&self, id: &str, Advance { from, to, runs }: Advance) -> io::Result<()> {
         self.change(id, |record| {
-            if has_run {
-                let completed = record["repeat"]["completed"].as_u64().unwrap_or(0).saturating_add(1);
+            if runs > 0 {
+                let completed = record["repeat"]["completed"].as_u64().unwrap_or(0).saturating_add(runs);
                 if !record["repeat"].is_object() {
                     record["repeat"] = json!({"times": null});
                 }
@@ -102,14 +114,24 @@ impl JobStore for JobFiles {
             record["last_status"] = if report.error.is_some() { "error" } else { "ok" }.into();
             record["last_error"] = report.error.clone().into();
             record["last_delivery_error"] = report.undelivered.clone().into();
-            if report.is_error_told {
-                record["last_error_told_at"] = began_at.clone();
+            match (&report.told, &report.error) {
+                (Some(digest), _) => record[TOLD] = json!({"digest": digest, "at": began_at}),
+                (None, None) => forget_told(record),
+                (None, Some(_)) => {}
             }
             record["last_run_at"] = began_at;
         })
     }
 
     fn record_undelivered(&self, id: &str, reason: &str) -> io::Result<()> {
-        self.change(id, |record| record["last_delivery_error"] = reason.into())
+        self.change(id, |record| {
+            record["last_delivery_error"] = reason.into();
+            forget_told(record);
+        })
     }
+}
+
+/// The next failure is news, whatever it is.
+fn forget_told(record: &mut Value) {
+    record.as_object_mut().and_then(|record| record.shift_remove(TOLD));
 }

@@ -5,6 +5,7 @@ use std::time::Duration;
 use actix_web::HttpResponse;
 use actix_web::http::StatusCode;
 use actix_web::http::header::RETRY_AFTER;
+use futures_util::future::join_all;
 use hermes_actors::ingress::{Check, Progress, Unavailable, Verdict};
 use hermes_actors::model::event::State;
 use hermes_actors::model::route::{Mode, Route};
@@ -89,7 +90,7 @@ pub(super) async fn verdict(route: &Route, verdict: Verdict) -> HttpResponse {
 
 async fn stored(route: &Route, event_type: &str, progress: Progress) -> (StatusCode, Value) {
     let mut accepted = json!({"status": "accepted", "route": route.name, "event": event_type});
-    let sent = |status| json!({"status": status, "route": route.name, "target": route.target.platform});
+    let sent = |status| json!({"status": status, "route": route.name, "target": route.destination()});
     let mut failed = json!({"status": "error", "error": "Delivery failed"});
     match (progress, &route.mode) {
         (progress @ (Progress::Queued | Progress::Failed(Check::CronJob)), Mode::Cron { job }) => {
@@ -103,6 +104,13 @@ async fn stored(route: &Route, event_type: &str, progress: Progress) -> (StatusC
         (Progress::Failed(check), _) => {
             (StatusCode::OK, json!({"status": "failed", "reason": check, "route": route.name}))
         }
+        (Progress::Muted, _) => {
+            (StatusCode::OK, json!({"status": "muted", "route": route.name, "event": event_type}))
+        }
+        (Progress::Coalesced, _) => {
+            accepted["status"] = "coalesced".into();
+            (StatusCode::ACCEPTED, accepted)
+        }
         (Progress::NoTarget(error), _) if error.is_in_payload() => {
             (StatusCode::UNPROCESSABLE_ENTITY, json!({"status": "error", "error": error.to_string()}))
         }
@@ -115,9 +123,14 @@ async fn stored(route: &Route, event_type: &str, progress: Progress) -> (StatusC
             (StatusCode::ACCEPTED, accepted)
         }
         (_, Mode::Direct { wait: Duration::ZERO, .. }) => (StatusCode::ACCEPTED, sent("queued")),
-        (Progress::Sending(ends), Mode::Direct { wait, .. }) => match timeout(*wait, ends).await {
-            Ok(Ok(State::Delivered)) => (StatusCode::OK, sent("delivered")),
-            Ok(Ok(_)) => (StatusCode::BAD_GATEWAY, failed),
+        (Progress::Sending(ends), Mode::Direct { wait, .. }) => match timeout(*wait, join_all(ends)).await {
+            Ok(ends) if ends.iter().all(|end| *end == Ok(State::Delivered)) => {
+                (StatusCode::OK, sent("delivered"))
+            }
+            // A sender's retry would double the message where it has arrived, or is going to.
+            Ok(ends) if ends.iter().all(|end| *end == Ok(State::Dead)) && route.fallback.is_none() => {
+                (StatusCode::BAD_GATEWAY, failed)
+            }
             _ => (StatusCode::ACCEPTED, sent("queued")),
         },
         _ => (StatusCode::ACCEPTED, accepted),

@@ -3,7 +3,7 @@
 use hermes_actors::ingress::Check;
 use hermes_actors::model::event::Mirror;
 use hermes_actors::model::place::Place;
-use hermes_actors::model::route::TargetError;
+use hermes_actors::model::target::Homes;
 use hermes_actors::renderer::{Case, Rehearsal, Screen, Stopped};
 use serde::Serialize;
 use serde_json::Value;
@@ -65,13 +65,8 @@ pub struct MirrorForecast {
 }
 
 impl Preview {
-    /// `gateway` is the home that holds the ledger, and `home_chat` the home channel of the route's platform.
-    pub async fn of(
-        trial: &Trial,
-        screen: &Screen<'_>,
-        gateway: &Home,
-        home_chat: Result<Option<String>, TargetError>,
-    ) -> Self {
+    /// `gateway` is the home that holds the ledger.
+    pub async fn of(trial: &Trial, screen: &Screen<'_>, gateway: &Home, homes: Homes<'_>) -> Self {
         let (route, mut payload) = (&trial.route, trial.payload.clone());
         screen.scrubber.value(&mut payload);
         let case = Case {
@@ -80,7 +75,7 @@ impl Preview {
             event_type: trial.event_type.clone(),
             payload: payload.into(),
         };
-        let Rehearsal { stop, draft, unresolved, place } = screen.rehearse(case, home_chat).await;
+        let Rehearsal { stop, draft, unresolved, recipients } = screen.rehearse(case, homes).await;
         let mut paths = Vec::new();
         list_paths(&trial.payload, "", &mut paths);
         let explained = |placeholder: String| Unresolved {
@@ -105,14 +100,16 @@ impl Preview {
             template_error: draft.as_ref().and_then(|draft| draft.failure.as_ref()).map(ToString::to_string),
             text: draft.map(|draft| draft.message.text),
             unresolved: unresolved.into_iter().map(explained).collect(),
-            targets: vec![match route.cron_job() {
-                Some(_) => Target { target: Some(route.destination()), error: None, mirror: None },
-                None => Target {
-                    target: place.as_ref().ok().map(ToString::to_string),
-                    error: place.as_ref().err().map(ToString::to_string),
-                    mirror: place.ok().map(|place| forecast(route.mirror, &place, gateway)),
-                },
-            }],
+            targets: match route.cron_job() {
+                Some(_) => vec![Target { target: Some(route.destination()), error: None, mirror: None }],
+                None => (recipients.into_iter())
+                    .map(|to| Target {
+                        target: to.as_ref().ok().map(|to| to.place.to_string()),
+                        error: to.as_ref().err().map(ToString::to_string),
+                        mirror: to.ok().map(|to| forecast(to.mirror, &to.place, gateway)),
+                    })
+                    .collect(),
+            },
         }
     }
 
@@ -129,8 +126,8 @@ pub fn forecast(mirror: Mirror, place: &Place, gateway: &Home) -> MirrorForecast
         (Mirror::CreatingSession, Ok(false)) => {
             (MirrorState::Written, format!("would be written, and open a session in {place}"))
         }
-        (_, Ok(false)) if place.chat.id.starts_with('@') => {
-            (MirrorState::Unknown, "a channel's sessions go by its number".into())
+        (_, Ok(false)) if place.chat.id.starts_with(['@', '#']) => {
+            (MirrorState::Unknown, "a chat's sessions go by its id, and this is its name".into())
         }
         (_, Ok(false)) => {
             (MirrorState::Skipped, format!("would be skipped: no session. {}", session_advice(place)))

@@ -11,7 +11,7 @@ use hermes_actors::model::text::rounded;
 use hermes_actors::model::tool::ToolSpec;
 use hermes_actors::ports::ToolServer;
 use serde_json::{Map, Value};
-use tokio::sync::Mutex;
+use tokio::sync::{Mutex, OwnedMutexGuard};
 use tokio::time::{Instant, timeout};
 
 use self::connection::Connection;
@@ -23,10 +23,11 @@ const PAUSE_AFTER_FAILURE: Duration = Duration::from_secs(1);
 /// For each second that a failed start took. So a server that hangs holds up few runs.
 const PAUSE_PER_SECOND: u32 = 4;
 
+#[derive(Clone)]
 pub struct McpServer {
-    settings: ServerSettings,
+    settings: Arc<ServerSettings>,
     clients: Arc<Clients>,
-    state: Mutex<State>,
+    state: Arc<Mutex<State>>,
 }
 
 enum State {
@@ -37,11 +38,11 @@ enum State {
 
 impl McpServer {
     pub fn new(settings: ServerSettings, clients: &Arc<Clients>) -> Self {
-        Self { settings, clients: clients.clone(), state: Mutex::new(State::Stopped) }
+        Self { settings: settings.into(), clients: clients.clone(), state: Mutex::new(State::Stopped).into() }
     }
 
     async fn connection(&self) -> Result<Arc<Connection>, String> {
-        let (mut state, name) = (self.state.lock().await, &self.settings.name);
+        let (state, name) = (self.state.clone().lock_owned().await, &self.settings.name);
         match &*state {
             State::Running(connection) if connection.is_alive() => return Ok(connection.clone()),
             State::Running(_) => {
@@ -50,7 +51,12 @@ impl McpServer {
             State::Failed { reason, until } if Instant::now() < *until => return Err(reason.clone()),
             _ => {}
         }
-        let (began, limit) = (Instant::now(), self.settings.connect_time);
+        // A run that cannot wait for the start leaves it going, for the next.
+        actix::spawn(self.clone().start(state)).await.map_err(|error| error.to_string())?
+    }
+
+    async fn start(self, mut state: OwnedMutexGuard<State>) -> Result<Arc<Connection>, String> {
+        let (began, limit, name) = (Instant::now(), self.settings.connect_time, &self.settings.name);
         *state = State::Stopped;
         let opened = timeout(limit, Connection::open(&self.settings, &self.clients)).await;
         match opened
@@ -82,7 +88,7 @@ impl McpServer {
     /// The names in `tools.safe`, `include` and `exclude` that the server does not have.
     pub async fn unknown_names(&self) -> Result<Vec<String>, String> {
         let (connection, ServerSettings { include, exclude, safe, .. }) =
-            (self.connection().await?, &self.settings);
+            (self.connection().await?, &*self.settings);
         let listed = include.iter().chain(exclude).chain(safe);
         Ok(listed.filter(|name| *name != "*" && !connection.has_tool(name)).cloned().collect())
     }
@@ -108,6 +114,7 @@ impl ToolServer for McpServer {
             timeout(limit, connection.call(tool, arguments))
                 .await
                 .unwrap_or_else(timed_out)
+                .map(|result| self.masked(result))
                 .map_err(|why| self.masked(why))
         })
     }

@@ -4,6 +4,8 @@ use std::path::PathBuf;
 use std::time::Duration;
 
 use hermes_actors::model::secret::Secret;
+use reqwest::Url;
+use serde_json::Value;
 
 use crate::config::Config;
 use crate::config::node::Node;
@@ -24,6 +26,8 @@ const KEYS: &[&str] = &[
     "connect_timeout",
     "tools",
 ];
+/// A shorter value, such as that of `AUTH=true`, is too common in results to be masked.
+const LEAST_SECRET_BYTES: usize = 6;
 const DEFAULT_CALL_TIME: Duration = Duration::from_secs(300);
 const DEFAULT_CONNECT_TIME: Duration = Duration::from_secs(60);
 
@@ -75,6 +79,12 @@ fn server(name: &str, node: &Node, config: &Config, problems: &Problems) -> Opti
         (true, false) => stdio(node, config)?,
         (false, false) => return node.error("it needs a command or a url"),
     };
+    let in_json = |secret: &Secret| Secret::new(Value::from(secret.expose()).to_string().trim_matches('"'));
+    let secrets = secrets
+        .iter()
+        .filter(|it| it.expose().len() >= LEAST_SECRET_BYTES)
+        .flat_map(|it| [it.clone(), in_json(it)])
+        .collect();
     Some(ServerSettings {
         name: name.into(),
         transport,
@@ -90,11 +100,27 @@ fn server(name: &str, node: &Node, config: &Config, problems: &Problems) -> Opti
 fn stdio(node: &Node, config: &Config) -> Option<(Transport, Vec<Secret>)> {
     let variable = |(name, value): (&str, Node)| Some((name.to_owned(), Secret::new(&value.expanded()?)));
     let env: Vec<_> = node.get("env").entries().into_iter().filter_map(variable).collect();
-    let secrets =
-        env.iter().filter(|(name, _)| net::names_a_secret(name)).map(|(_, value)| value.clone()).collect();
+    let args: Vec<_> = node.get("args").items().iter().filter_map(Node::expanded).collect();
+    let flags = args.iter().zip(args.iter().map(Some).skip(1).chain([None])).map(|(arg, next)| {
+        match arg.split_once('=') {
+            Some(flag) => flag,
+            None if arg.starts_with('-') => (&**arg, next.map_or("", String::as_str)),
+            None => ("", &**arg),
+        }
+    });
+    let secret_in = |(name, value): (&str, &str)| match net::names_a_secret(name) {
+        true => Some(Secret::new(value)),
+        false => Url::parse(value).ok()?.password().map(Secret::new),
+    };
+    let secrets = env
+        .iter()
+        .map(|(name, value)| (&**name, value.expose()))
+        .chain(flags)
+        .filter_map(secret_in)
+        .collect();
     let transport = Transport::Stdio {
         command: paths::read(&node.get("command"), &config.home)?,
-        args: node.get("args").items().iter().filter_map(Node::expanded).collect(),
+        args,
         cwd: config.home.folder().join(paths::read(&node.get("cwd"), &config.home).unwrap_or_default()),
         env,
     };

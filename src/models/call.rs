@@ -26,6 +26,7 @@ const OVERFLOW_SIGNS: &[&str] = &[
 const NO_CREDIT_SIGNS: &[&str] =
     &["insufficient_quota", "credit_balance_exhausted", "spend_limit_exceeded", "usage_limit_exceeded"];
 const TOOL_SIGNS: &[&str] = &["tool", "function call", "function_call", "function-call"];
+const UNSUPPORTED_SIGNS: &[&str] = &["support", "requires", "not enabled", "not available"];
 /// A server that knows no `tools` may not say which field it means.
 const UNKNOWN_FIELD_SIGNS: &[&str] =
     &["unknown field", "unknown param", "unrecognized", "extra inputs", "extra fields"];
@@ -100,8 +101,10 @@ fn kind(code: u64, error: &Value, retry_after: Option<Duration>, has_tools: bool
     match code {
         _ if says(NO_CREDIT_SIGNS) => ModelErrorKind::Lasting,
         _ if code == 413 || says(OVERFLOW_SIGNS) => ModelErrorKind::Overflow,
-        400 | 404 | 422 | 500 | 501 if has_tools && says(TOOL_SIGNS) => ModelErrorKind::NoTools,
-        400 | 422 if has_tools && says(UNKNOWN_FIELD_SIGNS) => ModelErrorKind::NoTools,
+        400 | 404 | 422 | 500 | 501 if has_tools && says(TOOL_SIGNS) => {
+            ModelErrorKind::NoTools { ever: says(UNSUPPORTED_SIGNS) || says(UNKNOWN_FIELD_SIGNS) }
+        }
+        400 | 422 if has_tools && says(UNKNOWN_FIELD_SIGNS) => ModelErrorKind::NoTools { ever: true },
         408 | 409 | 425 | 429 | 500.. => ModelErrorKind::Passing { retry_after },
         _ => ModelErrorKind::Lasting,
     }
@@ -121,9 +124,22 @@ mod tests {
             (429, json!({"type": "insufficient_quota"}), ModelErrorKind::Lasting),
             (400, json!({"code": "context_length_exceeded"}), ModelErrorKind::Overflow),
             (400, json!({"type": "exceed_context_size_error", "code": 400}), ModelErrorKind::Overflow),
-            (400, json!({"message": "gemma3:1b does not support tools"}), ModelErrorKind::NoTools),
-            (404, json!({"message": "No endpoints found that support tool use."}), ModelErrorKind::NoTools),
-            (500, json!({"message": "tools param requires --jinja flag"}), ModelErrorKind::NoTools),
+            (
+                400,
+                json!({"message": "gemma3:1b does not support tools"}),
+                ModelErrorKind::NoTools { ever: true },
+            ),
+            (
+                404,
+                json!({"message": "No endpoints found that support tool use."}),
+                ModelErrorKind::NoTools { ever: true },
+            ),
+            (
+                500,
+                json!({"message": "tools param requires --jinja flag"}),
+                ModelErrorKind::NoTools { ever: true },
+            ),
+            (400, json!({"code": "tool_use_failed"}), ModelErrorKind::NoTools { ever: false }),
             (401, json!({"code": "invalid_api_key"}), ModelErrorKind::Lasting),
             (402, json!({"code": 402}), ModelErrorKind::Lasting),
             (503, Value::Null, passing),

@@ -1,35 +1,35 @@
 //! `local`: the chat of `hermes chat`. A message is sent by being given a receipt, and readers follow the
 //! ledger's receipts, so what arrives while nobody is looking can be read later.
 
-use std::sync::Arc;
-
 use futures_util::future::LocalBoxFuture;
 use hermes_actors::model::access::{Access, Incoming};
-use hermes_actors::model::document::Document;
 use hermes_actors::model::names::{ProfileName, fresh_id};
 use hermes_actors::model::place::Place;
-use hermes_actors::ports::{Limits, Platform, SendOutcome};
+use hermes_actors::ports::{Limits, Parcel, Platform, SendOutcome};
 
+use super::kit::keys::Keys;
 use super::{Adapter, Setup};
-use crate::config::Config;
-use crate::config::problems::Problems;
+use crate::config::routes::{Audience, Facts};
 
 pub const NAME: &str = "local";
 pub const MAIN_CHAT: &str = "main";
 
+pub(super) const FACTS: Facts = Facts {
+    name: NAME,
+    title: "The local chat",
+    audience: Audience::Chat,
+    needs: "platforms.local.enabled: true",
+    home_variable: "LOCAL_HOME_CHANNEL",
+    check_chat: |_| Ok(()),
+    check_thread: |_| Ok(()),
+};
+
 struct Local;
 
 /// Whoever holds the admin token is let in.
-pub(super) fn configure(config: &Config, problems: &Problems) -> Option<Setup> {
-    let home = config.variable("LOCAL_HOME_CHANNEL", problems).text().unwrap_or_else(|| MAIN_CHAT.into());
-    Some(Setup {
-        access: Access::everyone(),
-        home: Some(home),
-        check_chat_id: |_| Ok(()),
-        shown: serde_json::json!({}),
-        token: None,
-        open: Box::new(|_| Ok(Arc::new(Local))),
-    })
+pub(super) fn configure(keys: &Keys) -> Option<Setup> {
+    let home = keys.home().unwrap_or_else(|| MAIN_CHAT.into());
+    Some(Setup { access: Access::everyone(), ..Setup::new(Some(home), serde_json::json!({}), |_| Ok(Local)) })
 }
 
 pub fn place(profile: &ProfileName, chat: &str) -> Place {
@@ -46,6 +46,8 @@ pub fn incoming(place: Place, text: String) -> Incoming {
         text: Some(text).filter(|text| !text.trim().is_empty()),
         addresses_bot: true,
         reply_to: None,
+        sender_roles: Vec::new(),
+        opens_thread: None,
     }
 }
 
@@ -54,8 +56,8 @@ impl Platform for Local {
         Limits::NONE
     }
 
-    fn send<'a>(&'a self, place: &'a Place, _part: &'a Document) -> LocalBoxFuture<'a, SendOutcome> {
-        Box::pin(async { SendOutcome::Sent { chat: place.chat.id.clone(), message_id: fresh_id() } })
+    fn send<'a>(&'a self, parcel: &'a Parcel) -> LocalBoxFuture<'a, SendOutcome> {
+        Box::pin(async { parcel.sent_as(fresh_id()) })
     }
 }
 

@@ -1,32 +1,30 @@
 //! `deliver: log` writes the answer to the gateway's log.
 
-use std::sync::Arc;
-
 use futures_util::future::LocalBoxFuture;
-use hermes_actors::model::access::Access;
-use hermes_actors::model::document::Document;
-use hermes_actors::model::place::Place;
 use hermes_actors::model::text::one_line;
-use hermes_actors::ports::{Limits, Platform, SendOutcome};
+use hermes_actors::ports::{Limits, Parcel, Platform, SendOutcome, Traits};
 
+use super::kit::keys::Keys;
 use super::{Adapter, Setup};
-use crate::config::Config;
-use crate::config::problems::Problems;
+use crate::config::routes::{Audience, Facts, LOG};
+
+pub(super) const FACTS: Facts = Facts {
+    name: LOG,
+    title: "The log",
+    audience: Audience::Public,
+    needs: "platforms.log.enabled: true",
+    home_variable: "LOG_HOME_CHANNEL",
+    check_chat: |_| Ok(()),
+    check_thread: |_| Ok(()),
+};
 
 /// `hermes deliveries show` has the rest.
 const LOGGED_CHARS: usize = 2000;
 
 struct Log;
 
-pub(super) fn configure(_: &Config, _: &Problems) -> Option<Setup> {
-    Some(Setup {
-        access: Access::default(),
-        home: Some("gateway".into()),
-        check_chat_id: |_| Ok(()),
-        shown: serde_json::json!({}),
-        token: None,
-        open: Box::new(|_| Ok(Arc::new(Log))),
-    })
+pub(super) fn configure(_: &Keys) -> Option<Setup> {
+    Some(Setup::new(Some("gateway".into()), serde_json::json!({}), |_| Ok(Log)))
 }
 
 impl Platform for Log {
@@ -34,9 +32,13 @@ impl Platform for Log {
         Limits::NONE
     }
 
-    fn send<'a>(&'a self, place: &'a Place, part: &'a Document) -> LocalBoxFuture<'a, SendOutcome> {
-        tracing::info!(profile = %place.chat.profile, "Answer: {}", one_line(part.flattened().text(), LOGGED_CHARS));
-        Box::pin(async { SendOutcome::Sent { chat: place.chat.id.clone(), message_id: "-".into() } })
+    fn traits(&self) -> Traits {
+        Traits { takes_notices: false, ..Traits::default() }
+    }
+
+    fn send<'a>(&'a self, parcel: &'a Parcel) -> LocalBoxFuture<'a, SendOutcome> {
+        tracing::info!(profile = %parcel.origin.profile, "Answer: {}", one_line(parcel.part.flattened().text(), LOGGED_CHARS));
+        Box::pin(async { parcel.sent_as("-") })
     }
 }
 

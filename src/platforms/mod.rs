@@ -1,7 +1,16 @@
-//! Chat platforms. Each is one module, and one line in `PLATFORMS`.
+//! Platforms. Each is one module, and one line in `PLATFORMS`.
 
+mod discord;
+mod email;
+mod github;
+mod http;
+mod kit;
 pub mod local;
 mod log;
+mod matrix;
+mod mattermost;
+mod ntfy;
+mod slack;
 mod telegram;
 
 use std::sync::Arc;
@@ -12,37 +21,81 @@ use hermes_actors::model::access::Access;
 use hermes_actors::model::secret::Secret;
 use hermes_actors::ports::Platform;
 use hermes_actors::runtime::Address;
+use serde_json::Value;
 
+use self::kit::keys::Keys;
 use crate::config::Config;
 use crate::config::problems::Problems;
-use crate::config::routes::CheckChatId;
+use crate::config::routes::Facts;
 use crate::finding::Finding;
 use crate::net::{Clients, NoClient};
 
 /// Gives `None` if the profile does not use the platform.
-type Configure = fn(&Config, &Problems) -> Option<Setup>;
+type Configure = fn(&Keys) -> Option<Setup>;
 type Open = Box<dyn FnOnce(&Clients) -> Result<Arc<dyn Adapter>, NoClient>>;
 
-pub const PLATFORMS: &[(&str, Configure)] = &[
-    (telegram::NAME, telegram::configure),
-    (local::NAME, local::configure),
-    (crate::config::routes::LOG, log::configure),
+const PLATFORMS: &[(&Facts, Configure)] = &[
+    (&telegram::FACTS, telegram::configure),
+    (&slack::FACTS, slack::configure),
+    (&discord::FACTS, discord::configure),
+    (&matrix::FACTS, matrix::configure),
+    (&mattermost::FACTS, mattermost::configure),
+    (&ntfy::FACTS, ntfy::configure),
+    (&email::FACTS, email::configure),
+    (&github::FACTS, github::configure),
+    (&http::FACTS, http::configure),
+    (&local::FACTS, local::configure),
+    (&log::FACTS, log::configure),
 ];
 
+pub fn all() -> Vec<&'static Facts> {
+    PLATFORMS.iter().map(|(facts, _)| *facts).collect()
+}
+
 pub fn names() -> Vec<&'static str> {
-    PLATFORMS.iter().map(|(name, _)| *name).collect()
+    PLATFORMS.iter().map(|(facts, _)| facts.name).collect()
+}
+
+pub fn named(name: &str) -> Option<&'static Facts> {
+    all().into_iter().find(|facts| facts.name == name)
+}
+
+/// Those that a profile has set up.
+pub fn configured<'a>(
+    config: &'a Config,
+    problems: &'a Problems,
+) -> impl Iterator<Item = (&'static str, Setup)> + 'a {
+    PLATFORMS.iter().filter_map(move |(facts, configure)| {
+        let keys = Keys::new(facts, config, problems);
+        Some((facts.name, keys.is_enabled().then(|| configure(&keys))??))
+    })
 }
 
 /// A profile's settings for one platform. Nothing has touched the network yet.
 pub struct Setup {
     pub access: Access,
     pub home: Option<String>,
-    pub check_chat_id: CheckChatId,
+    /// Set if the settings list every chat there is.
+    pub chats: Option<Vec<String>>,
     /// The platform's own keys, for `config show`.
-    pub shown: serde_json::Value,
-    /// Two profiles cannot share one.
+    pub shown: Value,
+    /// Set for a bot that listens. Two profiles cannot share one.
     pub token: Option<Secret>,
+    /// Any other credentials.
+    pub secrets: Vec<Secret>,
     pub open: Open,
+}
+
+impl Setup {
+    /// For a platform that listens to nobody, and has no credentials.
+    fn new<A: Adapter + 'static>(
+        home: Option<String>,
+        shown: Value,
+        open: impl FnOnce(&Clients) -> Result<A, NoClient> + 'static,
+    ) -> Self {
+        let open: Open = Box::new(|clients| Ok(Arc::new(open(clients)?)));
+        Self { access: Access::default(), home, chats: None, shown, token: None, secrets: Vec::new(), open }
+    }
 }
 
 pub trait Adapter: Platform {

@@ -83,7 +83,7 @@ fn what_is_not_supported_is_listed_and_is_no_failure() {
         "mcp_servers": {"time": {"command": "t"}},
         "fallback_providers": [],
         "session_reset": {"mode": "daily"},
-        "platforms": {"discord": {"enabled": true}, "slack": {"enabled": false}},
+        "platforms": {"signal": {"enabled": true}, "slack": {"enabled": false}},
     });
     let rig = Rig::configured(json!({"r": agent(json!({"toolsets": ["web", "time"]}))}), wider);
     let job = json!({"id": "a", "prompt": "x", "schedule": {"kind": "cron", "expr": "@daily"}, "context_from": ["b"]});
@@ -92,7 +92,7 @@ fn what_is_not_supported_is_listed_and_is_no_failure() {
         found(&rig).iter().map(|line| line.split(" not supported").next().unwrap().to_owned()).collect();
     assert_eq!(
         keys,
-        ["note platforms.discord", "note session_reset", "note routes.r.toolsets", "note a.context_from"]
+        ["note platforms.signal", "note session_reset", "note routes.r.toolsets", "note a.context_from"]
     );
     assert_has(&rig.hermes(&["config", "check"]), &["'web' is no enabled MCP server", "sound"]);
 }

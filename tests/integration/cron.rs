@@ -244,3 +244,49 @@ fn a_quiet_route_is_told_once_also_across_a_restart() {
         "{told:?}"
     );
 }
+
+#[test]
+fn a_failing_check_is_sent_whole_and_again_when_it_changes_or_did_not_arrive() {
+    let rig = Rig::serving(json!({}));
+    let check = |verdict| rig.write("scripts/check.sh", format!("seq 300; echo {verdict}; exit 2"));
+    check("WARN");
+    create(&rig, "check", &["--script", "check.sh", "--no-agent", "--deliver", "telegram"]);
+    let fails = || drop(rig.refused(&["cron", "run", "check", "--wait"]));
+    fails();
+    fails();
+    check("CRITICAL");
+    rig.telegram.fault.first([refusal(403, "Forbidden", Value::Null)]);
+    fails();
+    wait_until("it is on record as undelivered", || first_job(&rig)["last_delivery_error"].is_string());
+    fails();
+    assert_eq!(["299\n300\nWARN", "299\n300\nCRITICAL"].map(|end| rig.telegram.sent(end).len()), [1, 1]);
+}
+
+#[test]
+fn a_pause_calls_off_the_runs_that_a_route_has_queued() {
+    let rig = Rig::serving(json!({"r": {"prompt": "{text}", "cron_job": "triage"}}));
+    create(&rig, "triage", &["--deliver", "telegram"]);
+    let gate = rig.model.fault.hold();
+    ["first", "second"].iter().for_each(|id| drop(rig.post_as(id, "r", id)));
+    gate.wait_for(1);
+    rig.hermes(&["cron", "pause", "triage"]);
+    gate.open();
+    rig.reaches("first", "delivered");
+    rig.reaches("second", "ignored");
+}
+
+#[test]
+fn a_target_that_cannot_be_reached_fails_the_run_and_is_a_dead_letter() {
+    let rig = Rig::serving(json!({}));
+    create(&rig, "brief", &["--deliver", "telegram,discord"]);
+    assert_has(&rig.refused(&["cron", "run", "brief", "--wait"]), &["not delivered"]);
+    assert_has(&rig.hermes(&["deliveries", "list", "--state", "dead", "--json"]), &["→ discord"]);
+    rig.arrives("seen-brief");
+}
+
+#[test]
+fn a_quiet_route_with_a_job_tells_the_jobs_chat() {
+    let rig = Rig::configured(json!({"r": {"cron_job": "triage", "expect_every": "1s"}}), json!({}));
+    create(&rig, "triage", &["--deliver", "telegram"]);
+    rig.started().arrives("has had no event");
+}

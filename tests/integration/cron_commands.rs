@@ -27,7 +27,11 @@ fn create_prints_the_next_three_times_and_a_bare_length_repeats() {
 #[test]
 fn a_job_that_could_not_run_is_not_saved() {
     let rig = rig();
-    let cases: [(&[&str], &str); 8] = [
+    let cases: [(&[&str], &str); 12] = [
+        (&["1h", "x", "--deliver", ","], "is missing"),
+        (&["1h", "x", "--deliver", "telegram:777:x"], "not a thread's id"),
+        (&["1h", "x", "--workdir", "/no/such"], "not a folder"),
+        (&["in 5m", "x", "--repeat", "3"], "has one time"),
         (&["soon", "x"], "not a schedule"),
         (&["1h"], "needs a prompt"),
         (&["1h", "x", "--deliver", "telegrm"], "Did you mean 'telegram'?"),

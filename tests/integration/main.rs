@@ -1,4 +1,4 @@
-//! Drives the `hermes` binary from outside, against stand-ins for Telegram and a model on loopback.
+//! Drives the `hermes` binary from outside, against stand-ins for the platforms and a model on loopback.
 
 #![allow(clippy::unwrap_used, clippy::expect_used, clippy::panic, reason = "a test fails by panicking")]
 
@@ -6,6 +6,7 @@ mod api;
 mod budgets;
 mod chaos;
 mod config;
+mod conformance;
 mod cron;
 mod cron_commands;
 mod doctor;
@@ -29,8 +30,10 @@ mod scripts;
 mod send;
 mod signatures;
 mod storage;
+mod storms;
 mod subscriptions;
 mod support;
+mod targets;
 mod telegram;
 mod test_events;
 mod untrusted;

@@ -149,3 +149,39 @@ fn a_server_over_http_gets_its_headers_and_is_found_again_after_an_outage() {
     }
     assert_eq!(rig.model.last()["tools"][2]["function"]["parameters"]["maximum"], 1.5);
 }
+
+#[test]
+fn the_person_and_the_next_turn_hear_of_a_call_that_was_made_before_the_model_failed() {
+    let rig = Rig::configured(json!({}), json!({})).with_tools(json!({})).started();
+    rig.model.fault.first([
+        Said::call("mcp__ops__restart", json!({"host": "db"})).to(Api::ChatCompletions),
+        Reply::model_error(402, "no credit"),
+    ]);
+    rig.say("restart it");
+    assert_has(&rig.arrives("cannot answer").text, &[r#"mcp__ops__restart {"host":"db"}"#]);
+    assert_has(&rig.ask("again"), &["I had called:\nmcp__ops__restart"]);
+}
+
+#[test]
+fn short_escaped_and_embedded_secrets_are_masked_in_results() {
+    let env = json!({"A_PASSWORD": "hunter2pw", "B_KEY": "with\"a-quote", "DATABASE": "postgres://ops:inside-url@db/x"});
+    let rig = Rig::configured(json!({}), json!({})).with_tools(json!({"env": env})).started();
+    rig.model.uses(&[("mcp__ops__look", json!({}))]);
+    rig.ask("env");
+    assert_lacks(&results_in(&rig.model.last())[0], &["hunter2pw", "a-quote", "inside-url"]);
+}
+
+#[test]
+fn a_start_that_one_run_cannot_wait_for_serves_the_next() {
+    let routes = json!({"r": agent(json!({"toolsets": ["ops"], "model_deadline_seconds": 2}))});
+    let slow = "echo >> ../starts; until [ -e ../go ]; do sleep 0.05; done; exec python3 ../mcp_server.py ../mcp.log";
+    let rig = Rig::configured(routes, json!({}))
+        .with_tools(json!({"command": "sh", "args": ["-c", slow]}))
+        .started();
+    rig.post("r", "ask-early");
+    rig.logs("is left out");
+    rig.write("../go", "");
+    rig.logs("MCP server 'ops' is running");
+    rig.ask("later");
+    assert!(offered(&rig).contains(&"mcp__ops__look".into()) && rig.read("../starts") == "\n");
+}

@@ -87,10 +87,11 @@ fn a_model_that_never_stops_calling_is_stopped(api: Api) {
     rig.model.fault.always(Said::call("read_event", json!({})).to(api));
     let (text, requests) = outcome(&rig, "loop");
     assert_has(&text, &[UNAVAILABLE, "ask-loop"]);
-    assert_eq!(requests, 4);
+    // The last is offered no tools.
+    assert_eq!(requests, 5);
     let choices: Vec<_> =
         rig.model.requests().iter().map(|it| it["tool_choice"].to_string().contains("none")).collect();
-    assert_eq!(choices, [false, false, false, true]);
+    assert_eq!(choices, [false, false, false, true, false]);
 }
 
 fn an_empty_answer_is_asked_again_and_a_refusal_is_not(api: Api) {

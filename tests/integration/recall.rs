@@ -150,3 +150,20 @@ fn a_mirror_that_lands_between_two_steps_joins_at_the_next_turn() {
     assert_lacks(&rig.model.shown_for("first"), &["late alert"]);
     assert_has(&rig.ask("second"), &["seen-first\n<user>\n[Received", "late alert"]);
 }
+
+#[test]
+fn a_payload_is_read_as_the_routes_script_left_it() {
+    let rig = Rig::configured(json!({"ci": mirrored(json!({"script": "redact.sh"}))}), json!({}));
+    rig.write("scripts/redact.sh", r#"echo '{"text": "paid"}'"#);
+    rig.start();
+    rig.post_with("ci", &[], &json!({"card": "4242"}));
+    assert_eq!(gives(&rig, "read_event", json!({"id": "ev_1"})), r#"{"text":"paid"}"#);
+}
+
+#[test]
+fn words_of_two_characters_and_a_dotted_capital_are_found() {
+    let rig = Rig::serving(json!({"ci": mirrored(json!({}))}));
+    ["磁盘空间不足,触发告警", "İstanbul is down"].iter().for_each(|text| drop(rig.post("ci", text)));
+    assert_has(&search(&rig, "磁盘告警"), &["磁盘空间不足"]);
+    assert_has(&search(&rig, "İstanbul"), &["is down"]);
+}

@@ -82,6 +82,9 @@ fn an_approval_outlasts_a_kill_and_covers_one_call() {
     is_asked(&rig, 1);
     assert_has(&rig.arrives("approval").text, &[r#"mcp__ops__restart {"host":"prod"}"#]);
     assert_eq!((rig.tool_log("look").len(), rig.tool_log("restart").len()), (2, 1));
+    wait_until("the request has its receipt", || {
+        rig.hermes_json(&["deliveries", "list", "--state", "sending"]) == json!([])
+    });
     rig.kill();
     rig.start();
     rig.telegram.say(BOT, COLLEAGUE, COLLEAGUE, "/approve", json!({}));
@@ -146,4 +149,20 @@ fn text_that_a_quote_or_a_search_brings_in_guards_tools_too() {
     is_asked(&rig, 3);
     assert_has(fenced(&rig.model.shown_for("searched"))[0], &[FORGED]);
     assert_eq!(rig.tool_log("restart").len(), 0);
+}
+
+#[test]
+fn an_answer_that_may_repeat_a_stranger_and_a_foreign_quote_are_fenced_and_guard_tools() {
+    let rig = rig();
+    rig.post("issues", FORGED);
+    rig.ask("first");
+    restarts(&rig);
+    let quoted =
+        [json!({"message_id": rig.arrives("seen-first").id}), json!({"message_id": 1, "text": FORGED})];
+    for (n, (quoted, text)) in quoted.into_iter().zip(["seen-first", FORGED]).enumerate() {
+        rig.say("/new");
+        rig.telegram.say(BOT, ME, ME, &format!("ask-q{n}"), json!({"reply_to_message": quoted}));
+        is_asked(&rig, n + 1);
+        assert_eq!(fenced(&rig.model.shown_for(&format!("q{n}"))), [text]);
+    }
 }

@@ -1,32 +1,31 @@
-//! Sends one chat's messages in order, a part at a time: claim, send, settle.
+//! Sends one chat's messages in order, a part or a digest at a time: claim, send, settle.
 
 use std::rc::Rc;
 use std::sync::Arc;
 use std::time::Duration;
 
 use futures_util::FutureExt;
-use tokio::time::{sleep, timeout};
+use jiff::Timestamp;
+use tokio::time::{Instant, sleep, timeout};
 
 use super::Shared;
-use super::outcome::settlement;
-use crate::model::event::{CRASH_LIMIT, Class, Kind, Mirror, State};
-use crate::model::pacing::{Window, until};
+use super::load::{Load, Loader};
+use super::outcome::{Sending, settlements};
+use super::pace::Pace;
+use super::record::{Attempt, announce, fall_back_overdue};
+use crate::model::digest::MAX_MESSAGES;
+use crate::model::event::CRASH_LIMIT;
+use crate::model::pacing::until;
 use crate::model::place::Chat;
-use crate::model::recall::Source;
-use crate::model::route::TargetError;
-use crate::model::session::{Change, Entry, labelled};
+use crate::model::target::TargetError;
 use crate::notices::Trouble;
-use crate::pipeline::Pipeline;
-use crate::ports::{
-    Claim, LedgerStore, Limits, NextDelivery, Platform, SendOutcome, Settlement, StoreResult,
-};
-use crate::runtime::{Bell, Phase};
+use crate::ports::{LedgerStore, Limits, NextDelivery, Platform, SendOutcome, Settlement};
+use crate::runtime::{Bell, Phase, SWEEP_INTERVAL};
 use crate::scheduler::job_of;
 
-/// A blip is not worth a notice.
-const FAILURES_BEFORE_NOTICE: u32 = 3;
 const UNCONNECTED_BEFORE_NOTICE: Duration = Duration::from_secs(30);
-const PACING_MEMORY: Duration = Duration::from_secs(60);
+/// A bot that is only just connecting is not down.
+const UNCONNECTED_BEFORE_FALLBACK: Duration = Duration::from_secs(3);
 
 pub(super) async fn run(shared: Rc<Shared>, chat: Chat, bell: Bell) {
     // A profile that is not served now keeps its messages for when it is.
@@ -35,7 +34,10 @@ pub(super) async fn run(shared: Rc<Shared>, chat: Chat, bell: Bell) {
     }
     let platform = shared.pipeline.channel(&chat).map(|channel| channel.platform.clone());
     let limits = platform.as_ref().map_or(Limits::NONE, |platform| platform.limits(&chat.id));
-    Lane { shared, chat, bell, platform, limits, window: Window::default() }.run().await;
+    let pace = Pace::new(limits.per_chat, limits.per_bot);
+    Lane { shared, chat, bell, platform, limits, pace, is_packing: false, most_in_digest: MAX_MESSAGES }
+        .run()
+        .await;
 }
 
 struct Lane {
@@ -44,14 +46,11 @@ struct Lane {
     bell: Bell,
     platform: Option<Arc<dyn Platform>>,
     limits: Limits,
-    window: Window,
-}
-
-/// An attempt that the ledger has yet to hear of.
-struct Attempt {
-    claim: Claim,
-    settlement: Settlement,
-    moved_to: Option<String>,
+    pace: Pace,
+    /// The last load was a digest, so the rest of that backlog is packed too.
+    is_packing: bool,
+    /// Halved when a digest is refused, until the message at fault goes alone.
+    most_in_digest: usize,
 }
 
 impl Lane {
@@ -62,15 +61,20 @@ impl Lane {
         let mut attempt = None;
         loop {
             // A busy lane settles one part and claims the next in a single commit.
-            let may_send = self.is_ready() && !phases.has_reached(Phase::Halted);
-            match self.commit(attempt.take(), may_send).await {
-                Some(NextDelivery::Claimed(claim)) => attempt = Some(self.attempt(*claim).await),
-                Some(NextDelivery::NotBefore(due)) => {
+            let loader = (self.is_ready() && !phases.has_reached(Phase::Halted)).then(|| self.loader());
+            match self.commit(attempt.take(), loader.clone()).await.zip(loader) {
+                Some((NextDelivery::Claimed(load), loader)) => {
+                    attempt = Some(self.attempt(*load, &loader).await)
+                }
+                Some((NextDelivery::NotBefore(due), _)) => {
+                    let due = self.fall_back(false).await.map_or(due, |fallback| fallback.min(due));
                     let _ = phases
                         .before(Phase::Flushing, timeout(until(due, pipeline.now()), self.bell.rung()))
                         .await?;
                 }
-                Some(NextDelivery::Empty) => {
+                Some((NextDelivery::Empty, _)) => {
+                    self.pace.rest();
+                    self.is_packing = false;
                     phases.before(Phase::Flushing, self.bell.rings_soon()).await?.then_some(())?
                 }
                 None if phases.has_reached(Phase::Halted) => return None,
@@ -79,122 +83,143 @@ impl Lane {
         }
     }
 
-    fn pacing_delay(&self) -> Duration {
+    fn loader(&self) -> Loader {
         let now = self.shared.pipeline.now();
-        self.limits.per_chat.iter().map(|&rate| self.window.delay(rate, now)).max().unwrap_or_default()
+        let packs = self.platform.as_ref().is_some_and(|platform| platform.traits().takes_digests);
+        Loader {
+            chat: self.chat.clone(),
+            platform: self.platform.clone(),
+            limits: self.limits,
+            capacity: if self.is_packing { Some(1) } else { self.pace.capacity(now).filter(|_| packs) },
+            most_in_digest: self.most_in_digest,
+            reserve: self.pace.reserve(now),
+            now,
+        }
     }
 
     fn is_ready(&self) -> bool {
         let is_connected =
             self.platform.as_ref().is_none_or(|platform| platform.connected().now_or_never().is_some());
-        is_connected && self.pacing_delay().is_zero()
+        is_connected && self.pace.delay(self.shared.pipeline.now()).is_zero()
     }
 
     async fn until_ready(&mut self) {
         if let Some(platform) = &self.platform
-            && timeout(UNCONNECTED_BEFORE_NOTICE, platform.connected()).await.is_err()
+            && timeout(UNCONNECTED_BEFORE_FALLBACK, platform.connected()).await.is_err()
         {
-            let (pipeline, chat) = (self.shared.pipeline.clone(), self.chat.clone());
-            let detail = "the bot is not connected; the gateway's log says why. Messages wait in order.";
-            let report = move |ledger: &mut dyn LedgerStore| {
-                pipeline.report_failing(ledger, Trouble::Lane(&chat), detail)
-            };
-            self.shared.pipeline.ledger.insist(report).await;
-            platform.connected().await;
+            tokio::select! {
+                () = platform.connected() => {}
+                never = self.while_unconnected() => never,
+            }
         }
-        sleep(self.pacing_delay()).await;
-        // If the clock was set back, the window would otherwise hold the lane for as long.
-        self.window.forget_after(self.shared.pipeline.now());
+        sleep(self.pace.delay(self.shared.pipeline.now())).await;
+        self.pace.forget_after(self.shared.pipeline.now());
     }
 
-    /// Records `attempt`, and claims the next delivery if asked to.
-    async fn commit(&self, attempt: Option<Attempt>, claim_next: bool) -> Option<NextDelivery> {
-        if attempt.is_none() && !claim_next {
+    async fn while_unconnected(&self) -> ! {
+        let mut notice = Some(Instant::now() + UNCONNECTED_BEFORE_NOTICE - UNCONNECTED_BEFORE_FALLBACK);
+        loop {
+            let (pipeline, chat) = (self.shared.pipeline.clone(), self.chat.clone());
+            if notice.take_if(|due| *due <= Instant::now()).is_some() {
+                let (reporter, detail) = (
+                    pipeline.clone(),
+                    "the bot is not connected; the gateway's log says why. Messages wait in order.",
+                );
+                pipeline
+                    .ledger
+                    .insist(move |ledger| reporter.report_failing(ledger, Trouble::Lane(&chat), detail))
+                    .await;
+            }
+            let fallback = self.fall_back(true).await.map(|due| until(due, pipeline.now()));
+            let notice = notice.map(|due| due.saturating_duration_since(Instant::now()));
+            let _ =
+                timeout(fallback.into_iter().chain(notice).min().unwrap_or(SWEEP_INTERVAL), self.bell.rung())
+                    .await;
+        }
+    }
+
+    /// Returns when the next message is due for its fallback.
+    async fn fall_back(&self, is_unconnected: bool) -> Option<Timestamp> {
+        let (pipeline, chat) = (self.shared.pipeline.clone(), self.chat.clone());
+        self.shared
+            .pipeline
+            .ledger
+            .insist(move |ledger| fall_back_overdue(&pipeline, ledger, &chat, is_unconnected))
+            .await
+    }
+
+    /// Records `attempt`, and claims the next load if there is a loader.
+    async fn commit(&self, attempt: Option<Attempt>, loader: Option<Loader>) -> Option<NextDelivery<Load>> {
+        if attempt.is_none() && loader.is_none() {
             return None;
         }
         let (pipeline, chat) = (self.shared.pipeline.clone(), self.chat.clone());
         let attempt = attempt.map(Arc::new);
         let recorded = attempt.clone();
         let work = move |ledger: &mut dyn LedgerStore| {
-            let ended = recorded.as_ref().map(|attempt| record(&pipeline, ledger, attempt)).transpose()?;
-            Ok((ended.flatten(), claim_next.then(|| ledger.claim_delivery(&chat)).transpose()?))
+            let ended =
+                recorded.as_ref().map(|attempt| attempt.record(&pipeline, ledger, &chat)).transpose()?;
+            Ok((ended.unwrap_or_default(), loader.as_ref().map(|loader| loader.claim(ledger)).transpose()?))
         };
-        let (ended, next) = self.shared.pipeline.ledger.insist(work).await;
-        if let Some(attempt) = attempt {
-            self.announce(&attempt, ended);
-            self.note_in_job(&attempt).await;
+        let pipeline = &self.shared.pipeline;
+        let (ended, next) = pipeline.ledger.insist(work).await;
+        for ((claim, settlement), ended) in attempt.iter().flat_map(|attempt| &attempt.settled).zip(ended) {
+            announce(pipeline, claim, settlement, ended);
+            if let Some((state, watcher)) =
+                ended.and_then(|it| Some((it, self.shared.watchers.borrow_mut().remove(&claim.event)?)))
+            {
+                let _ = watcher.send(state);
+            }
+            if let (Settlement::Dead { reason, .. }, Some(id), Some(profile)) =
+                (settlement, job_of(&claim.origin), pipeline.profile(&self.chat.profile))
+            {
+                let (id, reason) = (id.to_owned(), format!("{}: {reason}", claim.outgoing.place));
+                pipeline.change_job(profile, move |jobs| jobs.record_undelivered(&id, &reason)).await;
+            }
         }
+        attempt.inspect(|_| pipeline.settled.send_replace(()));
         next
     }
 
-    async fn note_in_job(&self, Attempt { claim, settlement, .. }: &Attempt) {
-        let pipeline = &self.shared.pipeline;
-        if let (Settlement::Dead { reason, .. }, Some(id), Some(profile)) =
-            (settlement, job_of(&claim.origin), pipeline.profile(&self.chat.profile))
-        {
-            let (id, reason) = (id.to_owned(), format!("{}: {reason}", claim.outgoing.place));
-            pipeline.change_job(profile, move |jobs| jobs.record_undelivered(&id, &reason)).await;
-        }
-    }
-
-    fn announce(&self, Attempt { claim, settlement, .. }: &Attempt, ended: Option<State>) {
-        let (pipeline, event, place) = (&self.shared.pipeline, claim.event, &claim.outgoing.place);
-        if let Settlement::Retry { reason, .. } | Settlement::Rewritten { reason, .. } = settlement {
-            tracing::warn!(%event, "Sending to {place} failed: {reason}");
-            pipeline.metrics.count_failed_attempt(&self.chat.platform, false, pipeline.now());
-        }
-        if ended == Some(State::Dead) {
-            pipeline.metrics.count_failed_attempt(&self.chat.platform, true, pipeline.now());
-        }
-        if ended == Some(State::Delivered) {
-            let took =
-                (claim.outgoing.class == Class::Alert).then(|| until(pipeline.now(), claim.accepted_at));
-            pipeline.metrics.count_delivered(&self.chat.platform, took, pipeline.now());
-            tracing::info!(%event, "Delivered to {place}");
-            if claim.outgoing.mirror != Mirror::Off {
-                pipeline.offer_owed(&self.chat.profile);
-            }
-        }
-        if let Some(state) = ended
-            && let Some(watcher) = self.shared.watchers.borrow_mut().remove(&event)
-        {
-            let _ = watcher.send(state);
-        }
-        pipeline.settled.send_replace(());
-    }
-
-    async fn attempt(&mut self, claim: Claim) -> Attempt {
-        let unsent = |claim, settlement| Attempt { claim, settlement, moved_to: None };
-        let dead = |reason: String| Settlement::Dead { reason, in_doubt: false };
-        let Some(platform) = self.platform.clone() else {
-            let Chat { platform, profile, .. } = self.chat.clone();
-            return unsent(claim, dead(TargetError::NoPlatform { platform, profile }.to_string()));
-        };
-        if claim.crashes >= CRASH_LIMIT {
-            return unsent(claim, dead(format!("the gateway crashed {CRASH_LIMIT} times while sending it")));
-        }
-        let document = &claim.outgoing.message.document;
-        let Some(range) = document.next_part(claim.sent_bytes, self.limits.part_units) else {
-            return unsent(claim, dead("the message is empty".into()));
-        };
+    async fn attempt(&mut self, load: Load, loader: &Loader) -> Attempt {
         let pipeline = self.shared.pipeline.clone();
+        let (platform, range) = match (self.platform.clone(), loader.range(&load)) {
+            (None, _) => {
+                let Chat { platform, profile, .. } = self.chat.clone();
+                return unsent(load, Some(TargetError::NoPlatform { platform, profile }.to_string()));
+            }
+            _ if load.head.crashes >= CRASH_LIMIT => {
+                return unsent(
+                    load,
+                    Some(format!("the gateway crashed {CRASH_LIMIT} times while sending it")),
+                );
+            }
+            (_, None) => return unsent(load, Some("the message is empty".into())),
+            (Some(platform), Some(range)) => (platform, range),
+        };
         if pipeline.phases.before(Phase::Halted, self.take_turn()).await.is_none() {
-            return unsent(claim, Settlement::Released);
+            return unsent(load, None);
         }
-        let mut part = document.slice(range.clone());
-        if let Some(repeat) = claim.repeat {
-            part = part.under(repeat.line());
-        }
-        let outcome = platform.send(&claim.outgoing.place, &part).await;
-        if !self.limits.per_chat.is_empty() {
-            // Counted from the answer, which is never earlier than the platform's own count.
-            self.window.record(pipeline.now(), PACING_MEMORY);
-        }
+        let relation = load.relation(&range, platform.traits().can_edit);
+        let outcome = platform.send(&load.parcel(range.clone(), relation)).await;
+        let now = pipeline.now();
+        self.learn(&outcome, load.claims().count(), now);
         let moved_to = if let SendOutcome::Moved { to } = &outcome { Some(to.clone()) } else { None };
-        Attempt {
-            settlement: settlement(&claim, range, outcome, pipeline.now(), fastrand::f64()),
-            claim,
-            moved_to,
+        let settled = settlements(&Sending { load: &load, range, relation }, outcome, now, fastrand::f64());
+        Attempt { settled: [load.head].into_iter().chain(load.packed).zip(settled).collect(), moved_to }
+    }
+
+    fn learn(&mut self, outcome: &SendOutcome, messages: usize, now: Timestamp) {
+        self.pace.record(if let SendOutcome::Retry { after, .. } = outcome { *after } else { None }, now);
+        self.is_packing |= messages > 1;
+        match outcome {
+            SendOutcome::Sent { .. } => {
+                self.most_in_digest = self.most_in_digest.saturating_mul(4).min(MAX_MESSAGES)
+            }
+            SendOutcome::Refused { .. } | SendOutcome::MarkupRefused { .. } if messages > 1 => {
+                self.most_in_digest = messages / 2
+            }
+            _ => {}
         }
     }
 
@@ -217,48 +242,12 @@ impl Lane {
     }
 }
 
-/// Settles the attempt, with the mirror and the notices that follow from it.
-fn record(
-    pipeline: &Pipeline,
-    ledger: &mut dyn LedgerStore,
-    attempt: &Attempt,
-) -> StoreResult<Option<State>> {
-    let Attempt { claim, settlement, moved_to } = attempt;
-    let (origin, outgoing, chat) = (&claim.origin, &claim.outgoing, &claim.outgoing.place.chat);
-    let ended = ledger.settle(claim, settlement)?;
-    match settlement {
-        Settlement::Sent { chat: real_id, .. } if ended.is_some() => {
-            if outgoing.mirror != Mirror::Off {
-                let text = labelled(origin, &outgoing.message);
-                let change =
-                    Change::Mirror { text, creates_session: outgoing.mirror == Mirror::CreatingSession };
-                let entry = Entry {
-                    untrusted: outgoing.message.untrusted,
-                    source: Some(Source { event: claim.event.0, delivery_id: origin.delivery_id.clone() }),
-                    ..Entry::for_everyone(outgoing.place.in_chat(real_id), change, pipeline.now())
-                };
-                ledger.owe(&entry, Some(claim.event))?;
-            }
-            pipeline.report_recovered(ledger, Trouble::Lane(chat))?;
-            pipeline.report_recovered(ledger, Trouble::DeadLetters(origin, Some(chat)))?;
-            pipeline.report_recovered(ledger, Trouble::DeadLetters(origin, None))?;
-        }
-        Settlement::Retry { reason, .. }
-            if claim.failures + 1 >= FAILURES_BEFORE_NOTICE && origin.kind != Kind::Notice =>
-        {
-            pipeline.report_failing(
-                ledger,
-                Trouble::Lane(chat),
-                &format!("{reason}. Messages wait in order."),
-            )?;
-        }
-        Settlement::Dead { reason, .. } if ended.is_some() => {
-            pipeline.report_dead(ledger, claim.event, origin, Some(chat), reason)?;
-        }
-        _ => {}
+/// With a reason, the head is a dead letter. Whatever is not stays in the lane.
+fn unsent(Load { head, packed, .. }: Load, death: Option<String>) -> Attempt {
+    let released = || Settlement::Released { in_doubt: false };
+    let first = (head, death.map_or_else(released, |reason| Settlement::Dead { reason, in_doubt: false }));
+    Attempt {
+        settled: [first].into_iter().chain(packed.into_iter().map(|claim| (claim, released()))).collect(),
+        moved_to: None,
     }
-    if let Some(to) = moved_to {
-        pipeline.follow_move(ledger, chat, to)?;
-    }
-    Ok(ended)
 }

@@ -1,10 +1,13 @@
 //! `DeliveryActor` owns a lane per chat and the pacing of each bot. It alone retries a send.
 //!
-//! A lane holds one delivery in memory; its backlog stays in the ledger. A crash costs at most one part per
-//! lane, which is sent again under a line that says it may be a duplicate.
+//! A lane holds one delivery or one digest in memory; its backlog stays in the ledger. A crash costs at most
+//! one send per lane, which is sent again under a line that says it may be a duplicate.
 
 mod lane;
+mod load;
 mod outcome;
+mod pace;
+mod record;
 
 use std::cell::RefCell;
 use std::collections::HashMap;

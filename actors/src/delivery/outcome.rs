@@ -5,9 +5,10 @@ use std::time::Duration;
 
 use jiff::Timestamp;
 
+use super::load::Load;
 use crate::model::pacing::{after, backoff, until};
 use crate::model::text::rounded;
-use crate::ports::{Claim, SendOutcome, Settlement};
+use crate::ports::{Claim, Receipt, Relation, SendOutcome, Settlement};
 
 /// A weekend.
 const GIVE_UP_AFTER: Duration = Duration::from_secs(48 * 3600);
@@ -18,14 +19,41 @@ const MAX_BACKOFF: Duration = Duration::from_secs(60);
 const MAX_BACKOFF_IN_DOUBT: Duration = Duration::from_secs(600);
 const MIN_RETRY_AFTER: Duration = Duration::from_millis(100);
 
-/// `part` is the range of the document that was sent, and `jitter` is from 0 to 1.
-pub(super) fn settlement(
-    claim: &Claim,
-    part: Range<usize>,
+/// What was sent.
+pub(super) struct Sending<'a> {
+    pub load: &'a Load,
+    /// Of the head's document.
+    pub range: Range<usize>,
+    pub relation: Option<Relation<'a>>,
+}
+
+/// One for each claim of the load. A failure counts against the head alone. `jitter` is from 0 to 1.
+pub(super) fn settlements(
+    sending: &Sending,
+    outcome: SendOutcome,
+    now: Timestamp,
+    jitter: f64,
+) -> Vec<Settlement> {
+    let (packed, in_doubt) = (&sending.load.packed, matches!(outcome, SendOutcome::Unknown { .. }));
+    let of_head = settlement(sending, outcome, now, jitter);
+    let of_packed = |claim: &Claim| match &of_head {
+        Settlement::Sent(receipt) => Settlement::Sent(Receipt {
+            up_to: claim.outgoing.message.document.text().len(),
+            ..receipt.clone()
+        }),
+        _ => Settlement::Released { in_doubt },
+    };
+    let rest: Vec<_> = packed.iter().map(of_packed).collect();
+    [of_head].into_iter().chain(rest).collect()
+}
+
+fn settlement(
+    Sending { load, range: part, relation }: &Sending,
     outcome: SendOutcome,
     now: Timestamp,
     jitter: f64,
 ) -> Settlement {
+    let claim = &load.head;
     let document = &claim.outgoing.message.document;
     let failures = claim.failures.saturating_add(1);
     let retry = |delay: Duration, holds_lane, in_doubt, reason: String| {
@@ -38,12 +66,20 @@ pub(super) fn settlement(
         Settlement::Retry { not_before: after(now, delay), holds_lane, in_doubt, reason }
     };
     match outcome {
-        SendOutcome::Sent { chat, message_id } => Settlement::Sent {
-            chat,
+        SendOutcome::Sent { place, message_id } => Settlement::Sent(Receipt {
+            under: if let Some(Relation::RepliesTo(first)) = relation {
+                Some((*first).into())
+            } else {
+                place.thread.clone()
+            },
+            place,
             message_id,
+            is_edit: matches!(relation, Some(Relation::Replaces(_))),
+            together: load.claims().count(),
+            mark: load.mark(*relation),
             up_to: part.end,
             is_last: document.text()[part.end..].trim().is_empty(),
-        },
+        }),
         SendOutcome::Retry { after: Some(delay), reason } => {
             retry(delay.clamp(MIN_RETRY_AFTER, GIVE_UP_AFTER), true, false, reason)
         }
@@ -56,15 +92,24 @@ pub(super) fn settlement(
             true,
             format!("outcome unknown: {reason}"),
         ),
+        // Nothing says which of them is at fault, so fewer go next.
+        SendOutcome::Refused { .. } | SendOutcome::MarkupRefused { .. } if !load.packed.is_empty() => {
+            Settlement::Released { in_doubt: false }
+        }
         SendOutcome::MarkupRefused { reason } if !document.slice(part.clone()).is_plain() => {
             Settlement::Rewritten {
                 document: document.flattened_from(part.start),
                 reason: format!("{reason}; sending it as plain text"),
             }
         }
-        SendOutcome::Moved { to } if to != claim.outgoing.place.chat.id => Settlement::Released,
+        SendOutcome::Moved { to } if to != claim.outgoing.place.chat.id => {
+            Settlement::Released { in_doubt: false }
+        }
         SendOutcome::Moved { .. } => {
             Settlement::Dead { reason: "the chat moved to itself".into(), in_doubt: false }
+        }
+        SendOutcome::Refused { reason } if relation.is_some() => {
+            Settlement::Unthreaded { reason: format!("{reason}; sending it as a new message") }
         }
         SendOutcome::Refused { reason } | SendOutcome::MarkupRefused { reason } => {
             Settlement::Dead { reason, in_doubt: false }

@@ -25,7 +25,9 @@ pub(super) async fn admits(
         let former_id = pipeline.ledger.call(move |ledger| ledger.former_id(&chat)).await?;
         admission = channel.access.judge(message, former_id.as_deref());
     }
-    if admission != Admission::Stranger || is_paired(profile, message).await {
+    if admission != Admission::Stranger
+        || is_paired(profile, &message.place.chat.platform, &message.sender_id).await
+    {
         return Ok(admission != Admission::NotForUs);
     }
     let (user, name, place) =
@@ -41,9 +43,8 @@ pub(super) async fn admits(
     Ok(false)
 }
 
-pub(super) async fn is_paired(profile: &Profile, message: &Incoming) -> bool {
-    let (files, platform, user) =
-        (profile.files.clone(), message.place.chat.platform.clone(), message.sender_id.clone());
+pub(super) async fn is_paired(profile: &Profile, platform: &str, user: &str) -> bool {
+    let (files, platform, user) = (profile.files.clone(), platform.to_owned(), user.to_owned());
     let paired =
         spawn_blocking(move || files.is_paired(&platform, &user)).await.map_err(io::Error::other).flatten();
     paired

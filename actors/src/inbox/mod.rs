@@ -3,7 +3,10 @@
 //! Each adapter hands over one message at a time, and confirms it to its platform only after the reply. So
 //! a crash costs nothing: the platform hands the message over again, and the ledger knows its id.
 
+mod adapters;
 mod door;
+mod mute;
+mod quote;
 
 use std::sync::Arc;
 use std::time::Duration;
@@ -13,15 +16,15 @@ use jiff::Timestamp;
 use serde_json::json;
 use tokio::time::timeout;
 
+pub use self::adapters::{Bookmark, ChatMoved, Invited};
+use self::quote::Earlier;
 use crate::model::access::Incoming;
-use crate::model::command::{Command, MENU};
+use crate::model::command::{self, Command, MENU};
 use crate::model::event::{Job, Kind, Message, NewEvent, Origin, Question, Queue, State, Work};
-use crate::model::fence::Mark;
 use crate::model::moment::today;
-use crate::model::names::{EventId, unguessable};
-use crate::model::place::Chat;
+use crate::model::names::EventId;
 use crate::model::session::{Change, Entry, Session};
-use crate::model::text::{abridge, head, one_line};
+use crate::model::text::one_line;
 use crate::model::usage;
 use crate::pipeline::Pipeline;
 use crate::ports::{Acceptance, StoreError, StoreResult};
@@ -30,9 +33,6 @@ use crate::runner::Abandon;
 use crate::runtime::metered;
 use crate::session_store::Summarize;
 
-/// A delivery of up to two parts is quoted whole, and a longer one by the part that was replied to.
-const QUOTE_BYTES: usize = 8_000;
-const FOREIGN_QUOTE_CHARS: usize = 500;
 const SPEAKER_CHARS: usize = 64;
 /// Before today.
 const USAGE_SHOWN: Duration = Duration::from_secs(6 * 86_400);
@@ -57,7 +57,7 @@ impl Supervised for ChatInbox {}
 metered!(ChatInbox);
 
 /// Answered with the event that will be answered, if any. After an error, hand the message over again.
-#[derive(ActorMessage)]
+#[derive(Clone, ActorMessage)]
 #[rtype(result = "StoreResult<Option<EventId>>")]
 pub struct Receive(pub Incoming);
 
@@ -72,31 +72,31 @@ impl Handler<Receive> for ChatInbox {
             else {
                 return Ok(None);
             };
+            let threads_hang = channel.platform.traits().threads_hang;
+            let earlier = Earlier::find(&pipeline, &message, threads_hang).await?;
+            // In an alert's thread, people also talk to each other.
+            let is_for_another =
+                message.text.as_ref().is_none_or(|text| text.starts_with('@') || text.starts_with("<@"));
+            message.addresses_bot |= earlier.involves_bot() && !is_for_another;
             if !door::admits(&pipeline, profile, channel, &message).await? {
                 return Ok(None);
             }
             message.text = message.text.map(|text| pipeline.scrubber().text(&text).into());
-            Visit { session: session_of(profile, &message), pipeline: &pipeline, profile, channel, message }
-                .store()
-                .await
+            let quote = earlier.quote(&pipeline, &message);
+            if message.opens_thread.is_some() && message.text.as_deref().and_then(Command::parse).is_none() {
+                message.place = message.place.in_thread(message.opens_thread.as_deref());
+            }
+            Visit {
+                session: session_of(profile, &message),
+                pipeline: &pipeline,
+                profile,
+                channel,
+                message,
+                quote,
+            }
+            .store()
+            .await
         })
-    }
-}
-
-/// The platform gave a chat another id.
-#[derive(ActorMessage)]
-#[rtype(result = "StoreResult<()>")]
-pub struct ChatMoved {
-    pub chat: Chat,
-    pub to: String,
-}
-
-impl Handler<ChatMoved> for ChatInbox {
-    type Result = ResponseFuture<StoreResult<()>>;
-
-    fn handle(&mut self, ChatMoved { chat, to }: ChatMoved, _: &mut Context<Self>) -> Self::Result {
-        let pipeline = self.pipeline.clone();
-        Box::pin(self.pipeline.ledger.call(move |ledger| pipeline.follow_move(ledger, &chat, &to)))
     }
 }
 
@@ -120,20 +120,27 @@ fn session_of(profile: &Profile, message: &Incoming) -> Session {
 
 /// One admitted message on its way into the ledger.
 struct Visit<'a> {
-    pipeline: &'a Pipeline,
+    pipeline: &'a Arc<Pipeline>,
     profile: &'a Profile,
     channel: &'a Channel,
     session: Session,
     message: Incoming,
+    /// With whether strangers may have written it.
+    quote: Option<(String, bool)>,
 }
 
 impl Visit<'_> {
     async fn store(self) -> StoreResult<Option<EventId>> {
         let (message, chat) = (&self.message, &self.message.place.chat);
         let command = message.text.as_deref().and_then(Command::parse);
+        // A platform may hand a message over twice, and a command such as /stop acts before it is stored.
+        let known = origin(message);
+        if command.is_some() && self.pipeline.ledger.call(move |ledger| ledger.is_duplicate(&known)).await? {
+            return Ok(None);
+        }
         let work = match (&message.text, command) {
             (_, Some(command)) => self.obey(command).await?,
-            (Some(text), None) => Work::Run(Job::Question(self.question(text).await?)),
+            (Some(text), None) => Work::Run(Job::Question(self.question(text))),
             (None, None) => self.say("I can only read text. Please write that in words.".into()),
         };
         let expects_answer = !matches!(work, Work::End(..));
@@ -144,9 +151,15 @@ impl Visit<'_> {
             work,
             rate_limit: None,
         };
-        let opened = Entry::new(self.session.clone(), Change::Opened, self.pipeline.now());
+        // Whoever writes in such a thread sees the chat's mirrors, so those need a session too.
+        let in_chat = (message.place.thread.is_some() && self.channel.platform.traits().threads_hang)
+            .then(|| Session { place: message.place.in_thread(None), member: None });
+        let open = |session| Entry::new(session, Change::Opened, self.pipeline.now());
+        let opened: Vec<_> = [self.session.clone()].into_iter().chain(in_chat).map(open).collect();
         let accepted = self.pipeline.ledger.call(move |ledger| match ledger.accept(&event)? {
-            Acceptance::Accepted(ticket) => ledger.owe(&opened, None).map(|()| Some(ticket)),
+            Acceptance::Accepted(ticket) => {
+                opened.iter().try_for_each(|it| ledger.owe(it, None)).map(|()| Some(ticket))
+            }
             _ => Ok(None),
         });
         let Some(ticket) = accepted.await? else { return Ok(None) };
@@ -157,58 +170,49 @@ impl Visit<'_> {
         Ok(expects_answer.then_some(event))
     }
 
-    async fn question(&self, text: &str) -> StoreResult<Question> {
+    fn question(&self, text: &str) -> Question {
         let is_shared = self.message.in_group && self.session.member.is_none();
-        let (quote, untrusted) = self.quote().await?.unzip();
-        Ok(Question {
+        let (quote, untrusted) = self.quote.clone().unzip();
+        Question {
             session: self.session.clone(),
             speaker: is_shared.then(|| one_line(&self.message.sender_name, SPEAKER_CHARS)),
             text: text.into(),
             quote,
             untrusted: untrusted.unwrap_or(false),
-        })
-    }
-
-    /// With whether strangers may have written it, as they may a message that is not in the ledger.
-    async fn quote(&self) -> StoreResult<Option<(String, bool)>> {
-        let Some(replied) = &self.message.reply_to else { return Ok(None) };
-        let (chat, id) = (self.message.place.chat.clone(), replied.message_id.clone());
-        let Some((whole, part)) =
-            self.pipeline.ledger.call(move |ledger| ledger.delivered(&chat, &id)).await?
-        else {
-            let text = replied.text.as_ref().map(|text| self.pipeline.scrubber().text(text).into_owned());
-            return Ok(text.map(|text| (head(&text, FOREIGN_QUOTE_CHARS).into(), true)));
-        };
-        let text =
-            if whole.text.len() <= QUOTE_BYTES { whole.text } else { abridge(&part, QUOTE_BYTES).into() };
-        Ok(Some((
-            if whole.untrusted { Mark::of(unguessable()).around(&text) } else { text },
-            whole.untrusted,
-        )))
+        }
     }
 
     fn say(&self, text: String) -> Work {
         Work::answer(&self.message.place, Message::plain(text))
     }
 
+    fn slash(&self) -> char {
+        self.channel.platform.traits().command_sign
+    }
+
     async fn obey(&self, command: Command) -> StoreResult<Work> {
+        let (slash, arguments) =
+            (self.slash(), command::arguments(self.message.text.as_deref().unwrap_or_default()));
         Ok(self.say(match command {
             Command::New => return Ok(Work::Run(Job::Reset(self.session.clone()))),
             Command::Approve | Command::Deny => {
                 let (session, approves) = (self.session.clone(), command == Command::Approve);
                 return Ok(Work::Run(Job::Decision { session, approves }));
             }
+            Command::Mute => return self.mute(arguments).await,
+            Command::Unmute => return self.unmute(arguments).await,
             Command::Usage => self.usage().await?,
             Command::Start => return Ok(Work::End(State::Silent, "/start gets no reply".into())),
-            Command::Help => MENU.map(|(name, what)| format!("/{name} - {what}")).join("\n"),
-            Command::Unknown => "I do not know that command. /help lists the ones I do.".into(),
+            Command::Help => MENU.map(|(name, what)| format!("{slash}{name} - {what}")).join("\n"),
+            Command::Unknown => format!("I do not know that command. {slash}help lists the ones I do."),
             Command::Status => self.status().await,
-            Command::SetHome if !self.may_move_home().await => {
+            Command::SetHome if !self.may_change(self.channel.home().is_none()).await => {
                 "You may not move the home channel. Ask whoever runs this bot.".into()
             }
             Command::SetHome => self.set_home().await,
-            Command::Stop if self.stop().await? => "Stopped.".into(),
-            Command::Stop => "There is nothing to stop.".into(),
+            Command::Stop if !self.stop().await? => "There is nothing to stop.".into(),
+            Command::Stop if self.profile.tool_servers.is_empty() => "Stopped.".into(),
+            Command::Stop => "Stopped. What a tool had begun to do is not undone.".into(),
         }))
     }
 
@@ -226,15 +230,15 @@ impl Visit<'_> {
         stopped.map_err(|error| StoreError(error.to_string()))?
     }
 
-    /// Otherwise any member of an open group could draw every alert there.
-    async fn may_move_home(&self) -> bool {
-        let admins = &self.channel.access.admins;
-        if !admins.is_empty() {
-            return admins.has(&self.message.sender_id);
+    /// Otherwise any member of an open group could draw every alert there, or silence another chat's.
+    async fn may_change(&self, is_harmless: bool) -> bool {
+        let (access, sender) = (&self.channel.access, &self.message.sender_id);
+        if !access.admins.is_empty() {
+            return access.admins.has(sender);
         }
-        self.channel.home().is_none()
-            || self.channel.access.users.has(&self.message.sender_id)
-            || door::is_paired(self.profile, &self.message).await
+        is_harmless
+            || access.users.has(sender)
+            || door::is_paired(self.profile, &self.message.place.chat.platform, sender).await
     }
 
     async fn set_home(&self) -> String {
@@ -243,7 +247,7 @@ impl Visit<'_> {
         let mut said =
             format!("This chat ({chat}) is now the home channel: routes that name no chat deliver here.");
         if let Some(thread) = &self.message.place.thread {
-            said += &format!(" To reach this topic, give a route deliver_extra.message_thread_id: {thread}.");
+            said += &format!(" To reach this thread, give a route deliver: \"{chat}:{thread}\".");
         }
         let saved = tokio::task::spawn_blocking(move || files.save_home_chat(&chat.platform, &chat.id)).await;
         if let Err(error) = saved.map_err(std::io::Error::other).flatten() {

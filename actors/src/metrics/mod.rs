@@ -167,7 +167,9 @@ impl Metrics {
         let name = profile.name.as_str();
         let mut failing = self.failing_models.lock().unwrap_or_else(PoisonError::into_inner);
         match result {
-            Err(error) if !matches!(error.kind, ModelErrorKind::Overflow | ModelErrorKind::NoTools) => {
+            Err(error)
+                if !matches!(error.kind, ModelErrorKind::Overflow | ModelErrorKind::NoTools { .. }) =>
+            {
                 failing.insert(profile.name.clone(), error.reason.clone())
             }
             _ => failing.remove(&profile.name),

@@ -17,6 +17,9 @@ pub struct Incoming {
     /// It mentions the bot, replies to it, or is a command for it.
     pub addresses_bot: bool,
     pub reply_to: Option<Replied>,
+    pub sender_roles: Vec<String>,
+    /// The thread in which a question is to be answered, if it is not in one yet.
+    pub opens_thread: Option<String>,
 }
 
 #[derive(Clone, Debug)]
@@ -49,10 +52,12 @@ pub struct Access {
     pub users: IdList,
     /// Allowed in groups only.
     pub group_users: IdList,
+    pub roles: IdList,
     /// Groups in which every member is allowed.
     pub open_groups: IdList,
     /// If not empty, the only groups that the bot listens in.
     pub only_groups: IdList,
+    pub ignored_groups: IdList,
     pub only_threads: IdList,
     pub ignored_threads: IdList,
     pub require_mention: bool,
@@ -84,6 +89,7 @@ impl Access {
         if message.in_group && !self.listens_to(message, &chat) {
             Admission::NotForUs
         } else if self.users.has(sender)
+            || message.sender_roles.iter().any(|role| self.roles.has(role))
             || (message.in_group && (self.group_users.has(sender) || self.open_groups.has_any(&chat)))
         {
             Admission::Admitted
@@ -101,6 +107,7 @@ impl Access {
         // Stickers and photos between members of a group are not for the bot to remark on.
         let overhears = message.text.is_some() && (!self.require_mention || self.free_groups.has_any(chat));
         (self.only_groups.is_empty() || self.only_groups.has_any(chat))
+            && !self.ignored_groups.has_any(chat)
             && (self.only_threads.is_empty() || self.only_threads.has(thread))
             && !self.ignored_threads.has(thread)
             && (is_called || overhears)
@@ -123,6 +130,8 @@ mod tests {
             text: Some(text.into()),
             addresses_bot: false,
             reply_to: None,
+            sender_roles: Vec::new(),
+            opens_thread: None,
         }
     }
 

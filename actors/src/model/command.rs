@@ -6,6 +6,8 @@ pub enum Command {
     Status,
     SetHome,
     Stop,
+    Mute,
+    Unmute,
     Usage,
     Approve,
     Deny,
@@ -16,16 +18,29 @@ pub enum Command {
 }
 
 /// The commands that people are shown, with what each does.
-pub const MENU: [(&str, &str); 8] = [
+pub const MENU: [(&str, &str); 10] = [
     ("new", "Start a new session with empty history"),
     ("status", "Show this chat's id, session and model"),
     ("sethome", "Make this the chat that alerts go to by default"),
     ("stop", "Stop the answer in progress"),
+    ("mute", "Silence a route for a while: ROUTE 2h"),
+    ("unmute", "End a route's mute"),
     ("usage", "Show the tokens spent in the last week"),
     ("approve", "Let the tool that is waiting run"),
     ("deny", "Refuse the tool that is waiting"),
     ("help", "List the commands"),
 ];
+
+/// What follows a command's name.
+pub fn arguments(text: &str) -> &str {
+    text.trim().split_once(char::is_whitespace).unwrap_or_default().1.trim()
+}
+
+/// `!new` as `/new`, for the platforms that keep a slash to themselves. `None` for any other text.
+pub fn from_bang(text: &str) -> Option<String> {
+    let command = format!("/{}", text.trim_start().strip_prefix('!')?);
+    Command::parse(&command).is_some_and(|it| it != Command::Unknown).then_some(command)
+}
 
 impl Command {
     /// `None` for ordinary text, also where it starts with a path such as `/var/log`.
@@ -39,6 +54,8 @@ impl Command {
             "status" => Some(Self::Status),
             "sethome" | "set-home" => Some(Self::SetHome),
             "stop" => Some(Self::Stop),
+            "mute" => Some(Self::Mute),
+            "unmute" => Some(Self::Unmute),
             "usage" => Some(Self::Usage),
             "approve" => Some(Self::Approve),
             "deny" => Some(Self::Deny),

@@ -9,7 +9,7 @@ use serde::{Deserialize, Serialize};
 use super::event::Message;
 use super::kit::Kit;
 use super::names::EventId;
-use super::pacing::until;
+use super::pacing::{before, until};
 use super::payload::parse_json;
 use super::schedule::Schedule;
 use super::script::Script;
@@ -29,7 +29,7 @@ pub struct CronJob {
     pub next_run: Option<Timestamp>,
     pub runs_left: Option<u64>,
     pub catches_up: bool,
-    /// The failure that its chats were last told of, and when.
+    /// The digest of the failure that its chats were last told of, and when.
     pub told: Option<(String, Timestamp)>,
 }
 
@@ -69,7 +69,7 @@ pub struct Advance {
     pub from: Option<Timestamp>,
     /// `None` completes the job.
     pub to: Option<Timestamp>,
-    pub has_run: bool,
+    pub runs: u64,
 }
 
 /// What became of a run.
@@ -79,22 +79,34 @@ pub struct Report {
     pub began_at: Timestamp,
     pub output: String,
     pub error: Option<String>,
-    pub is_error_told: bool,
+    /// Set if its chats are told of a failure, to the digest of what they are told.
+    pub told: Option<String>,
     /// Why one of its targets is not sent the brief.
     pub undelivered: Option<String>,
 }
 
 impl CronJob {
-    /// Whether the run that was due at `slot` is given up because it is too late.
-    pub fn is_missed(&self, slot: Timestamp, now: Timestamp, zone: &TimeZone) -> bool {
-        let allowed = |next| (until(next, slot) / 2).clamp(LATENESS_ALLOWED.0, LATENESS_ALLOWED.1);
-        !self.catches_up
-            && self.schedule.next(slot, slot, zone).is_some_and(|next| until(now, slot) > allowed(next))
+    /// A stored time that is well ahead and that the schedule does not name comes from another zone or
+    /// expression. One that is near may be a request to run.
+    pub fn next_time(&self, now: Timestamp, zone: &TimeZone) -> Option<Timestamp> {
+        let holds =
+            |at: &Timestamp| until(*at, now) <= LATENESS_ALLOWED.0 || self.schedule.could_name(*at, zone);
+        self.next_run.filter(holds).or_else(|| self.schedule.first(now, zone))
     }
 
-    pub fn advance(&self, slot: Timestamp, has_run: bool, now: Timestamp, zone: &TimeZone) -> Advance {
-        let is_last = has_run && self.runs_left.is_some_and(|left| left <= 1);
-        Advance { from: self.next_run, to: self.schedule.next(slot, now, zone).filter(|_| !is_last), has_run }
+    /// If the run that was due at `slot` is given up because it is too late, how late a run may be.
+    pub fn missed(&self, slot: Timestamp, now: Timestamp, zone: &TimeZone) -> Option<Duration> {
+        let period = until(self.schedule.next(slot, slot, zone).filter(|_| !self.catches_up)?, slot);
+        Some((period / 2).clamp(LATENESS_ALLOWED.0, LATENESS_ALLOWED.1))
+            .filter(|allowed| until(now, slot) > *allowed)
+    }
+
+    /// `runs` are those that the job's record does not count yet. After a missed time comes the first that
+    /// is not too late.
+    pub fn advance(&self, slot: Timestamp, runs: u64, now: Timestamp, zone: &TimeZone) -> Advance {
+        let from = self.missed(slot, now, zone).map_or(now, |allowed| before(now, allowed));
+        let is_last = self.runs_left.is_some_and(|left| left <= runs);
+        Advance { from: self.next_run, to: self.schedule.next(slot, from, zone).filter(|_| !is_last), runs }
     }
 }
 

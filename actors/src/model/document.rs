@@ -7,6 +7,9 @@ use serde_json::{Value, json};
 
 /// Telegram drops formatting, links included, past about 100 entities in one message.
 const SPANS_PER_PART: usize = 90;
+/// How far before an `@` the start of an address is looked for.
+const ADDRESS_BYTES: usize = 500;
+const SHORTEST_PART_UNITS: usize = 16;
 
 /// The text that a reader sees, and styles over byte ranges of it.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
@@ -67,14 +70,57 @@ impl Document {
 
     /// This document under a line of plain text.
     pub fn under(&self, line: &str) -> Self {
-        let shift = line.len() + 2;
-        let moved = |span: &Span| Span { start: span.start + shift, end: span.end + shift, ..span.clone() };
-        Self { text: format!("{line}\n\n{}", self.text), spans: self.spans.iter().map(moved).collect() }
+        let mut whole = Self::plain(line);
+        whole.append(self);
+        whole
     }
 
-    /// This document above a line of plain text.
-    pub fn above(&self, line: &str) -> Self {
-        Self { text: format!("{}\n\n{line}", self.text), spans: self.spans.clone() }
+    /// As a paragraph of its own.
+    pub fn append(&mut self, next: &Self) {
+        if !self.text.is_empty() {
+            self.text += "\n\n";
+        }
+        let shift = self.text.len();
+        let moved = |span: &Span| Span { start: span.start + shift, end: span.end + shift, ..span.clone() };
+        self.spans.extend(next.spans.iter().map(moved));
+        self.text += &next.text;
+    }
+
+    /// With each `@name` as code, which chats do not take for a mention. The text stays the same.
+    pub fn without_pings(&self) -> Self {
+        let is_shielded = |at: usize| {
+            let shields = |span: &&Span| {
+                matches!(span.style, Style::Code | Style::CodeBlock { .. } | Style::Link { .. })
+            };
+            self.spans.iter().filter(shields).any(|span| (span.start..span.end).contains(&at))
+        };
+        let mut spans = self.spans.clone();
+        for (start, _) in self.text.match_indices('@').filter(|(at, _)| !is_shielded(*at)) {
+            let (before, after) = (&self.text[..start], &self.text[start + 1..]);
+            let edges = self.spans.iter().flat_map(|span| [span.start, span.end]);
+            let is_in_word =
+                before.ends_with(|c: char| c.is_ascii_alphanumeric()) && !edges.clone().any(|at| at == start);
+            let before = &before[before.ceil_char_boundary(start.saturating_sub(ADDRESS_BYTES))..];
+            let word = before
+                .rsplit(|c: char| c.is_whitespace() || "<>\"`,()".contains(c))
+                .next()
+                .unwrap_or_default();
+            let is_in_address = word.contains("http://") || word.contains("https://");
+            let name = after
+                .split(|c: char| !c.is_ascii_alphanumeric() && !"_-.".contains(c))
+                .next()
+                .unwrap_or_default();
+            let end = start + 1 + name.trim_end_matches(['.', '-']).len();
+            if end > start + 1 && !is_in_word && !is_in_address {
+                spans.push(Span {
+                    start,
+                    end: edges.filter(|at| *at > start).fold(end, usize::min),
+                    style: Style::Code,
+                });
+            }
+        }
+        spans.sort_by_key(|span| span.start);
+        Self { text: self.text.clone(), spans }
     }
 
     pub fn pieces(&self) -> Vec<Piece<'_>> {
@@ -147,11 +193,33 @@ impl Document {
         Self { text, spans: self.spans.iter().filter_map(clipped).collect() }
     }
 
+    pub fn is_one_part(&self, limit: usize) -> bool {
+        (self.spans.len() <= SPANS_PER_PART + 2 || limit == usize::MAX)
+            && (self.text.len() <= limit || self.text.encode_utf16().count() <= limit)
+    }
+
+    /// The next part, made shorter until it `fits`, as one with much markup may not. If nothing does, the
+    /// platform gets a short one to refuse.
+    pub fn fitting_part(&self, from: usize, limit: usize, fits: super::digest::Fits) -> Option<Range<usize>> {
+        let mut range = self.next_part(from, limit)?;
+        loop {
+            let part = self.slice(range.clone());
+            let units = part.text.encode_utf16().count();
+            if units <= SHORTEST_PART_UNITS || fits(&part) {
+                return Some(range);
+            }
+            range = self.next_part(from, units - units / 8)?;
+        }
+    }
+
     /// The next part after byte `from`, at most `limit` UTF-16 units long, or `None` if only white space is
     /// left. It ends at a paragraph, else a line, else a word.
     pub fn next_part(&self, from: usize, limit: usize) -> Option<Range<usize>> {
         let rest = self.text.get(from..)?;
         let first_visible = rest.find(|c: char| !c.is_whitespace())?;
+        if limit == usize::MAX {
+            return Some(from..self.text.len());
+        }
         let line_start = rest[..first_visible].rfind('\n').map_or(0, |newline| newline + 1);
         let start = from + if first_visible - line_start < limit / 4 { line_start } else { first_visible };
 
@@ -207,6 +275,14 @@ mod tests {
         let parts = parts(&Document::from_markdown(&"[a](https://example.com) ".repeat(200)), 4000);
         assert!(parts.iter().all(|part| part.spans.len() < 100));
         assert_eq!(parts.iter().map(|part| part.spans.len()).sum::<usize>(), 200);
+    }
+
+    #[test]
+    fn only_what_would_ping_becomes_code() {
+        let source =
+            "@all: ops@example.com, **@on-call.** `@x` https://a.example/@me @ (@b) \"https://c\",\"@d\"";
+        let expected = "`@all`: ops@example.com, **`@on-call`.** `@x` https://a.example/@me @ (`@b`) \"https://c\",\"`@d`\"";
+        assert_eq!(Document::from_markdown(source).without_pings(), Document::from_markdown(expected));
     }
 
     #[test]

@@ -9,10 +9,12 @@ use serde::{Deserialize, Serialize};
 
 use super::cron::Task;
 use super::document::Document;
+use super::group::Waits;
 use super::kit::Kit;
 use super::names::ProfileName;
 use super::place::Place;
 use super::session::Session;
+use super::target::{Fanout, Manner, Recipient};
 
 /// Work that was in flight at this many crashes is taken to be their cause. Innocent work is in flight
 /// too, so the limit is generous.
@@ -67,6 +69,10 @@ worded! {
         Dead = "dead",
         /// Given up by a person.
         Dropped = "dropped",
+        /// It went on as part of a later event.
+        Coalesced = "coalesced",
+        /// Its route was muted.
+        Muted = "muted",
     }
 }
 
@@ -140,15 +146,23 @@ pub struct NewEvent {
 }
 
 /// What happens to an event next.
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
 pub enum Work {
     Run(Job),
     Send(Outgoing),
+    /// It waits for others with this key, and then one goes on for all.
+    #[serde(skip)]
+    Join {
+        key: String,
+        waits: Waits,
+        then: Box<Fanout>,
+    },
     /// Nothing more, with the reason.
     End(State, String),
 }
 
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Outgoing {
     pub place: Place,
     pub class: Class,
@@ -167,11 +181,16 @@ pub struct Message {
     /// Strangers wrote some of it, or what it was made from.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub untrusted: bool,
+    #[serde(default, skip_serializing_if = "Manner::is_plain")]
+    pub manner: Box<Manner>,
+    /// How many events it is of, if it is a group's.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub events: Option<usize>,
 }
 
 impl Message {
     pub fn new(text: String, document: Document) -> Self {
-        Self { text, document, mirrored: None, untrusted: false }
+        Self { text, document, mirrored: None, untrusted: false, manner: Box::default(), events: None }
     }
 
     pub fn plain(text: String) -> Self {
@@ -187,12 +206,33 @@ impl Message {
         Self { text: format!("{line}\n\n{}", self.text), document: self.document.under(line), ..self }
     }
 
-    pub fn above(self, line: &str) -> Self {
-        Self { text: format!("{}\n\n{line}", self.text), document: self.document.above(line), ..self }
+    pub fn above(mut self, line: &str) -> Self {
+        self.append(&Self::plain(line.into()));
+        self
+    }
+
+    pub fn joined<'m>(heading: &str, messages: impl Iterator<Item = &'m Self>) -> Self {
+        let mut joined = Self::plain(heading.into());
+        messages.for_each(|message| joined.append(message));
+        joined
+    }
+
+    fn append(&mut self, next: &Self) {
+        self.text.extend(["\n\n", &next.text]);
+        self.document.append(&next.document);
+        self.untrusted |= next.untrusted;
     }
 }
 
 impl Work {
+    pub fn place(&self) -> Option<&Place> {
+        match self {
+            Self::Run(job) => job.place(),
+            Self::Send(outgoing) => Some(&outgoing.place),
+            Self::Join { .. } | Self::End(..) => None,
+        }
+    }
+
     /// A reply to a person.
     pub fn answer(place: &Place, message: Message) -> Self {
         Self::Send(Outgoing { place: place.clone(), class: Class::Answer, mirror: Mirror::Off, message })
@@ -202,7 +242,7 @@ impl Work {
 #[derive(Clone, Debug, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Job {
-    Agent(AgentJob),
+    Agent(Box<AgentJob>),
     Question(Question),
     /// `/new`. It is queued so that it takes effect between the questions before and after it.
     Reset(Session),
@@ -228,6 +268,7 @@ pub struct Trigger {
     pub text: String,
     /// As in `AgentJob`.
     pub untrusted: Option<Vec<Range<usize>>>,
+    pub paced: bool,
 }
 
 /// A webhook's run, in a session of its own that is thrown away.
@@ -246,6 +287,28 @@ pub struct AgentJob {
     pub untrusted: Option<Vec<Range<usize>>>,
     #[serde(default, skip_serializing_if = "Kit::is_empty")]
     pub kit: Kit,
+    /// Set if there are several. The first is the one above.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub recipients: Vec<Recipient>,
+    #[serde(default, skip_serializing_if = "Manner::is_plain")]
+    pub manner: Box<Manner>,
+    /// How many events the prompt is of, if it is a group's.
+    #[serde(default)]
+    pub events: usize,
+}
+
+impl AgentJob {
+    pub fn recipients(&self) -> Vec<Recipient> {
+        let Self { place, mirror, on_failure, recipients, .. } = self;
+        let only = || Recipient {
+            label: place.to_string(),
+            place: place.clone(),
+            mirror: *mirror,
+            on_failure: *on_failure,
+            because: None,
+        };
+        if recipients.is_empty() { vec![only()] } else { recipients.clone() }
+    }
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -260,7 +323,7 @@ pub struct Question {
     pub untrusted: bool,
 }
 
-/// Runs start in order within a queue. A session's and a job's also finish in order.
+/// Runs start in order within a queue. A session's, a job's and those of one `thread_key` also finish in order.
 #[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Queue {
@@ -288,6 +351,10 @@ impl Job {
             | Self::Reset(session)
             | Self::Decision { session, .. } => Some(&session.place),
         }
+    }
+
+    pub fn thread_key(&self) -> Option<&str> {
+        if let Self::Agent(job) = self { Some(&job.manner.thread.as_ref()?.key) } else { None }
     }
 
     pub fn kit(&self) -> Option<&Kit> {

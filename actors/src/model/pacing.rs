@@ -29,6 +29,17 @@ impl Window {
         blocking.map_or(Duration::ZERO, |&at| until(after(at, rate.period), now).min(rate.period))
     }
 
+    /// How many more keep to `rate` from `now` until `time` has passed, if each goes as soon as it may.
+    pub fn room(&self, rate: Rate, now: Timestamp, time: Duration) -> usize {
+        let recent = self.0.iter().rev().take(rate.count).map(|&at| until(after(at, rate.period), now));
+        // Each of the rate's places is free from some moment on, and again after every period.
+        let places = recent.chain(std::iter::repeat(Duration::ZERO)).take(rate.count);
+        let turns = |free_in| {
+            Some(time.checked_sub(free_in)?.as_nanos().checked_div(rate.period.as_nanos())? as usize + 1)
+        };
+        places.filter_map(turns).sum()
+    }
+
     /// Notes one at `now`, and forgets those older than `memory`.
     pub fn record(&mut self, now: Timestamp, memory: Duration) {
         while self.0.front().is_some_and(|&at| after(at, memory) <= now) {

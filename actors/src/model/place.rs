@@ -36,6 +36,10 @@ impl Place {
         }
     }
 
+    pub fn in_thread(&self, thread: Option<&str>) -> Self {
+        Self::new(&self.chat.profile, &self.chat.platform, &self.chat.id, thread)
+    }
+
     /// The same thread of a chat that has another id.
     pub fn in_chat(&self, id: &str) -> Self {
         Self::new(&self.chat.profile, &self.chat.platform, id, self.thread.as_deref())
@@ -44,10 +48,16 @@ impl Place {
 
 /// The parts of `platform[:chat[:thread]]`. A blank chat or thread is none.
 pub fn split_target(text: &str) -> (&str, Option<String>, Option<String>) {
-    let mut parts = text.splitn(3, ':').map(str::trim);
-    let platform = parts.next().unwrap_or_default();
-    let mut next = || parts.next().filter(|part| !part.is_empty()).map(String::from);
-    (platform, next(), next())
+    let (platform, rest) = text.split_once(':').unwrap_or((text, ""));
+    // A Matrix room's id or alias holds colons, and the id of a thread in it starts with $.
+    let split = match rest.find(":$") {
+        Some(at) => Some((&rest[..at], &rest[at + 1..])),
+        None if rest.trim_start().starts_with(['!', '#']) => None,
+        None => rest.split_once(':'),
+    };
+    let (chat, thread) = split.unwrap_or((rest, ""));
+    let given = |part: &str| Some(part.trim()).filter(|part| !part.is_empty()).map(String::from);
+    (platform.trim(), given(chat), given(thread))
 }
 
 impl fmt::Display for Chat {
@@ -68,6 +78,20 @@ impl fmt::Display for Place {
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn a_target_is_split_around_the_colons_of_its_ids() {
+        let cases = [
+            ("slack:C1:17.5", Some("C1"), Some("17.5")),
+            ("telegram::7", None, Some("7")),
+            ("matrix:!a:example.org:8448", Some("!a:example.org:8448"), None),
+            ("matrix:#ops:example.org:$root", Some("#ops:example.org"), Some("$root")),
+        ];
+        for (text, chat, thread) in cases {
+            let split = split_target(text);
+            assert_eq!((split.1.as_deref(), split.2.as_deref()), (chat, thread), "{text}");
+        }
+    }
 
     #[test]
     fn the_general_topic_is_the_chat_itself() {

@@ -58,15 +58,15 @@ pub fn terms(query: &str) -> Vec<String> {
 }
 
 /// What to try one by one if no delivery holds all of `terms`. Chinese and Japanese have no spaces, so a
-/// long run of them is tried three characters at a time.
+/// long run of them is tried two characters at a time, as long as most of their words are.
 pub fn looser(terms: &[String]) -> Vec<String> {
     let mut pieces = Vec::new();
     for word in terms.iter().flat_map(|term| term.split_whitespace()) {
         let letters: Vec<_> = word.chars().collect();
-        if letters.len() > 3
+        if letters.len() > 2
             && letters.iter().any(|c| matches!(c, '\u{3040}'..='\u{30FF}' | '\u{3400}'..='\u{9FFF}'))
         {
-            pieces.extend(letters.windows(3).map(String::from_iter));
+            pieces.extend(letters.windows(2).map(String::from_iter));
         } else {
             pieces.push(word.into());
         }
@@ -113,7 +113,7 @@ mod tests {
         );
         assert_eq!(
             looser(&terms("数据库超时 \"disk full\"")),
-            ["数据库", "据库超", "库超时", "disk", "full"]
+            ["数据", "据库", "库超", "超时", "disk", "full"]
         );
     }
 

@@ -8,14 +8,15 @@ use serde_json::Value;
 use sha2::{Digest, Sha256};
 
 use super::auth::{Auth, Scheme};
-use super::event::{AgentJob, Class, Job, Message, Mirror, OnModelFailure, Outgoing, Work};
+use super::event::{AgentJob, Job, Message, Mirror, State, Work};
 use super::filter::Filter;
+use super::group::Coalesce;
 use super::jinja::{Jinja, JinjaError};
 use super::kit::Kit;
 use super::names::ProfileName;
-use super::place::Place;
 use super::request::{Headers, Source};
 use super::script::Script;
+use super::target::{Fanout, Homes, Manner, Recipient, Target, TargetError, Threading};
 use super::template::{Filled, Reader, Scope, Template};
 use super::text::one_line;
 
@@ -30,8 +31,6 @@ const ID_SOURCES: [&str; 5] = [
 const MAX_EVENT_TYPE_CHARS: usize = 200;
 const MAX_ID_BYTES: usize = 200;
 const TEMPLATE_FAILED: &str = "⚠️ The route's template failed, so this is the event as it came in.";
-/// Longer than any platform's chat or thread id.
-const MAX_ADDRESS_BYTES: usize = 256;
 
 #[derive(Clone, Debug)]
 pub struct Route {
@@ -54,13 +53,29 @@ pub struct Route {
     pub script: Option<Script>,
     pub wording: Wording,
     pub mode: Mode,
-    pub target: Target,
-    pub mirror: Mirror,
+    /// Never empty.
+    pub targets: Vec<Target>,
+    /// With how long a target may be down before it is used.
+    pub fallback: Option<(Target, Duration)>,
+    pub coalesce: Option<Coalesce>,
+    pub threads: Option<Threads>,
+    pub allows_mentions: bool,
+    pub digests_backlog: bool,
     /// Strangers can write its payloads' text.
     pub untrusted: bool,
     pub kit: Kit,
     /// Its chat is told if no event comes for this long.
     pub expect_every: Option<Duration>,
+}
+
+/// `thread_key`.
+#[derive(Clone, Debug)]
+pub struct Threads {
+    /// The first that the event fills in counts.
+    pub keys: Vec<Template>,
+    pub edits: bool,
+    /// Event types.
+    pub ends_on: Vec<String>,
 }
 
 #[derive(Clone, Debug)]
@@ -78,53 +93,26 @@ pub struct Draft {
     pub failure: Option<JinjaError>,
 }
 
+pub enum Content {
+    /// With how many events it is of.
+    Draft(Draft, usize),
+    /// It needs no model.
+    Finished(Message),
+}
+
 #[derive(Clone, Debug)]
 pub enum Mode {
     /// The rendered template is the message.
     Direct { payload_markup: bool, wait: Duration },
     /// The rendered template is a prompt, and the model's answer is the message.
-    Agent { on_failure: OnModelFailure, deadline: Duration },
+    Agent { deadline: Duration },
     /// The rendered template is added to one run of a cron job, which has targets of its own.
     Cron { job: String },
-}
-
-#[derive(Clone, Debug)]
-pub struct Target {
-    pub platform: String,
-    pub chat: Option<Template>,
-    pub thread: Option<Template>,
 }
 
 impl Mode {
     pub fn reader(&self) -> Reader {
         if matches!(self, Self::Direct { .. }) { Reader::Chat } else { Reader::Model }
-    }
-}
-
-impl Target {
-    pub fn reads_payload(&self) -> bool {
-        self.chat.iter().chain(&self.thread).any(|template| template.constant().is_none())
-    }
-}
-
-#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
-pub enum TargetError {
-    #[error("deliver_extra names {{{0}}}, which is not in the payload")]
-    Unresolved(String),
-    #[error("deliver_extra gave {0:?}, which is not a chat or thread id")]
-    NotAnId(String),
-    #[error(
-        "the route names no chat and {0} has no home channel: send /sethome in the chat, or set deliver_extra.chat_id"
-    )]
-    NoHome(String),
-    #[error("{platform} is not set up for profile '{profile}'")]
-    NoPlatform { platform: String, profile: ProfileName },
-}
-
-impl TargetError {
-    /// Whether the event is at fault, as opposed to the gateway's settings.
-    pub fn is_in_payload(&self) -> bool {
-        matches!(self, Self::Unresolved(_) | Self::NotAnId(_))
     }
 }
 
@@ -145,9 +133,7 @@ impl Route {
     }
 
     pub fn delivery_id(&self, scheme: Option<&Scheme>, headers: &Headers, payload: &Value) -> Option<String> {
-        let id = self.id_sources(scheme).find_map(|source| source.read(headers, payload))?;
-        // Cutting a long id short would make different events look like duplicates.
-        Some(if id.len() <= MAX_ID_BYTES { id } else { hex::encode(Sha256::digest(id)) })
+        self.id_sources(scheme).find_map(|source| source.read(headers, payload)).map(bounded)
     }
 
     /// Each placeholder of the route that names nothing in this event, once.
@@ -159,7 +145,12 @@ impl Route {
             Wording::Prompt(prompt) => of(prompt),
             Wording::Jinja(template) => template.unresolved(scope),
         };
-        all.extend(self.target.chat.iter().chain(&self.target.thread).flat_map(of));
+        let targets = self.targets.iter().chain(self.fallback.as_ref().map(|(target, _)| target));
+        all.extend(targets.flat_map(Target::templates).flat_map(of));
+        let own_threads = self.threads.iter().filter(|it| self.preset.is_none() && it.keys.len() == 1);
+        all.extend(
+            self.coalesce.iter().map(|it| &it.key).chain(own_threads.flat_map(|it| &it.keys)).flat_map(of),
+        );
         let mut seen = std::collections::HashSet::new();
         all.retain(|name| seen.insert(name.clone()));
         all
@@ -179,36 +170,27 @@ impl Route {
 
     /// For people.
     pub fn destination(&self) -> String {
-        self.cron_job().map_or_else(|| self.target.platform.clone(), |job| format!("cron job '{job}'"))
+        match (self.cron_job(), &self.targets[..]) {
+            (Some(job), _) => format!("cron job '{job}'"),
+            (None, [only]) => only.platform.clone(),
+            (None, targets) => targets.iter().map(Target::label).collect::<Vec<_>>().join(", "),
+        }
     }
 
-    /// `None` if it depends on the payload.
-    pub fn fixed_place(&self, home: Option<&str>) -> Option<Place> {
+    /// As the first of its targets that mirrors has it.
+    pub fn mirror(&self) -> Mirror {
+        self.targets
+            .iter()
+            .map(|target| target.mirror)
+            .find(|mirror| *mirror != Mirror::Off)
+            .unwrap_or(Mirror::Off)
+    }
+
+    /// Those that do not depend on the payload.
+    pub fn fixed_recipients(&self, homes: Homes) -> Vec<Recipient> {
         let scope = Scope { route: &self.name, event_type: "", payload: &Value::Null };
-        self.place(scope, home).ok().filter(|_| !self.target.reads_payload())
-    }
-
-    /// A placeholder that does not resolve is an error, so that an event for one chat never lands in `home`.
-    pub fn place(&self, scope: Scope, home: Option<&str>) -> Result<Place, TargetError> {
-        let address = |template: &Option<Template>| {
-            let Some(filled) = template.as_ref().map(|template| template.fill(scope, Reader::Address)) else {
-                return Ok(None);
-            };
-            if let Some(path) = filled.unresolved.first() {
-                return Err(TargetError::Unresolved((*path).into()));
-            }
-            match filled.text().trim() {
-                "" => Ok(None),
-                id if id.len() <= MAX_ADDRESS_BYTES && !id.contains(|c: char| c.is_control() || c == '{') => {
-                    Ok(Some(id.to_owned()))
-                }
-                other => Err(TargetError::NotAnId(one_line(other, 40))),
-            }
-        };
-        let Target { platform, chat, thread } = &self.target;
-        let (chat, thread) = (address(chat)?, address(thread)?);
-        let chat = chat.as_deref().or(home).ok_or_else(|| TargetError::NoHome(platform.clone()))?;
-        Ok(Place::new(&self.profile, platform, chat, thread.as_deref()))
+        let fixed = self.targets.iter().filter(|target| !target.reads_payload());
+        fixed.filter_map(|target| target.resolve(&self.profile, scope, homes).ok()).collect()
     }
 
     /// `None` if the route's `template` has nothing to say of this event.
@@ -247,24 +229,132 @@ impl Route {
         Some(Draft { message, untrusted: self.untrusted.then_some(values), failure: None })
     }
 
-    /// For a route that has a target of its own.
-    pub fn work(&self, draft: Draft, place: Place) -> Work {
-        let Mode::Agent { on_failure, deadline } = self.mode else { return self.alert(place, draft.message) };
-        Work::Run(Job::Agent(AgentJob {
+    /// Where one of an event's several messages goes again: to its target, or if the route no longer has that,
+    /// to those that are not `served` by the others.
+    pub fn targets_for(&self, label: &str, served: &[String]) -> Vec<&Target> {
+        let mut all = self.targets.iter().chain(self.fallback.as_ref().map(|(target, _)| target));
+        match all.find(|target| target.label() == label) {
+            Some(own) => vec![own],
+            None => self.targets.iter().filter(|target| !served.contains(&target.label())).collect(),
+        }
+    }
+
+    /// For a route that has targets of its own: all of them, or `only` some. A target that does not resolve gets
+    /// a dead copy. The error is that none does.
+    pub fn fan_out(
+        &self,
+        content: Content,
+        scope: Scope,
+        homes: Homes,
+        only: Option<&[&Target]>,
+    ) -> Result<Fanout, TargetError> {
+        let (mut recipients, mut unreached) = (Vec::<Recipient>::new(), Vec::new());
+        for target in only.map_or_else(|| self.targets.iter().collect(), <[_]>::to_vec) {
+            match target.resolve(&self.profile, scope, homes) {
+                Ok(new) => recipients.push(new),
+                Err(error) => unreached.push((target.label(), error)),
+            }
+        }
+        let mut manner = self.manner(scope, homes);
+        let unset = unreached.iter().find(|(_, error)| !error.is_in_payload() && only.is_none());
+        if let (Some((label, _)), Some((fallback, _))) = (unset, &manner.fallback) {
+            recipients.push(fallback.standing_in(format!("{label} is not set up, or has no home channel")));
+        }
+        let mut places = std::collections::HashSet::new();
+        recipients.retain(|recipient| places.insert(recipient.place.clone()));
+        if let ([], Some((_, error))) = (&recipients[..], unreached.first()) {
+            return Err(error.clone());
+        }
+        manner.target =
+            recipients.first().filter(|_| only.is_some() || !unreached.is_empty()).map(|it| it.label.clone());
+        // A group that is sent again may hold other keys than its newest event's.
+        manner.thread.take_if(|_| {
+            matches!(&content, Content::Draft(_, 2..) | Content::Finished(Message { events: Some(_), .. }))
+        });
+        let mut fanout = self.work(content, recipients, manner);
+        fanout.copies.extend(
+            unreached.into_iter().map(|(label, error)| (label, Work::End(State::Dead, error.to_string()))),
+        );
+        Ok(fanout)
+    }
+
+    fn work(&self, content: Content, recipients: Vec<Recipient>, manner: Box<Manner>) -> Fanout {
+        let (draft, events) = match content {
+            Content::Draft(draft, events) => (draft, events),
+            Content::Finished(message) => return self.alerts(message, &recipients, manner),
+        };
+        let (Mode::Agent { deadline }, Some(Recipient { place, mirror, on_failure, .. })) =
+            (&self.mode, recipients.first().cloned())
+        else {
+            return self.alerts(draft.message, &recipients, manner);
+        };
+        let job = AgentJob {
             route: self.name.clone(),
             prompt: draft.message.text,
             place,
-            mirror: self.mirror,
+            mirror,
             on_failure,
-            deadline,
+            deadline: *deadline,
             paced: self.rate_limit.is_none(),
             untrusted: draft.untrusted,
             kit: self.kit.clone(),
-        }))
+            recipients: if recipients.len() > 1 || recipients.iter().any(|it| it.because.is_some()) {
+                recipients
+            } else {
+                Vec::new()
+            },
+            manner,
+            events,
+        };
+        Work::Run(Job::Agent(job.into())).into()
     }
 
-    pub fn alert(&self, place: Place, message: Message) -> Work {
-        let message = Message { untrusted: self.untrusted || message.untrusted, ..message };
-        Work::Send(Outgoing { place, class: Class::Alert, mirror: self.mirror, message })
+    fn alerts(&self, message: Message, recipients: &[Recipient], manner: Box<Manner>) -> Fanout {
+        let message = Message { untrusted: self.untrusted || message.untrusted, manner, ..message };
+        Fanout::to(recipients, |recipient| recipient.alert(message.clone()))
     }
+
+    fn manner(&self, scope: Scope, homes: Homes) -> Box<Manner> {
+        let thread = |Threads { keys, edits, ends_on }: &Threads| {
+            Some(Threading {
+                key: keys.iter().find_map(|key| key_in(key, scope))?,
+                edits: *edits,
+                is_last: ends_on.iter().any(|it| it == scope.event_type),
+            })
+        };
+        let fallback = |(target, after): &(Target, Duration)| {
+            Some((target.resolve(&self.profile, scope, homes).ok()?, *after))
+        };
+        Box::new(Manner {
+            target: None,
+            may_ping: self.allows_mentions,
+            stays_single: !self.digests_backlog,
+            thread: self.threads.as_ref().and_then(thread),
+            fallback: self.fallback.as_ref().and_then(fallback),
+        })
+    }
+
+    /// Has the work wait for others, if the route coalesces. Events for different chats never share a group.
+    pub fn grouped(&self, fanout: Fanout, scope: Scope) -> Fanout {
+        let Some((key, waits)) =
+            self.coalesce.as_ref().and_then(|it| Some((key_in(&it.key, scope)?, it.waits)))
+        else {
+            return fanout;
+        };
+        let addresses =
+            self.targets.iter().flat_map(Target::templates).map(|it| it.fill(scope, Reader::Address).text());
+        let key = [key].into_iter().chain(addresses).collect::<Vec<_>>().join("\n");
+        Work::Join { key, waits, then: fanout.into() }.into()
+    }
+}
+
+/// `None` if it is blank, or names what the event lacks.
+fn key_in(template: &Template, scope: Scope) -> Option<String> {
+    let filled = Some(template.fill(scope, Reader::Address)).filter(|filled| filled.unresolved.is_empty())?;
+    Some(filled.text()).filter(|key| !key.trim().is_empty()).map(bounded)
+}
+
+/// Cutting a long id short would make different ones look the same.
+fn bounded(id: String) -> String {
+    if id.len() <= MAX_ID_BYTES { id } else { hex::encode(Sha256::digest(id)) }
 }

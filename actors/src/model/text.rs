@@ -43,6 +43,13 @@ pub fn printable(text: &str) -> String {
     text.replace("\r\n", "\n").chars().map(|c| if is_harmless(c) { c } else { '\u{FFFD}' }).collect()
 }
 
+/// With each character that shows as nothing written as its code.
+pub fn visible(text: &str) -> String {
+    text.chars()
+        .map(|c| if c.is_ascii() && !c.is_control() { c.to_string() } else { c.escape_debug().to_string() })
+        .collect()
+}
+
 /// At most `limit` characters on one line, fit for a log or a table.
 pub fn one_line(text: &str, limit: usize) -> String {
     printable(&head(text, limit).split_whitespace().collect::<Vec<_>>().join(" "))
@@ -67,6 +74,11 @@ mod tests {
     fn abridging_keeps_both_ends_and_counts_the_rest() {
         assert_eq!(abridge("ééééééééé", 6), "éé[… 6 characters left out …]é");
         assert_eq!(abridge("short", 6), "short");
+    }
+
+    #[test]
+    fn what_shows_as_nothing_is_spelt_out() {
+        assert_eq!(visible("\"é\u{200B}数\u{E0041}\""), r#""é\u{200b}数\u{e0041}""#);
     }
 
     #[test]

@@ -39,6 +39,8 @@ pub struct ToolResult {
     pub is_error: bool,
     /// Set if strangers wrote it: the key of its fence.
     pub untrusted: Option<u64>,
+    /// The call reached a server.
+    pub may_have_acted: bool,
 }
 
 /// One reply with tool calls, and their results so far.
@@ -54,7 +56,8 @@ pub struct Round {
     pub reasoning: Value,
     /// The next call was started. After a restart, nobody knows what it did.
     pub is_in_flight: bool,
-    /// What the person said about the calls that need their approval.
+    /// The ids of the calls that the person was asked about, and what they said.
+    pub shown: Vec<String>,
     pub approved: Option<bool>,
 }
 
@@ -94,6 +97,7 @@ impl ToolResult {
             is_error: result.is_err(),
             text: result.unwrap_or_else(|why| format!("Error: {why}")),
             untrusted: None,
+            may_have_acted: false,
         }
     }
 

@@ -10,6 +10,8 @@ use crate::model::cron::{Advance, CronJob, Report, Task};
 pub trait JobStore: Send + Sync {
     /// As they are now, or as they last were if they cannot be read.
     fn jobs(&self) -> Arc<[CronJob]>;
+    /// What the last reading found that keeps a job, or all of them, from being read.
+    fn mistake(&self) -> Option<String>;
     /// Leaves the next time alone if someone has changed it meanwhile.
     fn advance(&self, id: &str, advance: Advance) -> io::Result<()>;
     /// Saving a run's output again replaces it.

@@ -8,11 +8,12 @@ use jiff::civil::Date;
 use super::StoreResult;
 use crate::model::document::Document;
 use crate::model::event::{
-    Job, Kind, Message, NewEvent, Origin, Outgoing, Queue, Repeat, Stage, State, Work,
+    Class, Job, Kind, Message, NewEvent, Origin, Outgoing, Queue, Repeat, Stage, State, Work,
 };
 use crate::model::names::{EventId, ProfileName};
 use crate::model::place::{Chat, Place};
 use crate::model::session::{Applied, Entry, Session};
+use crate::model::target::Fanout;
 use crate::model::tool::Trail;
 use crate::model::usage::{Spending, Tokens};
 
@@ -32,11 +33,27 @@ pub trait LedgerStore: Send {
     fn stored(&mut self, event: EventId) -> StoreResult<Option<StoredEvent>>;
     /// Gives new work to an event that has ended. `None` if it has not.
     fn reopen(&mut self, event: EventId, work: &Work) -> StoreResult<Option<Ticket>>;
-    /// The same event once more, for another of its targets. `None` if that copy is still in progress.
-    fn copy(&mut self, event: EventId, work: &Work) -> StoreResult<Option<Ticket>>;
+    /// The same event once more, for the target of that label. `None` if it has such a copy, and that copy was
+    /// not given up.
+    fn copy(&mut self, event: EventId, label: &str, work: &Work) -> StoreResult<Option<Ticket>>;
+    /// The labels of the targets that the event's original and its other copies are for.
+    fn served_targets(&mut self, event: EventId) -> StoreResult<Vec<String>>;
+    /// What the route's script made of an event's payload. The original stays, for a replay.
+    fn keep_scripted(&mut self, event: EventId, payload: &str) -> StoreResult<()>;
+    fn scripted(&mut self, event: EventId) -> StoreResult<Option<String>>;
     /// Gives up an event that is open or dead, and says whether it was.
     fn abandon(&mut self, event: EventId, reason: &str) -> StoreResult<bool>;
     fn note(&mut self, event: EventId, stage: Stage, detail: &str) -> StoreResult<()>;
+
+    /// The events of one group whose wait is over, oldest first. Each must then be given to `go_on`.
+    fn take_due_group(&mut self) -> StoreResult<Vec<(EventId, Fanout)>>;
+    fn go_on(&mut self, event: EventId, work: &Work) -> StoreResult<(Ticket, Origin)>;
+    fn next_group_due(&mut self) -> StoreResult<Option<Timestamp>>;
+
+    /// Begins a mute or moves its end, and mutes the route's events that nothing is busy with.
+    fn mute(&mut self, mute: &Mute) -> StoreResult<Mute>;
+    fn mutes(&mut self) -> StoreResult<Vec<Mute>>;
+    fn unmute(&mut self, route: &str, if_due_by: Timestamp) -> StoreResult<Option<Mute>>;
 
     /// Queues that hold an unclaimed run.
     fn queues(&mut self) -> StoreResult<Vec<Queue>>;
@@ -76,14 +93,38 @@ pub trait LedgerStore: Send {
     /// Chats that something is waiting to be sent to.
     fn lanes(&mut self) -> StoreResult<Vec<Chat>>;
     /// Marks the delivery that is next as in flight. One that already was has met a crash.
-    fn claim_delivery(&mut self, chat: &Chat) -> StoreResult<NextDelivery>;
+    fn claim_delivery(
+        &mut self,
+        chat: &Chat,
+        alerts_from: Option<Timestamp>,
+    ) -> StoreResult<NextDelivery<Claim>>;
+    /// Claims the alerts behind `head` in its thread, in order, for as long as `takes` says so.
+    fn claim_behind(
+        &mut self,
+        head: &Claim,
+        takes: &mut dyn FnMut(&Claim) -> bool,
+    ) -> StoreResult<Vec<Claim>>;
+    fn waiting_alerts(&mut self, chat: &Chat, count_up_to: usize) -> StoreResult<usize>;
+    /// Sets `Claim::tried`.
+    fn note_key(&mut self, claim: &Claim, key: Option<&str>) -> StoreResult<()>;
+    /// Some of the messages whose fallback is due, each once, and when the next is. There are none unless the
+    /// lane's next alert has failed or `is_unconnected`.
+    fn take_overdue(&mut self, chat: &Chat, is_unconnected: bool) -> StoreResult<Overdue>;
     /// Returns the state in which this ended the event, if it did.
     fn settle(&mut self, claim: &Claim, settlement: &Settlement) -> StoreResult<Option<State>>;
-    /// The message that a platform's message id is a part of, and that part's text.
-    fn delivered(&mut self, chat: &Chat, message_id: &str) -> StoreResult<Option<(Message, String)>>;
+    /// What was sent as a platform's message or under it, oldest first. Of very many, the middle is left out.
+    fn delivered(&mut self, chat: &Chat, message_id: &str) -> StoreResult<Vec<Delivered>>;
     /// Sends everything for `chat`, now and later, to the id `to`. Says whether that is news.
     fn move_chat(&mut self, chat: &Chat, to: &str) -> StoreResult<bool>;
     fn former_id(&mut self, chat: &Chat) -> StoreResult<Option<String>>;
+
+    /// Returns the position that was stored, and replaces it if one is given.
+    fn bookmark(
+        &mut self,
+        profile: &ProfileName,
+        stream: &str,
+        position: Option<&str>,
+    ) -> StoreResult<Option<String>>;
 
     /// The outcome goes into the timeline of `event`.
     fn owe(&mut self, entry: &Entry, event: Option<EventId>) -> StoreResult<()>;
@@ -112,6 +153,8 @@ pub enum Acceptance {
     BacklogFull,
 }
 
+pub type Overdue = (Vec<(EventId, Outgoing)>, Option<Timestamp>);
+
 /// Committed work, and who has to be woken for it.
 #[derive(Clone, Debug)]
 pub struct Ticket {
@@ -123,6 +166,8 @@ pub struct Ticket {
 pub enum Next {
     Run(Queue),
     Send(Chat),
+    Group,
+    Muted,
     Nothing,
 }
 
@@ -155,8 +200,8 @@ pub struct Heard {
 }
 
 #[derive(Debug)]
-pub enum NextDelivery {
-    Claimed(Box<Claim>),
+pub enum NextDelivery<T> {
+    Claimed(Box<T>),
     NotBefore(Timestamp),
     Empty,
 }
@@ -176,16 +221,55 @@ pub struct Claim {
     pub failures: u32,
     pub failing_since: Option<Timestamp>,
     pub crashes: u32,
+    /// The key of every attempt that leaves this part in doubt, and the time of the first.
+    pub tried: Option<(String, Timestamp)>,
+    pub first_in_thread: Option<FirstInThread>,
+}
+
+/// The first message that was sent with a `thread_key`.
+#[derive(Debug)]
+pub struct FirstInThread {
+    pub message_id: String,
+    /// It is all of one message, holds no other, and shows no later event.
+    pub may_be_replaced: bool,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Receipt {
+    pub place: Place,
+    pub message_id: String,
+    /// The message that it replies to or whose thread it is in.
+    pub under: Option<String>,
+    pub is_edit: bool,
+    /// How many messages were packed together.
+    pub together: usize,
+    pub mark: Option<Repeat>,
+    pub up_to: usize,
+    pub is_last: bool,
+}
+
+#[derive(Debug)]
+pub struct Delivered {
+    pub message: Message,
+    pub class: Class,
+    /// The text of the part that the receipt is for.
+    pub part: String,
+    /// As opposed to one under it.
+    pub is_itself: bool,
+}
+
+#[derive(Clone, Debug)]
+pub struct Mute {
+    pub profile: ProfileName,
+    pub route: String,
+    pub until: Timestamp,
+    pub events: u64,
+    pub asked_in: Option<Place>,
 }
 
 #[derive(Debug, PartialEq, Eq)]
 pub enum Settlement {
-    Sent {
-        chat: String,
-        message_id: String,
-        up_to: usize,
-        is_last: bool,
-    },
+    Sent(Receipt),
     Retry {
         not_before: Timestamp,
         holds_lane: bool,
@@ -197,8 +281,14 @@ pub enum Settlement {
         document: Document,
         reason: String,
     },
-    /// Nothing was attempted, or the attempt does not count.
-    Released,
+    /// The message that it was to go under or replace would not have it, so it starts its thread afresh.
+    Unthreaded {
+        reason: String,
+    },
+    /// Nothing was attempted, or the attempt does not count against this message.
+    Released {
+        in_doubt: bool,
+    },
     Dead {
         reason: String,
         in_doubt: bool,

@@ -67,8 +67,8 @@ pub enum ModelErrorKind {
     Passing { retry_after: Option<Duration> },
     /// A shorter request may work.
     Overflow,
-    /// A request with no tools may work.
-    NoTools,
+    /// A request with no tools may work. `ever` if the model takes none, as opposed to failing with these.
+    NoTools { ever: bool },
     /// Someone has to mend something, such as a key or a balance.
     Lasting,
 }

@@ -5,11 +5,22 @@ use std::time::Duration;
 use futures_util::future::LocalBoxFuture;
 
 use crate::model::document::Document;
+use crate::model::event::Origin;
+use crate::model::names::EventId;
 use crate::model::pacing::Rate;
 use crate::model::place::Place;
 
 pub trait Platform: Send + Sync {
     fn limits(&self, chat: &str) -> Limits;
+
+    fn traits(&self) -> Traits {
+        Traits::default()
+    }
+
+    /// For a platform whose limit counts markup or bytes: whether it takes this as one message.
+    fn fits(&self, _part: &Document) -> bool {
+        true
+    }
 
     /// Resolves once sending is worth an attempt, and at once from then on.
     fn connected(&self) -> LocalBoxFuture<'_, ()> {
@@ -22,11 +33,81 @@ pub trait Platform: Send + Sync {
     }
 
     /// Sends once, within a time limit of its own, and never retries.
-    fn send<'a>(&'a self, place: &'a Place, part: &'a Document) -> LocalBoxFuture<'a, SendOutcome>;
+    fn send<'a>(&'a self, parcel: &'a Parcel) -> LocalBoxFuture<'a, SendOutcome>;
 
     /// Shows that an answer is being written, until the future is dropped.
     fn keep_typing<'a>(&'a self, _place: &'a Place) -> LocalBoxFuture<'a, ()> {
         Box::pin(async {})
+    }
+}
+
+#[derive(Clone, Copy, Debug)]
+pub struct Traits {
+    /// What people type before a command's name.
+    pub command_sign: char,
+    /// A thread's id is that of the message that it hangs under, and people in it see its chat too.
+    pub threads_hang: bool,
+    pub can_edit: bool,
+    /// For this long, it takes a second parcel with one key for the first.
+    pub remembers_keys_for: Option<Duration>,
+    pub takes_digests: bool,
+    /// The gateway's own remarks on a route, which are out of place in a comment or for a program.
+    pub takes_notices: bool,
+}
+
+impl Default for Traits {
+    fn default() -> Self {
+        Self {
+            command_sign: '/',
+            threads_hang: false,
+            can_edit: false,
+            remembers_keys_for: None,
+            takes_digests: true,
+            takes_notices: true,
+        }
+    }
+}
+
+/// One message to send.
+pub struct Parcel<'a> {
+    pub place: &'a Place,
+    pub part: Document,
+    /// 24 hex digits, the same for each attempt at the same parcel.
+    pub key: &'a str,
+    pub relation: Option<Relation<'a>>,
+    /// Otherwise nothing in it may notify a person or a group by name.
+    pub may_ping: bool,
+    /// To something that a person wrote.
+    pub is_answer: bool,
+    pub event: EventId,
+    pub origin: &'a Origin,
+}
+
+/// To an earlier message in the same place, by its id.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Relation<'a> {
+    RepliesTo(&'a str),
+    /// Only for a platform that `can_edit`.
+    Replaces(&'a str),
+}
+
+impl Parcel<'_> {
+    pub fn replies_to(&self) -> Option<&str> {
+        if let Some(Relation::RepliesTo(id)) = self.relation { Some(id) } else { None }
+    }
+
+    pub fn replaces(&self) -> Option<&str> {
+        if let Some(Relation::Replaces(id)) = self.relation { Some(id) } else { None }
+    }
+
+    /// For a platform that reads `@name` in any text as a mention.
+    pub fn quieted(&self) -> Document {
+        if self.may_ping { self.part.clone() } else { self.part.without_pings() }
+    }
+
+    /// For a platform that calls the place what we do.
+    pub fn sent_as(&self, message_id: impl Into<String>) -> SendOutcome {
+        SendOutcome::Sent { place: self.place.clone(), message_id: message_id.into() }
     }
 }
 
@@ -54,9 +135,9 @@ impl Limits {
 /// Each reason is in the platform's own words, and holds no secret.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum SendOutcome {
-    /// `chat` is the id under which replies will come, which an alias such as `@name` is not.
+    /// `place` is as replies will name it, which an alias such as `@name` is not.
     Sent {
-        chat: String,
+        place: Place,
         message_id: String,
     },
     /// It was not sent, and may work later.

@@ -15,8 +15,9 @@ pub trait SessionStorage: Send {
     fn reseed(&mut self, openings: &[Entry]) -> StoreResult<()>;
     /// In order, with an outcome for each.
     fn apply(&mut self, entries: &[Entry]) -> StoreResult<Vec<Applied>>;
-    /// The newest own turns and the newest mirrors, each up to the first turn past `bytes`.
-    fn history(&mut self, session: &Session, bytes: usize) -> StoreResult<History>;
+    /// The newest own turns and the newest mirrors, each up to the first turn past `bytes`. With
+    /// `sees_chat`, a session in a thread has the mirrors of the chat itself too.
+    fn history(&mut self, session: &Session, sees_chat: bool, bytes: usize) -> StoreResult<History>;
     /// Newest first, whichever session they were part of.
     fn search(&mut self, search: &Search) -> StoreResult<Vec<Turn>>;
     /// The newest mirror of that event among those that a search from `place` covers.

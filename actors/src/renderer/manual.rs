@@ -2,7 +2,7 @@
 
 use actix::{Context, Handler, Message as ActorMessage, ResponseFuture};
 
-use super::{RouteRenderer, commit};
+use super::{Extras, RouteRenderer, commit};
 use crate::ingress::Verdict;
 use crate::model::event::{Class, Kind, Message, Mirror, NewEvent, Origin, Outgoing, Work};
 use crate::model::names::fresh_id;
@@ -36,6 +36,6 @@ impl Handler<SendManually> for RouteRenderer {
             work: Work::Send(Outgoing { place, class: Class::Alert, mirror, message }),
             rate_limit: None,
         };
-        Box::pin(async move { commit(&pipeline, event, None).await })
+        Box::pin(async move { commit(&pipeline, event, Extras::default()).await })
     }
 }

@@ -3,6 +3,7 @@
 //! It knows only which scripts are running: routes carry their filters and templates. Intake permits bound it.
 //! A crash costs the event being rendered, whose sender gets 503.
 
+mod commit;
 mod manual;
 mod rehearsal;
 mod replay;
@@ -12,26 +13,25 @@ mod turns;
 
 use std::panic::AssertUnwindSafe;
 use std::sync::Arc;
-use std::sync::atomic::Ordering;
 
 use actix::{Actor, Context, Handler, Message, Supervised};
 use futures_util::FutureExt;
 use tokio::sync::{OwnedSemaphorePermit, oneshot};
 
+use self::commit::{Extras, commit};
 pub use self::manual::SendManually;
 pub use self::rehearsal::Rehearsal;
 pub use self::replay::{Replay, ReplayError, Replayed};
 pub use self::screen::{Case, Screen, Stop, Stopped};
 use self::turns::Turns;
-use crate::delivery::WakeLane;
-use crate::ingress::{Progress, Unavailable, Verdict, VerifiedEvent};
+use crate::ingress::{Progress, Verdict, VerifiedEvent};
 use crate::model::event::{Kind, NewEvent, Origin, State, Work};
 use crate::model::names::fresh_id;
 use crate::model::payload::{self, BodyError, Payload};
-use crate::model::place::Place;
-use crate::model::route::TargetError;
+use crate::model::route::Content;
+use crate::model::target::{Fanout, Target, TargetError};
 use crate::pipeline::Pipeline;
-use crate::ports::{Acceptance, Next};
+use crate::ports::Acceptance;
 use crate::runtime::{Pending, metered};
 use crate::scheduler::note_event;
 
@@ -82,7 +82,7 @@ impl Handler<Render> for RouteRenderer {
 
 /// What an event comes to, unless its route stops it.
 enum Rendered {
-    Work(Box<Work>),
+    Work(Box<Fanout>),
     NoTarget(TargetError),
     Duplicate,
 }
@@ -109,7 +109,7 @@ async fn receive(pipeline: &Arc<Pipeline>, turns: &Turns, request: VerifiedEvent
         delivery_id: route.delivery_id(scheme, headers, &value).map_or_else(fresh_id, scrubbed),
     };
     let _turn = if route.script.is_some() { Some(turns.take(&origin).await) } else { None };
-    let case = Case {
+    let mut case = Case {
         route: route.clone(),
         headers: request.headers.into(),
         event_type: event_type.clone(),
@@ -119,7 +119,7 @@ async fn receive(pipeline: &Arc<Pipeline>, turns: &Turns, request: VerifiedEvent
         let (listener, route) = (pipeline.clone(), route.clone());
         drop(pipeline.ledger.call(move |ledger| note_event(&listener, ledger, &route)));
     }
-    let rendered = render(pipeline, case, &origin, &json).await;
+    let rendered = render(pipeline, &mut case, &origin, &json).await;
     let event = |work| NewEvent {
         origin: origin.clone(),
         event_type: event_type.clone(),
@@ -127,12 +127,17 @@ async fn receive(pipeline: &Arc<Pipeline>, turns: &Turns, request: VerifiedEvent
         work,
         rate_limit: route.rate_limit,
     };
+    let dead_end = |progress| Extras { dead_end: Some(progress), ..Extras::default() };
     match rendered {
-        Ok(Rendered::Work(work)) => commit(pipeline, event(*work), None).await,
+        Ok(Rendered::Work(fanout)) => {
+            let scripted = route.script.as_ref().map(|_| case.payload.to_string());
+            commit(pipeline, event(fanout.own), Extras { copies: fanout.copies, scripted, dead_end: None })
+                .await
+        }
         Ok(Rendered::Duplicate) => Verdict::Duplicate { delivery_id: origin.delivery_id.clone() },
         Ok(Rendered::NoTarget(error)) => {
             let work = Work::End(State::Dead, error.to_string());
-            commit(pipeline, event(work), Some(Progress::NoTarget(error))).await
+            commit(pipeline, event(work), dead_end(Progress::NoTarget(error))).await
         }
         Err(Stop { by, how: Stopped::Ignored, reason }) => {
             let event = event(Work::End(State::Ignored, reason.clone()));
@@ -146,7 +151,7 @@ async fn receive(pipeline: &Arc<Pipeline>, turns: &Turns, request: VerifiedEvent
         }
         Err(Stop { by, how, reason }) => {
             let progress = if how == Stopped::Busy { Progress::Busy } else { Progress::Failed(by) };
-            commit(pipeline, event(Work::End(State::Dead, reason)), Some(progress)).await
+            commit(pipeline, event(Work::End(State::Dead, reason)), dead_end(progress)).await
         }
     }
 }
@@ -163,9 +168,9 @@ fn read_body(pipeline: &Pipeline, request: &VerifiedEvent) -> Result<Payload, Bo
     Ok(payload)
 }
 
-async fn render(pipeline: &Pipeline, mut case: Case, origin: &Origin, json: &str) -> Result<Rendered, Stop> {
+async fn render(pipeline: &Pipeline, case: &mut Case, origin: &Origin, json: &str) -> Result<Rendered, Stop> {
     let screen = pipeline.screen();
-    screen.filter(&case).await?;
+    screen.filter(case).await?;
     if case.route.script.is_some() {
         // A script may have side effects, which a sender's retry should not repeat.
         let origin = origin.clone();
@@ -173,59 +178,29 @@ async fn render(pipeline: &Pipeline, mut case: Case, origin: &Origin, json: &str
             return Ok(Rendered::Duplicate);
         }
     }
-    screen.run_script(&mut case, json).await?;
-    let draft = screen.draft(&case).await?;
+    screen.run_script(case, json).await?;
+    let draft = screen.draft(case).await?;
     if let Some(job) = case.route.cron_job() {
-        return trigger::work(pipeline, &case, job, draft).await.map(|work| Rendered::Work(work.into()));
+        return trigger::work(pipeline, case, job, draft)
+            .await
+            .map(|work| Rendered::Work(Box::new(work.into())));
     }
-    Ok(place(pipeline, &case)
-        .map_or_else(Rendered::NoTarget, |place| Rendered::Work(case.route.work(draft, place).into())))
+    let fanout = fan_out(pipeline, case, Content::Draft(draft, 1), None);
+    Ok(fanout.map_or_else(Rendered::NoTarget, |fanout| {
+        Rendered::Work(case.route.grouped(fanout, case.scope()).into())
+    }))
 }
 
-fn place(pipeline: &Pipeline, case: &Case) -> Result<Place, TargetError> {
-    let home = pipeline.home_chat(&case.route.profile, &case.route.target.platform)?;
-    case.route.place(case.scope(), home.as_deref())
-}
-
-/// `dead_end` is what to tell the sender of an event that is stored as a dead letter.
-async fn commit(pipeline: &Arc<Pipeline>, event: NewEvent, dead_end: Option<Progress>) -> Verdict {
-    let (Origin { route, delivery_id, .. }, event_type) = (event.origin.clone(), event.event_type.clone());
-    let reporter = pipeline.clone();
-    let accepted = pipeline.ledger.call(move |ledger| {
-        let acceptance = ledger.accept(&event)?;
-        if let (Acceptance::Accepted(ticket), Work::End(State::Dead, reason)) = (&acceptance, &event.work) {
-            reporter.report_dead(ledger, ticket.event, &event.origin, None, reason)?;
-        }
-        Ok(acceptance)
-    });
-    let ticket = match accepted.await {
-        Ok(Acceptance::Accepted(ticket)) => ticket,
-        Ok(Acceptance::Duplicate) => return Verdict::Duplicate { delivery_id },
-        Ok(Acceptance::RateLimited { retry_after }) => return Verdict::RateLimited { retry_after },
-        Ok(Acceptance::BacklogFull) => return Verdict::Unavailable(Unavailable::BacklogFull),
-        Err(_) => {
-            pipeline.unstored.fetch_add(1, Ordering::Relaxed);
-            return Verdict::Unavailable(Unavailable::Storage);
-        }
-    };
-    if let requests @ 1.. = pipeline.unstored.swap(0, Ordering::Relaxed) {
-        let reporter = pipeline.clone();
-        drop(pipeline.ledger.call(move |ledger| reporter.report_unstored(ledger, requests)));
-    }
-    let event = ticket.event;
-    pipeline.metrics.recent.update(pipeline.now(), |slot| slot.accepted += 1);
-    tracing::info!(%event, %route, delivery_id, "Accepted {event_type}");
-    let progress = match (dead_end, ticket.next.clone()) {
-        (Some(progress), _) => progress,
-        (None, Next::Send(chat)) => {
-            let (ended, ends) = oneshot::channel();
-            pipeline.delivery.do_send(WakeLane { chat, watcher: Some((event, ended)) });
-            Progress::Sending(ends)
-        }
-        (None, _) => {
-            pipeline.wake(ticket);
-            Progress::Queued
-        }
-    };
-    Verdict::Stored { event, event_type, delivery_id, progress }
+fn fan_out(
+    pipeline: &Pipeline,
+    case: &Case,
+    content: Content,
+    only: Option<&[&Target]>,
+) -> Result<Fanout, TargetError> {
+    case.route.fan_out(
+        content,
+        case.scope(),
+        &|platform| pipeline.home_chat(&case.route.profile, platform),
+        only,
+    )
 }

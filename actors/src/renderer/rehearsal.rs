@@ -1,20 +1,19 @@
 //! What would become of an event. Its script runs, but nothing is stored or sent.
 
 use super::{Case, Screen, Stop};
-use crate::model::place::Place;
-use crate::model::route::{Draft, TargetError};
+use crate::model::route::Draft;
+use crate::model::target::{Homes, Recipient, TargetError};
 
 pub struct Rehearsal {
     pub stop: Option<Stop>,
     /// Also of an event that is stopped, as far as it can be rendered.
     pub draft: Option<Draft>,
     pub unresolved: Vec<String>,
-    pub place: Result<Place, TargetError>,
+    pub recipients: Vec<Result<Recipient, TargetError>>,
 }
 
 impl Screen<'_> {
-    /// `home` is the home channel of the route's platform.
-    pub async fn rehearse(&self, mut case: Case, home: Result<Option<String>, TargetError>) -> Rehearsal {
+    pub async fn rehearse(&self, mut case: Case, homes: Homes<'_>) -> Rehearsal {
         let mut stop = self.filter(&case).await.err();
         if stop.is_none() {
             let json = case.payload.to_string();
@@ -25,7 +24,12 @@ impl Screen<'_> {
             stop: stop.or_else(|| draft.as_ref().err().cloned()),
             draft: draft.ok(),
             unresolved: case.work(true, |case| case.route.unresolved(case.scope())).await,
-            place: home.and_then(|home| case.route.place(case.scope(), home.as_deref())),
+            recipients: case
+                .route
+                .targets
+                .iter()
+                .map(|it| it.resolve(&case.route.profile, case.scope(), homes))
+                .collect(),
         }
     }
 }

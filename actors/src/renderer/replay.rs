@@ -2,20 +2,21 @@
 
 use std::sync::Arc;
 
-use actix::{Context, Handler, Message, ResponseFuture};
+use actix::{Context, Handler, Message as ActorMessage, ResponseFuture};
 use serde_json::Value;
 
-use super::{Case, RouteRenderer, Stop, place, trigger};
+use super::{Case, RouteRenderer, Stop, fan_out, trigger};
 use crate::ingress::FindRoute;
-use crate::model::event::{Kind, Origin, State, Work};
+use crate::model::event::{Job, Kind, Message, Origin, Outgoing, State, Work};
 use crate::model::names::EventId;
-use crate::model::place::Place;
-use crate::model::route::{Route, TargetError};
+use crate::model::place::{Place, split_target};
+use crate::model::route::{Content, Draft, Route};
+use crate::model::target::{Fanout, Target, TargetError, label_of_copy};
 use crate::pipeline::Pipeline;
 use crate::ports::{StoreError, StoredEvent};
 
 /// To where its route points now. A person asks for it, so `events` and `filters` have no say.
-#[derive(Message)]
+#[derive(ActorMessage)]
 #[rtype(result = "Result<Replayed, ReplayError>")]
 pub struct Replay {
     pub event: EventId,
@@ -39,6 +40,8 @@ pub enum ReplayError {
     Silent,
     #[error("its route '{0}' is gone, and it was never rendered")]
     RouteGone(String),
+    #[error("its target is no longer on the route, and each one that is has a message of its own")]
+    TargetGone,
     #[error("{0}")]
     Stopped(String),
     #[error(transparent)]
@@ -58,16 +61,25 @@ impl Handler<Replay> for RouteRenderer {
                 .call(move |ledger| ledger.stored(event))
                 .await?
                 .ok_or(ReplayError::Unknown)?;
-            let Origin { kind, profile, route, .. } = stored.origin.clone();
+            let origin = stored.origin.clone();
+            let Origin { kind, profile, route, .. } = origin.clone();
             let found = pipeline.ingress.send(FindRoute { profile: Some(profile.to_string()), route }).await;
             let route = found.ok().and_then(Result::ok).filter(|_| kind == Kind::Webhook);
-            let work = work_again(&pipeline, stored, route, rerun).await?;
+            let Fanout { own: work, copies } = work_again(&pipeline, event, stored, route, rerun).await?;
             let replayed = match &work {
                 Work::Send(outgoing) => Replayed::Sending(outgoing.place.clone()),
                 _ => Replayed::Running,
             };
-            let ticket = pipeline.ledger.call(move |ledger| ledger.reopen(event, &work)).await?;
-            pipeline.wake(ticket.ok_or(ReplayError::InProgress)?);
+            let copier = pipeline.clone();
+            let tickets = pipeline.ledger.call(move |ledger| {
+                let Some(ticket) = ledger.reopen(event, &work)? else { return Ok(None) };
+                Ok(Some([vec![ticket], copier.make_copies(ledger, event, &origin, &copies)?].concat()))
+            });
+            tickets
+                .await?
+                .ok_or(ReplayError::InProgress)?
+                .into_iter()
+                .for_each(|ticket| pipeline.wake(ticket));
             Ok(replayed)
         })
     }
@@ -75,34 +87,66 @@ impl Handler<Replay> for RouteRenderer {
 
 async fn work_again(
     pipeline: &Pipeline,
+    event: EventId,
     stored: StoredEvent,
     route: Option<Arc<Route>>,
     rerun: bool,
-) -> Result<Work, ReplayError> {
-    let StoredEvent { origin, event_type, payload, job, last_message, state } = stored;
+) -> Result<Fanout, ReplayError> {
+    let StoredEvent { origin, event_type, payload, mut job, last_message, state } = stored;
     if state == State::Silent && !rerun {
         return Err(ReplayError::Silent);
     }
-    // A job's brief goes to the job's own targets.
-    let has_brief = last_message.is_some() && !rerun;
+    // A job's brief goes to the job's own targets, and a copy's to its own one.
+    let mut has_brief = last_message.is_some() && !rerun;
+    if let (Some(Job::Cron(run)), Some(label)) = (&mut job, label_of_copy(&origin.delivery_id)) {
+        run.task.targets.retain(|target| target.platform == split_target(label).0);
+        has_brief = true;
+    }
     let Some(route) = route.filter(|route| !(route.cron_job().is_some() && has_brief)) else {
         let (run, send) = (job.map(Work::Run), last_message.map(Work::Send));
-        return if rerun { run.or(send) } else { send.or(run) }.ok_or(ReplayError::RouteGone(origin.route));
+        return if rerun { run.or(send) } else { send.or(run) }
+            .map(Fanout::from)
+            .ok_or(ReplayError::RouteGone(origin.route));
     };
     let stopped = |stop: Stop| ReplayError::Stopped(stop.reason);
-    let finished = last_message.filter(|_| !rerun);
+    let of_message = last_message.as_ref().and_then(|it| it.message.manner.target.clone());
+    let only = match of_message.as_deref().or(label_of_copy(&origin.delivery_id)) {
+        Some(label) => Some(
+            route
+                .targets_for(label, &pipeline.ledger.call(move |ledger| ledger.served_targets(event)).await?),
+        ),
+        None => None,
+    };
+    if only.as_ref().is_some_and(Vec::is_empty) {
+        return Err(ReplayError::TargetGone);
+    }
+    // The other events of a group cannot be rendered again.
+    let stands = |earlier: &Outgoing| !rerun || (earlier.message.events.is_some() && job.is_none());
+    let finished = match (last_message.filter(stands), job) {
+        (Some(earlier), _) => Some(Content::Finished(earlier.message)),
+        (None, Some(Job::Agent(job))) if job.events > 1 => {
+            let draft =
+                Draft { message: Message::plain(job.prompt), untrusted: job.untrusted, failure: None };
+            Some(Content::Draft(draft, job.events))
+        }
+        _ => None,
+    };
     let value: Value = serde_json::from_str(&payload).map_err(|error| StoreError(error.to_string()))?;
     let mut case = Case { route: route.clone(), headers: Arc::default(), event_type, payload: value.into() };
     // A script may have side effects, so it runs again only if its output is needed.
-    if finished.is_none() || route.target.reads_payload() {
+    if route.script.is_some() && (finished.is_none() || route.targets.iter().any(Target::reads_payload)) {
         pipeline.screen().run_script(&mut case, &payload).await.map_err(stopped)?;
+        let scripted = case.payload.to_string();
+        pipeline.ledger.call(move |ledger| ledger.keep_scripted(event, &scripted)).await?;
     }
-    if let Some(earlier) = finished {
-        return Ok(route.alert(place(pipeline, &case)?, earlier.message));
-    }
-    let draft = pipeline.screen().draft(&case).await.map_err(stopped)?;
-    match route.cron_job() {
-        Some(job) => trigger::work(pipeline, &case, job, draft).await.map_err(stopped),
-        None => Ok(route.work(draft, place(pipeline, &case)?)),
-    }
+    let content = match (finished, route.cron_job()) {
+        (Some(content), None) => content,
+        (_, job) => match (pipeline.screen().draft(&case).await.map_err(stopped)?, job) {
+            (draft, Some(job)) => {
+                return Ok(trigger::work(pipeline, &case, job, draft).await.map_err(stopped)?.into());
+            }
+            (draft, None) => Content::Draft(draft, 1),
+        },
+    };
+    Ok(fan_out(pipeline, &case, content, only.as_deref())?)
 }

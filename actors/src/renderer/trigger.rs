@@ -19,7 +19,6 @@ pub(super) async fn work(pipeline: &Pipeline, case: &Case, job: &str, draft: Dra
         task.kit.toolsets = vec![DELIVERIES.into()];
     }
     task.kit.toolsets.extend(route.kit.toolsets.iter().cloned());
-    task.kit.daily_tokens = route.kit.daily_tokens.or(task.kit.daily_tokens);
 
     let (before_type, event_type) =
         (format!("Route '{}' got an event of type ", route.name), &case.event_type);
@@ -28,6 +27,7 @@ pub(super) async fn work(pipeline: &Pipeline, case: &Case, job: &str, draft: Dra
         let moved = values.into_iter().map(|value| value.start + opening.len()..value.end + opening.len());
         std::iter::once(before_type.len()..before_type.len() + event_type.len()).chain(moved).collect()
     });
-    let trigger = Some(Trigger { text: opening + &draft.message.text, untrusted });
+    let trigger =
+        Some(Trigger { text: opening + &draft.message.text, untrusted, paced: route.rate_limit.is_none() });
     Ok(Work::Run(Job::Cron(CronRun { profile: route.profile.clone(), task, trigger }.into())))
 }

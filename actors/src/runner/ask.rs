@@ -190,10 +190,17 @@ impl Agent {
         limit: Duration,
     ) -> Result<Completion, ModelError> {
         let (began, link, mut refusal) = (Instant::now(), candidate.link, None);
+        let mut overflowed_at = usize::MAX;
         loop {
             let tools = if candidate.takes_tools { asking.tools } else { &[] };
             let (messages, rounds) = fitted(asking, tools, &trail.rounds, candidate.budget);
             let request = Request { messages: &messages, tools, rounds: &rounds, may_call: asking.may_call };
+            if request.bytes() >= overflowed_at {
+                return Err(ModelError::new(
+                    ModelErrorKind::Overflow,
+                    "the persona and the skills alone overflow its context",
+                ));
+            }
             let (sent, call) = (Instant::now(), link.model.complete(&request));
             let completed = timeout(limit.saturating_sub(began.elapsed()), call).await;
             link.hung_at.replace(completed.is_err().then(Instant::now));
@@ -215,8 +222,13 @@ impl Agent {
                 Err(error) => error,
             };
             match error.kind {
-                ModelErrorKind::NoTools if candidate.takes_tools => {
-                    (candidate.takes_tools, refusal) = (false, Some(error.reason));
+                ModelErrorKind::NoTools { ever } if candidate.takes_tools => {
+                    self.note(
+                        asking.run,
+                        Stage::Run,
+                        format!("{}; asking again with no tools", error.reason),
+                    );
+                    (candidate.takes_tools, refusal) = (false, ever.then_some(error.reason));
                     continue;
                 }
                 _ => tracing::warn!(event = %asking.run.event, "The model failed: {}", error.reason),
@@ -224,7 +236,8 @@ impl Agent {
             if error.kind != ModelErrorKind::Overflow {
                 return Err(error);
             }
-            candidate.budget = candidate.budget.min(request.bytes()) / 2;
+            overflowed_at = request.bytes();
+            candidate.budget = candidate.budget.min(overflowed_at) / 2;
             // Tools may take more of a small context than the question does.
             candidate.takes_tools &= tools.iter().map(ToolSpec::bytes).sum::<usize>() < candidate.budget / 2;
             if candidate.budget < MIN_REQUEST_BYTES {

@@ -3,12 +3,20 @@
 use jiff::civil::Date;
 
 use super::Agent;
-use crate::model::event::{Job, Mirror};
+use crate::model::event::{Job, Kind, Mirror, Origin};
 use crate::model::moment::today;
 use crate::model::tool::Trail;
 use crate::model::usage::{Tokens, spender};
 use crate::notices::Notice;
 use crate::ports::{LedgerStore, Run};
+
+/// A job's run counts as the job, whatever set it off.
+fn account_of(run: &Run) -> Origin {
+    match &run.job {
+        Job::Cron(job) => Origin { kind: Kind::Cron, route: job.task.name.clone(), ..run.origin.clone() },
+        _ => run.origin.clone(),
+    }
+}
 
 impl Agent {
     fn today(&self) -> Date {
@@ -19,17 +27,22 @@ impl Agent {
     pub(super) fn spend(&self, run: &Run, trail: &mut Trail, tokens: Tokens) {
         if tokens.total() > 0 {
             trail.tokens += tokens;
-            let (origin, day) = (run.origin.clone(), self.today());
+            let (origin, day) = (account_of(run), self.today());
             drop(self.pipeline.ledger.call(move |ledger| ledger.spend(&origin, day, tokens)));
         }
     }
 
-    /// Which cap the run has reached, if any. The first run of a day to reach it tells the operator.
+    /// Which cap the run has reached, if any. The operator is told once a day, or else each chat that it affects is.
     pub(super) async fn reached_cap(&self, run: &Run, own_cap: Option<u64>) -> Option<String> {
         let profile_cap = self.profile.daily_tokens;
         own_cap.or(profile_cap)?;
-        let (pipeline, origin, day) = (self.pipeline.clone(), run.origin.clone(), self.today());
-        let chat = run.job.place().filter(|_| matches!(run.job, Job::Agent(_))).cloned();
+        let (pipeline, origin, day) = (self.pipeline.clone(), account_of(run), self.today());
+        let told = self.pipeline.operator().or_else(|| match &run.job {
+            Job::Cron(job) => {
+                Some(self.pipeline.job_recipients(&self.profile.name, &job.task).0.first()?.place.clone())
+            }
+            job => job.place().cloned(),
+        });
         let check = move |ledger: &mut dyn LedgerStore| {
             let (own, all) = ledger.spent(&origin, day)?;
             let (who, cap) = match (own_cap, profile_cap) {
@@ -39,13 +52,14 @@ impl Agent {
             };
             let reached = format!("{who} has spent its budget of {cap} tokens for today");
             let text = format!(
-                "⚠️ The {reached}. Until midnight, alerts go out as they came in and no brief is written. \
+                "⚠️ The {reached}. Until midnight, what it covers gets no summary and no brief. \
                  See: hermes{} usage",
                 origin.profile.flag()
             );
-            if ledger.is_first_today(&origin.profile, &format!("{who} {cap}"), day)? {
+            let key = format!("{who} {cap} {}", told.as_ref().map(ToString::to_string).unwrap_or_default());
+            if ledger.is_first_today(&origin.profile, &key, day)? {
                 tracing::warn!("{text}");
-                if let Some(place) = pipeline.operator().or(chat.clone()) {
+                if let Some(place) = told.clone() {
                     pipeline.tell(
                         ledger,
                         Notice { route: "daily_tokens", news: "capped", place, mirror: Mirror::Off, text },

@@ -5,7 +5,7 @@ use jiff::Timestamp;
 use super::Agent;
 use super::steps::Ending;
 use crate::model::cron::Report;
-use crate::model::event::{Job, Outgoing, Question, Stage, State, Work};
+use crate::model::event::{Job, Question, Stage, State, Work};
 use crate::model::session::{Entry, Session};
 use crate::model::tool::Trail;
 use crate::notices::Trouble;
@@ -15,8 +15,8 @@ use crate::ports::{LedgerStore, Run, StoreResult, Ticket};
 /// What a run leaves for the ledger.
 pub(super) struct Finished {
     pub next: Work,
-    /// The same message for further targets.
-    pub copies: Vec<Outgoing>,
+    /// As in `Fanout`.
+    pub copies: Vec<(String, Work)>,
     /// For the timeline.
     pub note: String,
     pub owed: Option<Entry>,
@@ -116,8 +116,7 @@ fn record(
     }
     if let (Job::Cron(job), Some(report), ModelUse::None | ModelUse::Worked) = (job, report, model) {
         let of_job = Trouble::Job(&origin.profile, &job.task.name);
-        match report.error.as_ref().or(report.undelivered.as_ref().filter(|_| matches!(next, Work::Send(_))))
-        {
+        match &report.error {
             Some(reason) => pipeline.report_failing(ledger, of_job, reason)?,
             None => pipeline.report_recovered(ledger, of_job)?,
         }
@@ -131,7 +130,5 @@ fn record(
     if let Work::End(State::Dead, reason) = next {
         pipeline.report_dead(ledger, *event, origin, None, reason)?;
     }
-    let copies: StoreResult<Vec<_>> =
-        copies.iter().map(|copy| ledger.copy(*event, &Work::Send(copy.clone()))).collect();
-    Ok([ticket].into_iter().chain(copies?.into_iter().flatten()).collect())
+    Ok([vec![ticket], pipeline.make_copies(ledger, *event, origin, copies)?].concat())
 }

@@ -2,19 +2,20 @@
 
 use std::ops::Range;
 
+use sha2::{Digest, Sha256};
+
 use super::steps::{Ending, Plan, Watch};
 use super::toolbox::Reach;
 use super::webhook::FALLBACK_BYTES;
 use super::{Agent, Finished, ModelUse};
 use crate::model::cron::{FAILURE_REPEATS_AFTER, Report, Task, calls_for_a_run};
-use crate::model::event::{Class, CronRun, Message, Mirror, Outgoing, Stage, State, Work};
+use crate::model::event::{CronRun, Message, Stage, State, Work};
 use crate::model::fence::Mark;
 use crate::model::history::Errand;
 use crate::model::kit::DELIVERIES;
 use crate::model::pacing::until;
-use crate::model::place::Place;
-use crate::model::route::TargetError;
 use crate::model::silence::asks_for_silence;
+use crate::model::target::{Fanout, Recipient};
 use crate::model::text::{abridge, one_line};
 use crate::model::tool::Trail;
 use crate::ports::Run;
@@ -34,7 +35,10 @@ enum Outcome {
 
 impl Agent {
     pub(super) async fn run_job(&self, run: &Run, job: &CronRun, trail: &mut Trail) -> Option<Finished> {
-        let (places, unreached) = self.places(&job.task);
+        if let (None, Some(why)) = (&run.trail, self.why_called_off(job).await) {
+            return Some(Finished::new(Work::End(State::Ignored, why.into()), "not run".into()));
+        }
+        let (places, mut unreached) = self.pipeline.job_recipients(&self.profile.name, &job.task);
         let (outcome, note, model) = match self.run_script(run, &job.task, trail).await {
             Err(why) => (Outcome::Failed(why), String::new(), ModelUse::None),
             Ok(Some(output))
@@ -59,18 +63,17 @@ impl Agent {
         if let Err(error) = &saved {
             self.note(run, Stage::Run, format!("the output could not be saved: {error}"));
         }
-        let mut sends = message.iter().flat_map(|message| {
-            let outgoing = |(place, mirror): &(Place, Mirror)| Outgoing {
-                place: place.clone(),
-                class: Class::Alert,
-                mirror: *mirror,
-                message: message.clone(),
-            };
-            places.iter().map(outgoing).collect::<Vec<_>>()
-        });
-        let undelivered = unreached.filter(|_| message.is_some());
-        let next = match (sends.next(), &undelivered, saved) {
-            (Some(first), ..) => Work::Send(first),
+        let sends = message
+            .as_ref()
+            .filter(|_| !places.is_empty())
+            .map(|it| Fanout::to(&places, |to| to.alert(it.clone())));
+        let (first, copies) = sends.map(|fanout| (fanout.own, fanout.copies)).unzip();
+        unreached.retain(|_| message.is_some());
+        let undelivered = unreached.first().map(|(_, why)| why.clone());
+        let dead = unreached.into_iter().map(|(platform, why)| (platform, Work::End(State::Dead, why)));
+        let copies = copies.map(|copies| copies.into_iter().chain(dead).collect());
+        let next = match (first, &undelivered, saved) {
+            (Some(first), ..) => first,
             (None, Some(why), _) => Work::End(State::Dead, why.clone()),
             (None, None, _) if report.error.is_some() => {
                 Work::End(State::Silent, "no chat is told of this failure".into())
@@ -85,32 +88,18 @@ impl Agent {
         };
         let note = report.error.as_ref().map_or(note, |error| format!("{JOB_FAILED}{error}"));
         let report = Some(Report { undelivered, ..report });
-        Some(Finished { copies: sends.collect(), report, model, ..Finished::new(next, note) })
+        Some(Finished { copies: copies.unwrap_or_default(), report, model, ..Finished::new(next, note) })
     }
 
-    /// Each once, and why a target has none, if one has none.
-    fn places(&self, task: &Task) -> (Vec<(Place, Mirror)>, Option<String>) {
-        let (mut places, mut unreached) = (Vec::<(Place, Mirror)>::new(), None);
-        for target in &task.targets {
-            let home = self.pipeline.home_chat(&self.profile.name, &target.platform);
-            let Some(chat) = target.chat.clone().or(home.clone().ok().flatten()) else {
-                let why = home.err().map_or_else(
-                    || format!("{} has no home channel: send /sethome in the chat", target.platform),
-                    |error: TargetError| error.to_string(),
-                );
-                unreached = unreached.or(Some(why).filter(|_| !target.is_optional));
-                continue;
-            };
-            let place = Place::new(&self.profile.name, &target.platform, &chat, target.thread.as_deref());
-            let mirror = if target.mirrors { Mirror::IntoSession } else { Mirror::Off };
-            match places.iter_mut().find(|(known, _)| *known == place) {
-                Some(known) if target.mirrors => known.1 = mirror,
-                Some(_) => {}
-                None => places.push((place, mirror)),
-            }
+    /// For a run that has waited while its job was removed, or paused if a route set it off.
+    async fn why_called_off(&self, run: &CronRun) -> Option<&'static str> {
+        let (jobs, mistake) =
+            self.pipeline.with_jobs(&self.profile, |jobs| Ok((jobs.jobs(), jobs.mistake()))).await.ok()?;
+        match jobs.iter().find(|job| job.task.id == run.task.id) {
+            None if mistake.is_none() => Some("its job was removed"),
+            Some(job) if !job.is_active && run.trigger.is_some() => Some("its job is paused or completed"),
+            _ => None,
         }
-        let has_nowhere = places.is_empty() && !task.targets.is_empty();
-        (places, unreached.or(has_nowhere.then(|| "no platform has a home channel".into())))
     }
 
     /// Its output, if it has a script. One that has finished does not run again after a restart.
@@ -119,8 +108,7 @@ impl Agent {
         if let (Some(script), None) = (&task.script, &trail.script_output) {
             let ran = self.pipeline.host.run_job_script(script).await;
             let scrubbed = |text: &str| self.pipeline.scrubber().text(text.trim()).into_owned();
-            let output =
-                ran.map_err(|why| format!("the script failed: {}", one_line(&scrubbed(&why), REASON_CHARS)))?;
+            let output = ran.map_err(|why| format!("the script failed: {}", scrubbed(&why)))?;
             trail.script_output = Some(scrubbed(&output));
             self.save(run, trail, None).await;
         }
@@ -131,12 +119,12 @@ impl Agent {
         &self,
         run: &Run,
         job: &CronRun,
-        places: &[(Place, Mirror)],
+        places: &[Recipient],
         trail: &mut Trail,
     ) -> Option<Ending> {
         let (task, (prompt, untrusted)) = (&job.task, prompt_of(job, trail));
         // With several targets, one chat's deliveries would be told to another.
-        let chat = if let [(only, _)] = places { Some(only) } else { None };
+        let chat = if let [only] = places { Some(&only.place) } else { None };
         let chat = chat.filter(|_| task.has_every_toolset || task.kit.has(DELIVERIES));
         let (persona, skills) = (self.profile.files.persona(), self.skills(run, &task.kit).await);
         let errand = Errand {
@@ -173,33 +161,30 @@ impl Agent {
         outcome: Outcome,
         trail: &Trail,
     ) -> (Report, Option<Message>) {
+        let shortened = |text: &str| Message::plain(abridge(text, FALLBACK_BYTES).into());
         let (output, error, message) = match outcome {
+            Outcome::Brief(brief) if job.task.no_agent => {
+                (brief.text.clone(), None, Some(shortened(&brief.text)))
+            }
             Outcome::Brief(brief) => (brief.text.clone(), None, Some(brief)),
             Outcome::Silent(output) => (output, None, None),
             Outcome::Failed(why) => {
                 // What came in for the model may be an alert, and is not lost with it.
                 let inputs = trail.script_output.iter().chain(job.trigger.as_ref().map(|it| &it.text));
-                let inputs: String =
-                    inputs.map(|text| format!("\n\n{}", abridge(text, FALLBACK_BYTES))).collect();
+                let inputs: String = inputs.map(|text| format!("\n\n{text}")).collect();
                 let text = format!("⚠️ Cron job '{}' failed: {why}{inputs}", job.task.name);
-                let is_news = !inputs.is_empty() || !self.was_told(&job.task, &why).await;
-                (text.clone(), Some(why), is_news.then(|| Message::plain(text)))
+                let is_news = job.trigger.is_some() || !self.was_told(&job.task, &digest(&text)).await;
+                let message = is_news.then(|| shortened(&text));
+                (text, Some(one_line(&why, REASON_CHARS)), message)
             }
         };
         let untrusted =
             trail.has_read_strangers() || job.trigger.as_ref().is_some_and(|it| it.untrusted.is_some());
         let hermes = format!("hermes{}", self.profile.name.flag());
         let message = message.map(|brief| job.task.message(Message { untrusted, ..brief }, &hermes));
-        let is_error_told = error.is_some() && message.is_some();
+        let told = (error.is_some() && message.is_some()).then(|| digest(&output));
         (
-            Report {
-                event: run.event,
-                began_at: run.queued_at,
-                output,
-                error,
-                is_error_told,
-                undelivered: None,
-            },
+            Report { event: run.event, began_at: run.queued_at, output, error, told, undelivered: None },
             message,
         )
     }
@@ -213,10 +198,14 @@ impl Agent {
     }
 }
 
+fn digest(failure: &str) -> String {
+    hex::encode(&Sha256::digest(failure)[..8])
+}
+
 fn outcome_of(ending: Ending, note: &str) -> Outcome {
     match ending {
         Ending::Answered { text, .. } => match text.strip_prefix(FAILURE_MARKER) {
-            Some(why) => Outcome::Failed(abridge(why.trim(), FALLBACK_BYTES).into()),
+            Some(why) => Outcome::Failed(why.trim().into()),
             None if asks_for_silence(&text) => Outcome::Silent(text),
             None => Outcome::Brief(Message::markdown(text)),
         },

@@ -115,6 +115,12 @@ impl Agent {
                 phases.before(Phase::Draining, bell.rings_soon()).await?.then_some(())?;
                 continue;
             };
+            if let Job::Cron(job) = &run.job
+                && job.trigger.as_ref().is_some_and(|trigger| trigger.paced && !job.task.no_agent)
+            {
+                chain = self.chain(&job.task.kit.model);
+                recent.record(pipeline.now(), RUN_PACE.period);
+            }
             let Job::Agent(job) = &run.job else {
                 self.clone().execute(run).await;
                 continue;
@@ -135,6 +141,7 @@ impl Agent {
             pipeline.phases.before(Phase::Flushing, AssertUnwindSafe(self.perform(&run)).catch_unwind());
         let performed = cancel.run_until_cancelled(work).await;
         self.running.borrow_mut().remove(&event);
+        let held_up = run.job.thread_key().map(|_| run.job.queue());
         match performed {
             Some(Some(Ok(Some(finished)))) => self.finish(run, finished).await,
             Some(Some(Err(_panic))) => {
@@ -147,6 +154,7 @@ impl Agent {
             }
             None => tracing::info!(%event, "Run stopped"),
         }
+        held_up.into_iter().for_each(|queue| pipeline.runner.do_send(WakeQueue(queue)));
     }
 
     /// `None` if a shutdown came between two attempts.

@@ -13,9 +13,9 @@ use crate::model::kit::ModelChoice;
 use crate::model::pacing::until;
 use crate::model::session::{Change, Entry, History, Session};
 use crate::model::silence::is_marker;
-use crate::model::text::printable;
+use crate::model::text::{one_line, visible};
 use crate::model::tool::{ToolCall, Trail};
-use crate::ports::{LedgerStore, Run, StoreResult};
+use crate::ports::{LedgerStore, Run, StoreResult, Traits};
 use crate::runtime::Phase;
 use crate::session_store::ReadHistory;
 
@@ -26,6 +26,7 @@ const HISTORY_PATIENCE: Duration = Duration::from_secs(15);
 const HISTORY_RETRY: Duration = Duration::from_millis(250);
 /// A quick answer needs no sign that it is coming.
 const TYPING_AFTER: Duration = Duration::from_millis(150);
+const CALL_CHARS: usize = 200;
 const APPROVAL_PATIENCE: Duration = Duration::from_secs(30 * 60);
 
 fn say(session: &Session, text: impl Into<String>) -> Work {
@@ -108,20 +109,25 @@ impl Agent {
         let ending = self.take_steps(&plan, trail).await?;
 
         let ((note, model), mut waiting) = (ending.summary(), None);
+        // An answer may repeat any stranger's text that the model has seen.
+        let untrusted = plan.untrusted || trail.has_read_strangers();
         let (next, answer) = match ending {
             Ending::Answered { text, .. } if is_marker(&text) => {
                 (say(session, "I have nothing to add."), Some(text))
             }
-            Ending::Answered { text, .. } => {
-                (Work::answer(&session.place, Message::markdown(text.clone())), Some(text))
-            }
+            Ending::Answered { text, .. } => (
+                Work::answer(&session.place, Message { untrusted, ..Message::markdown(text.clone()) }),
+                Some(text),
+            ),
             Ending::NeedsApproval(calls) => {
                 waiting =
                     Some((session.clone(), Trail { question: Some(question.clone()), ..trail.clone() }));
-                (say(session, request_for_approval(&calls)), None)
+                (say(session, request_for_approval(&calls, self.traits(session).command_sign)), None)
             }
             Ending::Failed(reason) | Ending::Capped(reason) => {
-                (say(session, format!("{CANNOT_ANSWER} the model is unavailable: {reason}")), None)
+                let done = tools_called(trail);
+                let said = format!("{CANNOT_ANSWER} the model is unavailable: {reason}");
+                (say(session, [said].into_iter().chain(done.clone()).collect::<Vec<_>>().join("\n\n")), done)
             }
         };
         let exchange =
@@ -129,7 +135,7 @@ impl Agent {
         // Under the trail's key, an answer that comes after an approval joins the question that is stored.
         let owed = Some(Entry {
             key: trail.key,
-            untrusted: question.untrusted || trail.has_read_strangers(),
+            untrusted,
             ..Entry::new(session.clone(), exchange, trail.began_at)
         });
         Some(Finished { owed, waiting, model, ..Finished::new(next, note) })
@@ -156,20 +162,42 @@ impl Agent {
         }
     }
 
+    fn traits(&self, session: &Session) -> Traits {
+        self.pipeline
+            .channel(&session.place.chat)
+            .map(|channel| channel.platform.traits())
+            .unwrap_or_default()
+    }
+
     pub(super) async fn history(&self, session: &Session) -> StoreResult<History> {
         let bytes = self.chain(&ModelChoice::default()).budget();
-        self.ask_store(ReadHistory { session: session.clone(), bytes }).await
+        self.ask_store(ReadHistory {
+            session: session.clone(),
+            sees_chat: self.traits(session).threads_hang,
+            bytes,
+        })
+        .await
     }
 }
 
+/// For the person and the next turn, so that neither repeats a side effect.
+fn tools_called(trail: &Trail) -> Option<String> {
+    let steps = trail.rounds.iter().flat_map(|round| round.calls.iter().zip(&round.results));
+    let line =
+        |call: &ToolCall| format!("\n{}", one_line(&format!("{} {}", call.name, call.arguments), CALL_CHARS));
+    let lines: String =
+        steps.filter(|(_, result)| result.may_have_acted).map(|(call, _)| line(call)).collect();
+    (!lines.is_empty()).then(|| format!("Before I was cut short, I had called:{lines}"))
+}
+
 /// Arguments are shown as the tool will get them, and not as the model spelt them.
-fn request_for_approval(calls: &[ToolCall]) -> String {
+fn request_for_approval(calls: &[ToolCall], sign: char) -> String {
     let shown = |call: &ToolCall| {
         let arguments = serde_json::Value::from(call.parsed_arguments().unwrap_or_default());
-        format!("{} {}\n\n", call.name, printable(&arguments.to_string()))
+        format!("{} {}\n\n", call.name, visible(&arguments.to_string()))
     };
     format!(
-        "🔐 This conversation holds text from strangers, so I need your approval to run:\n\n{}Send /approve or /deny.",
+        "🔐 This conversation holds text from strangers, so I need your approval to run:\n\n{}Send {sign}approve or {sign}deny.",
         calls.iter().map(shown).collect::<String>()
     )
 }

@@ -14,7 +14,7 @@ use crate::model::recall::{self, Search, Source};
 use crate::model::session::Turn;
 use crate::model::shrink::shrink;
 use crate::model::tool::{ToolResult, ToolSpec};
-use crate::ports::Run;
+use crate::ports::{LedgerStore, Run};
 use crate::session_store::{FindMirror, SearchMirrors};
 
 pub(super) const SEARCH: &str = "search_deliveries";
@@ -155,19 +155,16 @@ impl Recall<'_> {
         let id = id.map(|id| id.as_str().map_or_else(|| id.to_string(), |text| text.trim().into()));
         let (source, is_untrusted) = self.permitted(&id.unwrap_or_default()).await?;
         let event = source.id();
-        let stored = self
-            .agent
-            .pipeline
-            .ledger
-            .call(move |ledger| ledger.stored(event))
-            .await
-            .map_err(|error| error.0)?;
+        let read = move |ledger: &mut dyn LedgerStore| Ok((ledger.stored(event)?, ledger.scripted(event)?));
+        let (stored, scripted) = self.agent.pipeline.ledger.call(read).await.map_err(|error| error.0)?;
         let stored = stored
             .filter(|it| {
                 it.origin.profile == self.agent.profile.name && it.origin.delivery_id == source.delivery_id
             })
             .ok_or("its payload is no longer kept")?;
-        let payload: Value = serde_json::from_str(&stored.payload).map_err(|error| error.to_string())?;
+        // A script may have taken out what the model is not to see.
+        let payload: Value =
+            serde_json::from_str(&scripted.unwrap_or(stored.payload)).map_err(|error| error.to_string())?;
         let path = path.unwrap_or_default().replace('[', ".").replace(']', "");
         let value = match path.trim_matches(['$', '.', ' ']) {
             "" => &payload,

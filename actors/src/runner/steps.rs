@@ -64,12 +64,16 @@ impl Agent {
         let result_bytes = (plan.chain.budget() / 4).min(MAX_RESULT_BYTES);
         let toolbox = Toolbox::open(self, run, &plan.reach, result_bytes, plan.tool_time / 2).await;
         let time_left = || plan.tool_time.saturating_sub(began.elapsed());
+        let mut tools = &toolbox.specs[..];
         loop {
             while let Some(call) = trail.rounds.last().and_then(|round| round.unanswered().first().cloned()) {
                 let result = match refusal(plan, &toolbox, trail, &call, time_left()) {
                     Ok(Some(why)) => ToolResult::of(Err(why.into())),
                     Ok(None) => self.call(run, &toolbox, trail, &call, time_left()).await,
-                    Err(waiting) => return Some(Ending::NeedsApproval(waiting)),
+                    Err(waiting) => {
+                        trail.rounds.last_mut()?.shown = waiting.iter().map(|call| call.id.clone()).collect();
+                        return Some(Ending::NeedsApproval(waiting));
+                    }
                 };
                 self.record_result(run, trail, &call, result, result_bytes).await;
             }
@@ -80,7 +84,7 @@ impl Agent {
             }
             let may_call = trail.rounds.len() < self.profile.max_steps && !time_left().is_zero();
             let Plan { chain, model_time: allowed, messages, .. } = *plan;
-            let asking = Asking { run, chain, allowed, messages, tools: &toolbox.specs, may_call };
+            let asking = Asking { run, chain, allowed, messages, tools, may_call };
             let (Completion { text, mut calls, reasoning, .. }, model) =
                 match self.ask(&asking, trail).await? {
                     Ok(reply) => reply,
@@ -91,13 +95,18 @@ impl Agent {
             if calls.is_empty() {
                 return Some(Ending::Answered { text, note: answered(&model, began.elapsed(), trail) });
             }
+            // Some servers do not heed tool_choice.
+            if !may_call && !std::mem::take(&mut tools).is_empty() {
+                continue;
+            }
             if !may_call {
                 let limit = if time_left().is_zero() { "their time" } else { "agent.max_turns" };
                 return Some(Ending::Failed(format!(
                     "it went on calling tools past {limit}, and gave no answer"
                 )));
             }
-            calls.truncate(MAX_CALLS_PER_ROUND);
+            // One more is kept, for the model to hear that it made too many.
+            calls.truncate(MAX_CALLS_PER_ROUND + 1);
             calls.iter_mut().for_each(|call| call.arguments = scrubber.text(&call.arguments).into());
             trail.rounds.push(Round { text, calls, model, reasoning, ..Round::default() });
         }
@@ -111,13 +120,14 @@ impl Agent {
         call: &ToolCall,
         limit: Duration,
     ) -> ToolResult {
-        if toolbox.may_have_effects(call) {
+        let may_have_acted = toolbox.may_have_effects(call);
+        if may_have_acted {
             trail.rounds.last_mut().into_iter().for_each(|round| round.is_in_flight = true);
             self.save(run, trail, None).await;
         }
         let timed_out =
             |_| ToolResult::of(Err(format!("no result within {}. It may have taken effect", rounded(limit))));
-        timeout(limit, toolbox.call(call)).await.unwrap_or_else(timed_out)
+        ToolResult { may_have_acted, ..timeout(limit, toolbox.call(call)).await.unwrap_or_else(timed_out) }
     }
 
     async fn record_result(
@@ -169,16 +179,21 @@ fn refusal(
             "the gateway restarted during this call, so it may have taken effect. It was not repeated"
         }
         _ if time_left.is_zero() => "not run: the time for tools is up. Answer with what you have",
+        _ if round.results.len() >= MAX_CALLS_PER_ROUND => "not run: too many calls in one reply",
         _ if !is_guarded => return Ok(None),
         _ if plan.watch != Watch::Attended => {
             "not run: this tool needs a person's approval, and nobody is here to give it"
         }
         _ if !can_be_shown(call) => "not run: the arguments are too long for the person to check",
-        Some(true) => return Ok(None),
+        Some(true) if round.shown.contains(&call.id) => return Ok(None),
+        Some(true) => "not run: the person was not asked about this call. Make it again, and they will be",
         Some(false) => "not run: the person refused. Do not try it again",
         None => {
-            let waiting =
-                round.unanswered().iter().filter(|call| !toolbox.is_safe(call) && can_be_shown(call));
+            let waiting = round
+                .unanswered()
+                .iter()
+                .take(MAX_CALLS_PER_ROUND - round.results.len())
+                .filter(|call| !toolbox.is_safe(call) && can_be_shown(call));
             return Err(waiting.cloned().collect());
         }
     }))

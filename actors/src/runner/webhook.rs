@@ -6,12 +6,13 @@ use super::ask::Chain;
 use super::steps::{Ending, Plan, Watch};
 use super::toolbox::Reach;
 use super::{Agent, Finished, ModelUse};
-use crate::model::event::{AgentJob, Class, Message, OnModelFailure, Outgoing, State, Work};
+use crate::model::event::{AgentJob, Message, OnModelFailure, State, Work};
 use crate::model::fence::Mark;
 use crate::model::history::Errand;
 use crate::model::kit::DELIVERIES;
 use crate::model::pacing::until;
 use crate::model::silence::asks_for_silence;
+use crate::model::target::{Fanout, Recipient};
 use crate::model::text::abridge;
 use crate::model::tool::Trail;
 use crate::ports::Run;
@@ -57,7 +58,7 @@ impl Agent {
                     chain: &chain,
                     messages,
                     reach: Reach {
-                        chat: errand.looks_back.then_some(&job.place),
+                        chat: (errand.looks_back && job.recipients.is_empty()).then_some(&job.place),
                         own_event: Some(is_untrusted),
                         servers: Some(&job.kit.toolsets),
                     },
@@ -75,21 +76,34 @@ impl Agent {
 }
 
 fn finished(job: &AgentJob, ending: Ending, untrusted: bool) -> Finished {
-    let send = |message| {
-        let message = Message { untrusted, ..message };
-        Work::Send(Outgoing { place: job.place.clone(), class: Class::Alert, mirror: job.mirror, message })
-    };
     let (note, model) = ending.summary();
-    let next = match (ending, job.on_failure) {
-        (Ending::Answered { text, .. }, _) if asks_for_silence(&text) => {
-            Work::End(State::Silent, "the model chose to say nothing".into())
+    let (message, is_answer) = match ending {
+        Ending::Answered { text, .. } if asks_for_silence(&text) => {
+            return Finished {
+                model,
+                ..Finished::new(Work::End(State::Silent, "the model chose to say nothing".into()), note)
+            };
         }
-        (Ending::Answered { text, .. }, _) => send(Message::markdown(text)),
-        (_, OnModelFailure::Hold) => Work::End(State::Dead, format!("held, since {note}")),
-        (_, OnModelFailure::Deliver) => {
+        Ending::Answered { text, .. } => (Message::markdown(text), true),
+        _ => {
             let line = if model == ModelUse::Capped { UNSUMMARISED } else { UNAVAILABLE };
-            send(Message::plain(abridge(&job.prompt, FALLBACK_BYTES).into()).under(line))
+            (Message::plain(abridge(&job.prompt, FALLBACK_BYTES).into()).under(line), false)
         }
     };
-    Finished { model, ..Finished::new(next, note) }
+    let message = Message {
+        untrusted,
+        manner: job.manner.clone(),
+        events: (job.events > 1).then_some(job.events),
+        ..message
+    };
+    let is_held = |recipient: &Recipient| !is_answer && recipient.on_failure == OnModelFailure::Hold;
+    // If all are held, one dead letter stands for them, and its replay runs the model once for all.
+    let mut recipients = job.recipients();
+    recipients.sort_by_key(is_held);
+    recipients.truncate(if recipients.iter().all(is_held) { 1 } else { usize::MAX });
+    let Fanout { own, copies } = Fanout::to(&recipients, |recipient| match is_held(recipient) {
+        true => Work::End(State::Dead, format!("held, since {note}")),
+        false => recipient.alert(message.clone()),
+    });
+    Finished { model, copies, ..Finished::new(own, note) }
 }

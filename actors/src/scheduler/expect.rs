@@ -8,7 +8,6 @@ use super::CheckRoutes;
 use crate::model::event::Mirror;
 use crate::model::moment::spelt;
 use crate::model::pacing::{after, until};
-use crate::model::place::{LOG, Place};
 use crate::model::route::Route;
 use crate::model::text::rounded;
 use crate::notices::Notice;
@@ -62,7 +61,6 @@ pub(crate) fn note_event(
     Ok(())
 }
 
-/// A route with no one chat of its own tells the operator, or else its platform's home channel.
 fn tell(
     pipeline: &Pipeline,
     ledger: &mut dyn LedgerStore,
@@ -71,13 +69,10 @@ fn tell(
     text: String,
 ) -> StoreResult<()> {
     tracing::warn!("{text}");
-    let (profile, platform) = (&route.profile, &route.target.platform);
-    let home = pipeline.home_chat(profile, platform).ok().flatten();
-    let own = route.fixed_place(home.as_deref()).filter(|_| platform != LOG);
-    let mirror = if own.is_some() { route.mirror } else { Mirror::Off };
-    let at_home = home.map(|chat| Place::new(profile, platform, &chat, None));
-    match own.or_else(|| pipeline.operator()).or(at_home) {
-        Some(place) => pipeline.tell(ledger, Notice { route: &route.name, news, place, mirror, text }),
-        None => Ok(()),
+    let mut places: Vec<_> = pipeline.chats_of(route).into_iter().map(|it| (it.place, it.mirror)).collect();
+    if places.is_empty() {
+        places.extend(pipeline.last_resort(route).map(|place| (place, Mirror::Off)));
     }
+    let notice = |(place, mirror)| Notice { route: &route.name, news, place, mirror, text: text.clone() };
+    places.into_iter().try_for_each(|it| pipeline.tell(ledger, notice(it)))
 }

@@ -7,9 +7,13 @@ use jiff::Timestamp;
 use serde_json::json;
 
 use crate::model::cron::{self, Advance, CronJob, Task};
-use crate::model::event::{CronRun, Job, Kind, NewEvent, Origin, State, Work};
+use crate::model::event::{CronRun, Job, Kind, Mirror, NewEvent, OnModelFailure, Origin, State, Work};
 use crate::model::moment::spelt;
 use crate::model::names::{EventId, ProfileName, unguessable};
+use crate::model::place::Place;
+use crate::model::schedule::Schedule;
+use crate::model::target::Recipient;
+use crate::notices::Trouble;
 use crate::pipeline::Pipeline;
 use crate::ports::{Acceptance, LedgerStore, StoreError, StoreResult};
 use crate::profile::Profile;
@@ -19,6 +23,8 @@ pub(super) struct Timetable {
     profile: Arc<Profile>,
     /// Moves that could not be saved, by job. They hold until someone else changes the job's next time.
     unsaved: HashMap<String, Advance>,
+    /// Whether the jobs could all be read, as last reported.
+    was_sound: Option<bool>,
 }
 
 #[derive(Debug, thiserror::Error)]
@@ -38,12 +44,19 @@ pub fn job_of(origin: &Origin) -> Option<&str> {
 
 impl Timetable {
     pub fn new(pipeline: &Arc<Pipeline>, profile: &Arc<Profile>) -> Self {
-        Self { pipeline: pipeline.clone(), profile: profile.clone(), unsaved: HashMap::new() }
+        Self {
+            pipeline: pipeline.clone(),
+            profile: profile.clone(),
+            unsaved: HashMap::new(),
+            was_sound: None,
+        }
     }
 
     /// Returns when the next job is due.
     pub async fn start_due(&mut self) -> Option<Timestamp> {
-        let jobs = self.pipeline.with_jobs(&self.profile, |jobs| Ok(jobs.jobs())).await.ok()?;
+        let (jobs, mistake) =
+            self.pipeline.with_jobs(&self.profile, |jobs| Ok((jobs.jobs(), jobs.mistake()))).await.ok()?;
+        self.report(mistake).await;
         let mut soonest = Vec::new();
         for job in jobs.iter().filter(|job| job.is_active) {
             soonest.extend(self.start_if_due(job).await);
@@ -51,16 +64,30 @@ impl Timetable {
         soonest.into_iter().min()
     }
 
+    async fn report(&mut self, mistake: Option<String>) {
+        if self.was_sound.replace(mistake.is_none()) == Some(mistake.is_none()) {
+            return;
+        }
+        let (pipeline, profile) = (self.pipeline.clone(), self.profile.name.clone());
+        let report = move |ledger: &mut dyn LedgerStore| match &mistake {
+            Some(mistake) => pipeline.report_failing(ledger, Trouble::Jobs(&profile), mistake),
+            None => pipeline.report_recovered(ledger, Trouble::Jobs(&profile)),
+        };
+        self.pipeline.ledger.insist(report).await;
+    }
+
     /// Returns its next time.
     async fn start_if_due(&mut self, job: &CronJob) -> Option<Timestamp> {
         let (now, zone) = (self.pipeline.now(), &self.profile.zone);
         let unsaved = self.unsaved.remove(&job.task.id).filter(|advance| advance.from == job.next_run);
-        let slot = unsaved
-            .map_or_else(|| job.next_run.or_else(|| job.schedule.first(now, zone)), |advance| advance.to);
+        let (slot, runs) =
+            unsaved.map_or_else(|| (job.next_time(now, zone), 0), |advance| (advance.to, advance.runs));
         let advance = match slot {
-            Some(slot) if slot <= now => job.advance(slot, self.start(job, slot, now).await, now, zone),
-            _ if unsaved.is_none() && job.next_run.is_some() => return slot,
-            _ => unsaved.unwrap_or(Advance { from: job.next_run, to: slot, has_run: false }),
+            Some(slot) if slot <= now => {
+                job.advance(slot, runs + u64::from(self.start(job, slot, now).await), now, zone)
+            }
+            _ if unsaved.is_none() && slot.is_some() && slot == job.next_run => return slot,
+            _ => Advance { from: job.next_run, to: slot, runs },
         };
         let id = job.task.id.clone();
         if !self.pipeline.change_job(&self.profile, move |jobs| jobs.advance(&id, advance)).await {
@@ -74,11 +101,13 @@ impl Timetable {
         let zone = &self.profile.zone;
         let mut event = event_of(&self.profile.name, &job.task, "scheduled", &slot.to_string());
         event.payload = json!({"job_id": job.task.id, "name": job.task.name, "due_at": slot}).to_string();
-        if job.is_missed(slot, now, zone) {
+        if job.missed(slot, now, zone).is_some() {
             let why = format!("it was due {}, and cron.catch_up_missed is false", spelt(slot, zone));
             event.work = Work::End(State::Ignored, why);
         }
-        let commit = move |ledger: &mut dyn LedgerStore| match is_running(ledger, &event)? {
+        // A job with one time has no other to make up for it, so that waits its turn.
+        let repeats = !matches!(job.schedule, Schedule::Once(_));
+        let commit = move |ledger: &mut dyn LedgerStore| match repeats && is_running(ledger, &event)? {
             true => {
                 let work = Work::End(State::Ignored, "the run before it has not finished".into());
                 Ok((ledger.accept(&NewEvent { work, ..event.clone() })?, false))
@@ -141,8 +170,46 @@ impl Pipeline {
     /// By its id or name.
     pub(crate) async fn find_job(&self, profile: &ProfileName, wanted: &str) -> Result<CronJob, String> {
         let profile = self.profile(profile).ok_or_else(|| format!("profile '{profile}' is not served"))?;
-        let jobs =
-            self.with_jobs(profile, |jobs| Ok(jobs.jobs())).await.map_err(|error| error.to_string())?;
-        cron::find(&jobs, wanted, |job| (&job.task.id, &job.task.name)).cloned()
+        let read = self.with_jobs(profile, |jobs| Ok((jobs.jobs(), jobs.mistake()))).await;
+        let (jobs, mistake) = read.map_err(|error| error.to_string())?;
+        let found = cron::find(&jobs, wanted, |job| (&job.task.id, &job.task.name)).cloned();
+        found.map_err(|why| {
+            mistake.map_or(why.clone(), |mistake| format!("{why}, or it cannot be read: {mistake}"))
+        })
+    }
+
+    /// Each once. With them come the platforms that it cannot reach, and why.
+    pub(crate) fn job_recipients(
+        &self,
+        profile: &ProfileName,
+        task: &Task,
+    ) -> (Vec<Recipient>, Vec<(String, String)>) {
+        let (mut recipients, mut unreached) = (Vec::<Recipient>::new(), Vec::new());
+        for target in &task.targets {
+            let (platform, home) = (&target.platform, self.home_chat(profile, &target.platform));
+            let Some(chat) = target.chat.clone().or(home.clone().ok().flatten()) else {
+                let no_home = format!("{platform} has no home channel: send /sethome in the chat");
+                let why = home.err().map_or(no_home, |error| error.to_string());
+                unreached.extend((!target.is_optional).then(|| (platform.clone(), why)));
+                continue;
+            };
+            let place = Place::new(profile, platform, &chat, target.thread.as_deref());
+            let mirror = if target.mirrors { Mirror::IntoSession } else { Mirror::Off };
+            match recipients.iter_mut().find(|known| known.place == place) {
+                Some(known) if target.mirrors => known.mirror = mirror,
+                Some(_) => {}
+                None => recipients.push(Recipient {
+                    label: place.to_string(),
+                    place,
+                    mirror,
+                    on_failure: OnModelFailure::Deliver,
+                    because: None,
+                }),
+            }
+        }
+        if recipients.is_empty() && unreached.is_empty() && !task.targets.is_empty() {
+            unreached.push(("all".into(), "no platform has a home channel".into()));
+        }
+        (recipients, unreached)
     }
 }

@@ -1,12 +1,14 @@
-//! `Scheduler` owns the clock's side of the gateway: it turns each due job into an event, and notices routes
-//! that have gone quiet.
+//! `Scheduler` owns the clock's side of the gateway: it turns each due job into an event, notices routes
+//! that have gone quiet, and ends groups and mutes.
 //!
 //! A slot is committed under an id made of its job and its time, and only then does the job move on. So a
 //! crash in between costs nothing: the slot comes up again, and the ledger knows it. One run of a job waits or
 //! runs at a time.
 
 mod expect;
+mod groups;
 mod jobs;
+mod mutes;
 
 use std::cell::RefCell;
 use std::rc::Rc;
@@ -19,6 +21,7 @@ use tokio::time::timeout;
 pub(crate) use self::expect::note_event;
 pub use self::jobs::{RunError, job_of};
 use self::jobs::{Timetable, run_now};
+pub use self::mutes::mute_length;
 use crate::model::names::{EventId, ProfileName};
 use crate::model::pacing::until;
 use crate::model::route::Route;
@@ -29,6 +32,7 @@ pub struct Scheduler {
     pipeline: Arc<Pipeline>,
     timetables: Workers<ProfileName>,
     lookout: Workers<()>,
+    groups: Workers<()>,
     /// The routes with `expect_every`.
     expected: Rc<RefCell<Vec<Arc<Route>>>>,
 }
@@ -40,6 +44,7 @@ impl Scheduler {
             pipeline: pipeline.clone(),
             timetables: Workers::new(tasks.clone(), meter),
             lookout: Workers::new(tasks.clone(), meter),
+            groups: Workers::new(tasks.clone(), meter),
             expected: Rc::default(),
         }
     }
@@ -60,6 +65,7 @@ impl Actor for Scheduler {
         for profile in self.pipeline.profiles() {
             self.pipeline.scheduler.do_send(CheckJobs(profile.name.clone()));
         }
+        self.pipeline.scheduler.do_send(CheckGroups);
     }
 }
 
@@ -119,11 +125,34 @@ impl Handler<CheckRoutes> for Scheduler {
             async move {
                 loop {
                     let routes = expected.borrow().clone();
-                    let Some(due) = expect::tell_of_silence(&pipeline, routes).await else { return };
+                    let dues =
+                        [expect::tell_of_silence(&pipeline, routes).await, mutes::end_due(&pipeline).await];
+                    let Some(due) = dues.into_iter().flatten().min() else { return };
                     if wait(&pipeline, Some(due), &bell).await.is_none() {
                         return;
                     }
                 }
+            }
+        });
+    }
+}
+
+/// An event has joined a group.
+#[derive(Message)]
+#[rtype(result = "()")]
+pub(crate) struct CheckGroups;
+
+impl Handler<CheckGroups> for Scheduler {
+    type Result = ();
+
+    fn handle(&mut self, _: CheckGroups, _: &mut Context<Self>) {
+        let pipeline = self.pipeline.clone();
+        self.groups.wake((), move |(), bell| {
+            let pipeline = pipeline.clone();
+            async move {
+                while let Some(due) = groups::release_due(&pipeline).await
+                    && wait(&pipeline, Some(due), &bell).await.is_some()
+                {}
             }
         });
     }

@@ -9,15 +9,14 @@ use hermes_actors::ingress::{RouteTable, Submit, Verdict, VerifiedEvent};
 use hermes_actors::metrics::Metrics;
 use hermes_actors::model::access::Access;
 use hermes_actors::model::auth::Request;
-use hermes_actors::model::document::Document;
 use hermes_actors::model::event::State;
 use hermes_actors::model::names::ProfileName;
 use hermes_actors::model::pacing::after;
-use hermes_actors::model::place::Place;
+use hermes_actors::model::route::Route;
 use hermes_actors::model::usage::Tokens;
 use hermes_actors::notices::NoticeTarget;
 use hermes_actors::pipeline::{Parts, Pipeline};
-use hermes_actors::ports::{Clock, Completion, Limits, Model, ModelError, Platform, SendOutcome};
+use hermes_actors::ports::{Clock, Completion, Limits, Model, ModelError, Parcel, Platform, SendOutcome};
 use hermes_actors::profile::Channel;
 use hermes_actors::scheduler::CheckJobs;
 use jiff::Timestamp;
@@ -98,11 +97,11 @@ impl Platform for World {
         })
     }
 
-    fn send<'a>(&'a self, place: &'a Place, part: &'a Document) -> LocalBoxFuture<'a, SendOutcome> {
-        let (at, chat) = (self.elapsed(), place.chat.id.clone());
+    fn send<'a>(&'a self, parcel: &'a Parcel) -> LocalBoxFuture<'a, SendOutcome> {
+        let (at, chat, part) = (self.elapsed(), parcel.place.chat.id.clone(), &parcel.part);
         self.attempts.lock().unwrap().push((at, chat.clone(), part.text().into()));
         let scripted = if chat == OPERATOR { None } else { (self.script.chat)(at, part.text()) };
-        Box::pin(async { scripted.unwrap_or(SendOutcome::Sent { chat, message_id: "1".into() }) })
+        Box::pin(async { scripted.unwrap_or(parcel.sent_as("1")) })
     }
 }
 
@@ -194,9 +193,13 @@ impl Bench {
         Self { pipeline, home, world, routes, _folder: folder }
     }
 
+    pub fn route(&self, name: &str) -> Arc<Route> {
+        self.routes.table()[name].clone()
+    }
+
     /// The text is also the delivery id.
     pub async fn post(&self, route: &str, text: &str) {
-        let (route, body) = (self.routes.table()[route].clone(), json!({"text": text}).to_string());
+        let (route, body) = (self.route(route), json!({"text": text}).to_string());
         let mut headers = route.auth.sign(text, body.as_bytes(), self.pipeline.now()).headers;
         headers.add("X-Request-ID", text);
         let request = Request { headers: &headers, query: "", now: self.pipeline.now() };

@@ -2,6 +2,7 @@
 
 mod bench;
 mod schedules;
+mod storms;
 
 use std::time::Duration;
 

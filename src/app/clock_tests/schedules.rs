@@ -61,13 +61,45 @@ fn a_daily_job_runs_once_a_day_through_a_year_of_clock_changes() {
 }
 
 #[test]
+fn a_stored_time_that_the_schedule_does_not_name_is_worked_out_again() {
+    on_bench(Script { settings: BARE, ..Script::default() }, async |bench| {
+        let mut moved = at("0 9 * * *", "moved");
+        moved["next_run_at"] = "2026-03-02T01:00:00Z".into();
+        bench.set_jobs(&[moved, at("0 22-1 * * *", "wrapping")]);
+        bench.run_until(DAY + 60).await;
+        assert_eq!(["moved", "wrapping"].map(|it| hours_of(&bench, it)), [vec![9], vec![1, 22, 23, 24]]);
+    });
+}
+
+#[test]
+fn a_broken_file_is_reported_and_no_job_outruns_its_count_meanwhile() {
+    on_bench(Script { settings: BARE, ..Script::default() }, async |bench| {
+        let mut thrice = every(60, "thrice");
+        thrice["repeat"] = json!({"times": 3, "completed": 0});
+        bench.set_jobs(&[thrice]);
+        bench.run_until(HOUR + 60).await;
+        let sound = std::fs::read_to_string(bench.home.jobs()).unwrap();
+        std::fs::write(bench.home.jobs(), format!("{sound},")).unwrap();
+        bench.run_until(6 * HOUR).await;
+        std::fs::write(bench.home.jobs(), sound).unwrap();
+        bench.run_until(9 * HOUR).await;
+        assert_eq!(hours_of(&bench, "thrice"), [1, 2, 3]);
+        let notices = bench.attempts(OPERATOR);
+        assert!(
+            matches!(&notices[..], [(_, began), (_, ended)] if began.contains("not valid JSON") && ended.contains("recovered")),
+            "{notices:?}"
+        );
+    });
+}
+
+#[test]
 fn downtime_costs_one_catch_up_run_or_none_if_that_is_turned_off() {
-    let cases =
-        [(BARE, vec![1, 73, 74]), ("cron: {wrap_response: false, catch_up_missed: false}", vec![1, 74])];
-    for (settings, expected) in cases {
+    let off = "cron: {wrap_response: false, catch_up_missed: false}";
+    let cases = [(BARE, 2400, vec![1, 73, 74]), (off, 2400, vec![1, 74]), (off, 600, vec![1, 73, 74])];
+    for (settings, late_by, expected) in cases {
         on_bench(Script { settings, ..Script::default() }, async |bench| {
             bench.set_jobs(&[every(60, "hourly")]);
-            bench.run_until(HOUR + 600).await;
+            bench.run_until(HOUR + late_by).await;
             bench.jump(Duration::from_secs(3 * DAY)).await;
             bench.run_until(2 * HOUR + 600).await;
             assert_eq!(hours_of(&bench, "hourly"), expected);

@@ -112,7 +112,26 @@ impl Fields {
         if self.no_agent {
             record["no_agent"] = true.into();
         }
+        if let Some(folder) = workdir.filter(|path| path.starts_with('/')) {
+            ensure!(std::path::Path::new(&folder).is_dir(), "nothing was saved: {folder} is not a folder");
+        }
+        if let Some(targets) = self.deliver.as_ref().filter(|targets| !targets.trim().is_empty()) {
+            let is_whole = |target: &str| !target.trim().is_empty() && !target.trim().ends_with(':');
+            ensure!(
+                targets.split(',').all(is_whole),
+                "nothing was saved: a part of --deliver '{targets}' is missing"
+            );
+        }
         if let Some(times) = self.repeat {
+            let done = completed(record);
+            ensure!(
+                times <= 1 || record["schedule"]["kind"] != "once",
+                "nothing was saved: this schedule has one time, so --repeat cannot add any"
+            );
+            ensure!(
+                times == 0 || u64::from(times) > done,
+                "nothing was saved: --repeat counts all runs, and the job has had {done}"
+            );
             record["repeat"] = json!({"times": (times > 0).then_some(times), "completed": completed(record)});
         }
         if !self.skills.is_empty() {

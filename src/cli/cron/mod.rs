@@ -5,7 +5,7 @@ mod show;
 
 use std::time::Duration;
 
-use anyhow::{Context, Result, anyhow, bail};
+use anyhow::{Context, Result, anyhow, bail, ensure};
 use clap::Subcommand;
 use hermes_actors::model::cron;
 use hermes_actors::model::event::{Stage, State};
@@ -134,20 +134,24 @@ async fn run_now(reader: &JobReader, wanted: &str, waits: bool) -> Result<()> {
         return Ok(());
     }
     let ledger = LedgerReader::open(&gateway_home(home).ledger_db())?.context("ledger.db is gone")?;
-    let story = loop {
+    let (story, copies) = loop {
         let summary = ledger.find(&event)?.pop().context("the run is no longer in the ledger")?;
+        let copies = ledger.copies_of(&summary)?;
         match Story::of(&ledger, summary)? {
-            Some(story) if !story.summary.state.is_open() => break story,
+            Some(story) if !copies.iter().chain([&story.summary]).any(|it| it.state.is_open()) => {
+                break (story, copies);
+            }
             _ => drop(require_running(home)?),
         }
         sleep(PAUSE).await;
     };
-    say!("  {event} {}", story.summary.last_step);
+    let all = || [&story.summary].into_iter().chain(&copies);
+    all().for_each(|event| say!("  {} {}", event.id, event.last_step));
     story.message.iter().for_each(|message| say!("\n{message}"));
     let outcome = story.timeline.iter().rfind(|told| told.step.stage == Stage::Run.word());
-    match (outcome.and_then(|told| told.step.detail.strip_prefix(JOB_FAILED)), story.summary.state) {
-        (Some(why), _) => bail!("the job failed: {why}"),
-        (None, State::Dead | State::Dropped) => bail!("its brief was not delivered"),
-        _ => Ok(()),
+    if let Some(why) = outcome.and_then(|told| told.step.detail.strip_prefix(JOB_FAILED)) {
+        bail!("the job failed: {why}");
     }
+    ensure!(!all().any(|it| matches!(it.state, State::Dead | State::Dropped)), "its brief was not delivered");
+    Ok(())
 }

@@ -14,7 +14,7 @@ use crate::app::lock::Running;
 use crate::app::plan::gateway_home;
 use crate::cli::output;
 use crate::config::problems::{Problem, Problems, Severity};
-use crate::cron::{JobReader, file};
+use crate::cron::JobReader;
 use crate::inspect::MirrorState;
 use crate::inspect::preview::forecast;
 use crate::sqlite::ledger::reports::LedgerReader;
@@ -44,8 +44,7 @@ fn schedule(record: &Value) -> String {
 }
 
 fn next_times(reader: &JobReader, job: &CronJob) -> Vec<Timestamp> {
-    let first =
-        job.next_run.or_else(|| job.schedule.first(Timestamp::now(), &reader.zone)).filter(|_| job.is_active);
+    let first = job.next_time(Timestamp::now(), &reader.zone).filter(|_| job.is_active);
     let count = job
         .runs_left
         .and_then(|left| left.try_into().ok())
@@ -67,12 +66,20 @@ pub(super) fn saved(reader: &JobReader, record: &Value, job: &CronJob, warnings:
     if !job.task.targets.is_empty() {
         let mirrored = job.task.targets.iter().filter(|target| target.mirrors).count();
         match (mirrored, record["attach_to_session"].as_bool()) {
-            (0, Some(true)) => say!("  Mirror: off, since all is never mirrored. Name the chats"),
+            (0, Some(true)) => say!(
+                "  Mirror: off. It takes a chat that is named and that people can answer in, which all is not"
+            ),
             (0, _) => say!("  Mirror: off. For follow-up questions to know the brief, add --mirror"),
             _ => say!("  Mirror: on"),
         }
     }
-    let times: Vec<_> = next_times(reader, job).iter().map(|time| spelt(*time, &reader.zone)).collect();
+    let names_seconds =
+        record["schedule"]["expr"].as_str().is_some_and(|it| it.split_whitespace().count() == 6);
+    let with_second = |time: &Timestamp| match spelt(*time, &reader.zone) {
+        minute if names_seconds => format!("{minute}, second {}", time.strftime("%S")),
+        minute => minute,
+    };
+    let times: Vec<_> = next_times(reader, job).iter().map(with_second).collect();
     match times.split_first() {
         Some((next, later)) => say!(
             "  Next run: {next}{}",
@@ -231,11 +238,7 @@ pub(super) fn status(reader: &JobReader) -> Result<()> {
     let next =
         active.iter().filter_map(|job| Some((*next_times(reader, job).first()?, &job.task.name))).min();
     next.iter().for_each(|(at, name)| say!("  Next run: {} ({name})", spelt(*at, &reader.zone)));
-    for record in records(home)
-        .unwrap_or_default()
-        .iter()
-        .filter(|it| active.iter().any(|job| file::has_id(it, &job.task.id)))
-    {
+    for record in records(home).unwrap_or_default().iter().filter(|record| record["state"] != "paused") {
         for (field, what) in [("last_error", "failed"), ("last_delivery_error", "was not delivered")] {
             if let Some(why) = record[field].as_str() {
                 say!("  The last run of '{}' {what}: {}", names(record).1, one_line(why, LINE_CHARS));

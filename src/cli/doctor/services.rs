@@ -6,14 +6,15 @@ use std::time::Duration;
 
 use futures_util::future::join_all;
 use hermes_actors::model::history::{ModelMessage, Role};
-use hermes_actors::model::place::Place;
 use hermes_actors::model::route::Route;
+use hermes_actors::model::target::Recipient;
 use hermes_actors::model::text::rounded;
 use hermes_actors::ports::{Model, ModelError, ModelErrorKind, Request, ToolServer};
 use tokio::time::{Instant, timeout};
 
 use crate::app::profile::ProfilePlan;
 use crate::config::home::Home;
+use crate::config::routes::GITHUB_COMMENT;
 use crate::finding::{Finding, Level};
 use crate::inspect::preview::forecast;
 use crate::inspect::{MirrorState, session_advice};
@@ -30,11 +31,22 @@ pub(super) async fn examine(
     gateway: &Home,
 ) -> Vec<(String, Vec<Finding>)> {
     let own = routes.iter().filter(|route| route.profile == profile.home.profile);
-    let targets: Vec<_> = own.filter_map(|route| Some((&**route, fixed_place(route, &profile)?))).collect();
+    let homes = |platform: &str| Ok(profile.platforms.get(platform).and_then(|setup| setup.home.clone()));
+    let targets: Vec<_> = own
+        .clone()
+        .flat_map(|route| route.fixed_recipients(&homes).into_iter().map(move |to| (&**route, to)))
+        .collect();
+    let fallbacks = own.clone().filter_map(|route| Some(&route.fallback.as_ref()?.0));
+    let used: Vec<_> = own.flat_map(|route| &route.targets).chain(fallbacks).collect();
     let (clients, mut checks) = (Arc::<Clients>::default(), Vec::new());
     for (name, setup) in profile.platforms {
-        let of_routes = targets.iter().map(|(_, place)| &place.chat).filter(|chat| chat.platform == name);
-        let chats: BTreeSet<_> = of_routes.map(|chat| chat.id.clone()).chain(setup.home).collect();
+        let mut used = used.iter().filter(|target| target.platform == name).peekable();
+        // Its token is often there for another program.
+        if name == GITHUB_COMMENT && used.peek().is_none() {
+            continue;
+        }
+        let chats: BTreeSet<_> =
+            used.filter_map(|it| it.chat.as_ref()?.constant()).map(String::from).chain(setup.home).collect();
         let findings = match (setup.open)(&clients) {
             Ok(adapter) => adapter.examine(&Vec::from_iter(chats)).await,
             Err(error) => vec![Finding { level: Level::Error, message: error.to_string(), fix: None }],
@@ -52,19 +64,14 @@ pub(super) async fn examine(
     checks.push(("MCP servers".into(), join_all(servers).await));
     checks.push((
         "Mirrors".into(),
-        targets.iter().filter_map(|(route, place)| mirror(route, place, gateway)).collect(),
+        targets.iter().filter_map(|(route, to)| mirror(route, to, gateway)).collect(),
     ));
     checks
 }
 
-/// `None` if it depends on the payload.
-fn fixed_place(route: &Route, profile: &ProfilePlan) -> Option<Place> {
-    route.fixed_place(profile.platforms.get(&*route.target.platform)?.home.as_deref())
-}
-
-fn mirror(route: &Route, place: &Place, gateway: &Home) -> Option<Finding> {
+fn mirror(route: &Route, Recipient { place, mirror, .. }: &Recipient, gateway: &Home) -> Option<Finding> {
     let name = &route.name;
-    match forecast(route.mirror, place, gateway).outcome {
+    match forecast(*mirror, place, gateway).outcome {
         MirrorState::Written => Some(Finding::ok(format!("route '{name}' is mirrored in {place}"))),
         MirrorState::Skipped => {
             let message = format!(

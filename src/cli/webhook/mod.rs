@@ -1,5 +1,6 @@
 //! `hermes webhook`.
 
+mod mute;
 mod served;
 mod subscribe;
 mod summary;
@@ -29,6 +30,14 @@ pub enum Command {
     /// Remove a route that `subscribe` added
     #[command(visible_alias = "rm")]
     Remove { name: String },
+    /// Keep a route's events for a while, and send none. Its chat is told how many there were
+    Mute {
+        name: String,
+        /// Such as 30m or 2h. Default: 1h
+        duration: Option<String>,
+    },
+    /// End a route's mute
+    Unmute { name: String },
     /// Post a signed event to a route and follow it, or see what would become of one
     Test(test::Options),
 }
@@ -39,6 +48,8 @@ pub async fn run(home: &Home, command: Command) -> Result<()> {
         Command::Subscribe(options) => subscribe::run(&served, &options),
         Command::List => list(&served),
         Command::Remove { name } => remove(&served, &name),
+        Command::Mute { name, duration } => mute::mute(&served, &name, duration.as_deref()).await,
+        Command::Unmute { name } => mute::unmute(&served, &name).await,
         Command::Test(options) => test::run(&served, options).await,
     }
 }
@@ -64,6 +75,7 @@ fn list(served: &Served) -> Result<()> {
         return Ok(());
     }
     say!("\n  {} webhook subscription(s):\n", routes.len());
+    let mutes = mute::all(served);
     for route in routes {
         say!("  ◆ {}{}", route.name, if route.enabled { "" } else { " (disabled)" });
         if !route.description.is_empty() {
@@ -80,11 +92,13 @@ fn list(served: &Served) -> Result<()> {
             route.destination(),
             if route.is_direct() { " (direct — no agent)" } else { "" }
         );
+        route.fallback.iter().for_each(|(target, _)| say!("    Fallback: {}", target.label()));
+        mute::describe(served, &mutes, &route);
         route.script.iter().for_each(|script| say!("    Script:  {}", script.path.display()));
         route.preset.iter().for_each(|preset| say!("    Preset:  {preset}"));
         say!(
             "    Mirror:  {}",
-            match route.mirror {
+            match route.mirror() {
                 Mirror::Off => "off",
                 Mirror::IntoSession => "on",
                 Mirror::CreatingSession => "on, and opens a session",

@@ -4,8 +4,9 @@ use std::sync::Arc;
 
 use anyhow::{Result, bail, ensure};
 use hermes_actors::model::names::ProfileName;
-use hermes_actors::model::route::{Route, TargetError};
+use hermes_actors::model::route::Route;
 use hermes_actors::model::secret::Scrubber;
+use hermes_actors::model::target::TargetError;
 use hermes_actors::ports::Host;
 use hermes_actors::renderer::Screen;
 use serde_json::{Value, json};
@@ -98,15 +99,16 @@ impl Served {
     /// By the files alone.
     pub async fn preview(&self, trial: &Trial) -> Preview {
         let (route, profiles) = (&trial.route, &self.plan.profiles);
-        let (platform, profile) = (route.target.platform.clone(), route.profile.clone());
-        let setup =
-            profiles.iter().find(|it| it.home.profile == profile).and_then(|it| it.platforms.get(&*platform));
-        let home_chat =
-            setup.map(|setup| setup.home.clone()).ok_or(TargetError::NoPlatform { platform, profile });
+        let own = profiles.iter().find(|it| it.home.profile == route.profile);
+        let homes = |platform: &str| {
+            let missing =
+                || TargetError::NoPlatform { platform: platform.into(), profile: route.profile.clone() };
+            own.and_then(|it| it.platforms.get(platform)).map(|setup| setup.home.clone()).ok_or_else(missing)
+        };
         let scrubber =
             Scrubber::new(profiles.iter().flat_map(ProfilePlan::secrets).chain(&route.auth.secrets));
         let host: Arc<dyn Host> = Arc::new(Machine::default());
-        Preview::of(trial, &Screen { host: &host, scrubber }, &self.gateway, home_chat).await
+        Preview::of(trial, &Screen { host: &host, scrubber }, &self.gateway, &homes).await
     }
 
     pub fn is_in_config(&self, name: &str) -> bool {

@@ -33,9 +33,21 @@ pub struct Options {
     events: Option<String>,
     #[arg(long)]
     description: Option<String>,
-    /// Where to: telegram, local or log. Default: log
-    #[arg(long, value_name = "PLATFORM")]
+    /// Where to: platform[:chat[:thread]], with commas between several. Default: log
+    #[arg(long, value_name = "TARGETS")]
     deliver: Option<String>,
+    /// Where to send what a target refuses, or has not taken after five minutes
+    #[arg(long, value_name = "TARGET")]
+    fallback: Option<String>,
+    /// Events with the same value of this field wait for each other, and go on as one
+    #[arg(long, value_name = "KEY")]
+    coalesce: Option<String>,
+    /// Events with the same value of this field go under the first message
+    #[arg(long, value_name = "KEY")]
+    thread_key: Option<String>,
+    /// What a later event with that key does to the first message
+    #[arg(long, value_parser = ["reply", "edit"])]
+    on_update: Option<String>,
     /// The chat. Default: the platform's home channel
     #[arg(long, value_name = "ID", allow_hyphen_values = true)]
     deliver_chat_id: Option<String>,
@@ -221,7 +233,22 @@ impl Options {
             ("untrusted", switch(self.untrusted, self.no_untrusted)),
             ("preset", word(&self.preset)),
             ("auth", auth),
-            ("deliver", word(&self.deliver)),
+            // An id may have capitals.
+            (
+                "deliver",
+                if self.deliver.as_ref().is_some_and(|it| it.contains(':')) {
+                    text(&self.deliver)
+                } else {
+                    word(&self.deliver)
+                },
+            ),
+            ("fallback", text(&self.fallback)),
+            // A blank one would leave the preset's.
+            (
+                "thread_key",
+                self.thread_key.as_deref().map(|key| if key.is_empty() { false.into() } else { key.into() }),
+            ),
+            ("on_update", text(&self.on_update)),
             ("events", self.events.as_ref().map(list)),
             ("skills", self.skills.as_ref().map(list)),
             ("deliver_only", switch(self.deliver_only, self.no_deliver_only)),
@@ -234,6 +261,12 @@ impl Options {
                 Some(value) => record[key] = value,
                 None => {}
             }
+        }
+        match self.coalesce.as_deref() {
+            Some("") => unset(record, "coalesce"),
+            Some(key) if record["coalesce"].is_object() => record["coalesce"]["key"] = key.into(),
+            Some(key) => record["coalesce"] = json!({"key": key}),
+            None => {}
         }
         for (key, id) in [("chat_id", &self.deliver_chat_id), ("message_thread_id", &self.deliver_thread_id)]
         {

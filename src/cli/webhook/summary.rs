@@ -28,7 +28,7 @@ pub(super) fn describe(served: &Served, route: &Route, record: &Value) {
     if route.is_direct() {
         say!("  Mode: direct delivery (no model is called)");
     }
-    if route.mirror != Mirror::Off {
+    if route.mirror() != Mirror::Off {
         say!("  Replies: each delivery is mirrored into the target chat's session");
     }
     let prompt = if route.is_direct() { "Message" } else { "Prompt" };
@@ -67,7 +67,7 @@ pub(super) fn advise(served: &Served, route: &Route, has_chosen_secret: bool) {
         }
         _ => say!("\n  Give the sender this URL and this secret."),
     }
-    if route.target.platform == LOG && route.cron_job().is_none() {
+    if route.destination() == LOG {
         say!(
             "  Answers go only to the gateway's log. For a chat, add --deliver telegram or --deliver local."
         );

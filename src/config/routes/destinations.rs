@@ -5,22 +5,14 @@ use std::sync::Arc;
 
 use hermes_actors::model::names::ProfileName;
 pub use hermes_actors::model::place::LOG;
-use hermes_actors::model::route::Target;
-use hermes_actors::model::template::Template;
 
 use crate::config::kit::Equipment;
 use crate::config::node::Node;
 use crate::config::problems::suggestion;
 
+pub const GITHUB_COMMENT: &str = "github_comment";
 /// Targets of Python Hermes. A route to one is no slip of the pen, so it stops no start.
 pub(in crate::config) const OTHER_TARGETS: &[&str] = &[
-    "slack",
-    "discord",
-    "matrix",
-    "mattermost",
-    "ntfy",
-    "email",
-    "github_comment",
     "signal",
     "whatsapp",
     "sms",
@@ -38,9 +30,34 @@ pub(in crate::config) const OTHER_TARGETS: &[&str] = &[
 #[derive(Clone)]
 pub struct Destinations {
     /// Every platform that this program has.
-    pub known: Vec<&'static str>,
+    pub known: Vec<&'static Facts>,
     pub served: BTreeMap<ProfileName, ServedProfile>,
 }
+
+/// What holds of a platform whatever its settings.
+pub struct Facts {
+    pub name: &'static str,
+    pub title: &'static str,
+    pub audience: Audience,
+    /// What switches it on.
+    pub needs: &'static str,
+    pub home_variable: &'static str,
+    pub check_chat: CheckId,
+    pub check_thread: CheckId,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Audience {
+    /// People who can answer, so it has sessions.
+    Chat,
+    /// People who cannot.
+    Readers,
+    /// A program or the public, who are not to get a prompt in place of its answer.
+    Public,
+}
+
+/// The error says what an id looks like.
+pub type CheckId = fn(&str) -> Result<(), &'static str>;
 
 #[derive(Clone)]
 pub struct ServedProfile {
@@ -53,66 +70,73 @@ pub struct ServedProfile {
 #[derive(Clone)]
 pub struct Reach {
     pub has_home: bool,
-    pub check_chat_id: CheckChatId,
+    /// Set if the settings list every chat there is.
+    pub chats: Option<Vec<String>>,
 }
 
-/// The error says what an id looks like.
-pub type CheckChatId = fn(&str) -> Result<(), &'static str>;
+impl Facts {
+    /// What to do about a missing home channel.
+    pub fn home_advice(&self) -> String {
+        if self.audience == Audience::Chat {
+            "Send /sethome in the chat".into()
+        } else {
+            format!("Set {} in .env", self.home_variable)
+        }
+    }
+}
 
 impl Destinations {
+    pub fn facts(&self, name: &str) -> Option<&'static Facts> {
+        self.known.iter().copied().find(|facts| facts.name == name)
+    }
+
+    pub fn audience(&self, name: &str) -> Option<Audience> {
+        self.facts(name).map(|facts| facts.audience)
+    }
+
+    pub fn reach(&self, profile: &ProfileName, platform: &str) -> Option<&Reach> {
+        self.served.get(profile)?.platforms.get(platform)
+    }
+
     pub fn platform(&self, node: &Node, written: &str, profile: &ProfileName) -> Option<String> {
         let name = written.to_lowercase();
-        if OTHER_TARGETS.contains(&name.as_str()) {
-            node.warn(format!("{name} is not supported, so what is sent there is kept as a dead letter"));
-        } else if !self.known.contains(&name.as_str()) {
-            return node.error(format!("'{written}' is not a platform. {}", suggestion(&name, &self.known)));
-        } else if self.served.get(profile).is_some_and(|it| !it.platforms.contains_key(name.as_str())) {
-            let token = format!("{}_BOT_TOKEN", name.to_uppercase());
-            node.warn(format!(
-                "{name} is not set up for profile '{profile}', so what is sent there is kept as a dead letter. \
-                 Add {token} to its .env and restart the gateway"
-            ));
+        match self.facts(&name) {
+            None if OTHER_TARGETS.contains(&name.as_str()) => {
+                node.warn(format!("{name} is not supported, so what is sent there is kept as a dead letter"))
+            }
+            None => {
+                let known: Vec<_> = self.known.iter().map(|facts| facts.name).collect();
+                return node.error(format!("'{written}' is not a platform. {}", suggestion(&name, &known)));
+            }
+            Some(Facts { needs, .. })
+                if self.served.contains_key(profile) && self.reach(profile, &name).is_none() =>
+            {
+                let file = if needs.contains('.') { "config.yaml" } else { ".env" };
+                node.warn(format!(
+                    "{name} is not set up for profile '{profile}', so what is sent there is kept as a dead letter. \
+                     Add {needs} to its {file} and restart the gateway"
+                ))
+            }
+            Some(_) => {}
         }
         Some(name)
     }
 
-    pub(super) fn is_chat(&self, target: &Target) -> bool {
-        target.platform != LOG && self.known.contains(&&*target.platform)
+    /// Why nothing can arrive at that id, if so.
+    pub fn chat_complaint(&self, profile: &ProfileName, platform: &str, id: &str) -> Option<String> {
+        match self.reach(profile, platform).and_then(|reach| reach.chats.as_ref()) {
+            Some(chats) if !chats.iter().any(|chat| chat == id) => {
+                Some(format!("'{id}' is not one of {platform}'s: {}", chats.join(", ")))
+            }
+            _ => (self.facts(platform)?.check_chat)(id)
+                .err()
+                .map(|shape| format!("'{id}' is no chat: {shape}")),
+        }
     }
 
-    pub(super) fn target(&self, route: &Node, profile: &ProfileName) -> Option<Target> {
-        let (deliver, extra) = (route.get("deliver"), route.get("deliver_extra"));
-        extra.expect_keys(&["chat_id", "message_thread_id", "thread_id", "repo", "pr_number"]);
-        let template = |node: Node| node.text().map(|text| Template::compile(&text));
-        let chat = template(extra.get("chat_id"));
-        let thread_key = extra.get("message_thread_id").or(extra.get("thread_id"));
-        let thread = template(thread_key.clone());
-        let written = deliver.text().unwrap_or_else(|| LOG.into());
-        if let Some((platform, _)) = written.split_once(':') {
-            return deliver.error(format!(
-                "write deliver: {platform}, and put the chat in deliver_extra.chat_id (--deliver-chat-id)"
-            ));
-        }
-        let platform = self.platform(&deliver, &written, profile)?;
-        let reach = self.served.get(profile).and_then(|it| it.platforms.get(&*platform));
-        if let Some((reach, id)) = reach.zip(thread.as_ref().and_then(Template::constant))
-            && (reach.check_chat_id)(id).is_err()
-        {
-            thread_key.warn(format!("'{id}' is not a thread's id"));
-        }
-        match (reach, &chat) {
-            (Some(Reach { has_home: false, .. }), None) => deliver.warn(format!(
-                "the route names no chat and {platform} has no home channel, so its events are kept as dead \
-                 letters. Send /sethome in the chat, or set deliver_extra.chat_id (--deliver-chat-id)"
-            )),
-            (Some(reach), Some(chat))
-                if let Some(id) = chat.constant()
-                    && let Err(shape) = (reach.check_chat_id)(id) =>
-            {
-                extra.get("chat_id").warn(format!("'{id}' is no chat: {shape}"))
-            }
-            _ => {}
-        }
-        Some(Target { platform, chat, thread })
+    pub fn thread_complaint(&self, platform: &str, id: &str) -> Option<String> {
+        (self.facts(platform)?.check_thread)(id)
+            .err()
+            .map(|shape| format!("'{id}' is not a thread's id: {shape}"))
     }
 }

@@ -4,24 +4,28 @@ mod auth;
 pub(super) mod destinations;
 mod filters;
 pub mod paths;
+mod storms;
+mod targets;
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::time::Duration;
 
-use hermes_actors::model::event::{Mirror, OnModelFailure};
 use hermes_actors::model::filter::Filter;
 use hermes_actors::model::jinja::Jinja;
 use hermes_actors::model::kit::{Kit, ModelChoice};
 use hermes_actors::model::names::ProfileName;
-use hermes_actors::model::route::{Mode, Route, Target, Wording};
+use hermes_actors::model::route::{Mode, Route, Wording};
 use hermes_actors::model::schedule;
 use hermes_actors::model::script::Script;
 use hermes_actors::model::template::Template;
 use serde_json::Value;
 
-pub use self::destinations::{CheckChatId, Destinations, LOG, Reach, ServedProfile};
+pub use self::destinations::{
+    Audience, CheckId, Destinations, Facts, GITHUB_COMMENT, LOG, Reach, ServedProfile,
+};
 use self::paths::Unusable;
+use self::targets::TargetReader;
 use super::gateway::{Listener, gateway_keys};
 use super::node::{Block, Node};
 use super::problems::{Problems, is_slip};
@@ -30,10 +34,6 @@ use super::{Config, presets};
 pub const DEFAULT_MODEL_DEADLINE: Duration = Duration::from_secs(120);
 pub const MAX_BODY_BYTES: usize = 64 << 20;
 const DEFAULT_SCRIPT_TIME: Duration = Duration::from_secs(30);
-const MIRROR_WARNING: &str = "this route mirrors payload text with no model in between, so outsiders' text will \
-    enter the conversation with a user's authority. Use it only for senders that you trust, or set untrusted: true";
-const FENCED_MIRROR_WARNING: &str = "this route mirrors payload text with no model in between, so outsiders' text will \
-    enter the conversation. It is fenced as untrusted, which a model may not heed";
 
 const KEYS: &[&str] = &[
     "secret",
@@ -73,9 +73,14 @@ const KEYS: &[&str] = &[
     "untrusted",
     "daily_tokens",
     "expect_every",
+    "fallback",
+    "fallback_after_seconds",
+    "thread_key",
+    "thread_ends_on",
+    "on_update",
+    "allow_mentions",
+    "digest_backlog",
 ];
-/// Keys of Python Hermes that we do not act on, with what happens instead.
-const UNSUPPORTED: &[(&str, &str)] = &[("coalesce", "each event runs by itself")];
 
 /// By name. `None` for a route with a mistake in it.
 pub type Routes = BTreeMap<String, Option<Arc<Route>>>;
@@ -129,9 +134,6 @@ impl<'a> RouteReader<'a> {
                 .error("expected the route's keys, such as secret and deliver, indented below its name");
         }
         node.expect_keys(KEYS);
-        for (key, instead) in UNSUPPORTED.iter().filter(|(key, _)| node.get(key).is_used()) {
-            node.get(key).note(format!("not supported: {instead}"));
-        }
         let preset = node.get("preset").word(&presets::names()).and_then(presets::named);
         let preset_keys = preset.map_or(&Value::Null, |preset| &preset.route);
         let keys = Keys {
@@ -147,12 +149,16 @@ impl<'a> RouteReader<'a> {
             }
         }
         let profile = self.profile(&node.get("profile"));
-        let job = node.get("cron_job").text();
-        let target =
-            if job.is_some() { Some(ignore_target(node)) } else { self.destinations.target(node, &profile) };
-        let is_chat = target.as_ref().is_none_or(|target| self.destinations.is_chat(target));
-        let mode = job.map_or_else(|| mode(&keys, target.as_ref(), is_chat), |job| Mode::Cron { job });
+        let mode = mode(&keys);
         let untrusted = keys.get("untrusted").switch().unwrap_or(false);
+        let reader = TargetReader {
+            keys: &keys,
+            destinations: self.destinations,
+            profile: &profile,
+            mode: &mode,
+            is_fenced: untrusted,
+        };
+        let (targets, fallback) = reader.read().unzip();
         let kit = self.kit(node, &mode, &profile, untrusted);
         if matches!(mode, Mode::Agent { .. })
             && kit.model == ModelChoice::default()
@@ -182,13 +188,17 @@ impl<'a> RouteReader<'a> {
             events: if events.is_empty() { of_preset } else { events },
             filter: self.filter(&keys),
             script: self.script(&keys, &profile),
-            mirror: mirror(node, &mode, is_chat, untrusted),
+            coalesce: storms::coalesce(&node.get("coalesce"), &mode),
+            threads: storms::threads(&keys),
+            allows_mentions: node.get("allow_mentions").switch().unwrap_or(false),
+            digests_backlog: node.get("digest_backlog").switch().unwrap_or(true),
             expect_every: period(&node.get("expect_every")),
             untrusted,
             kit,
             auth: auth?,
             wording: wording?,
-            target: target?,
+            targets: targets?,
+            fallback: fallback?,
             profile,
             mode,
         })
@@ -197,7 +207,9 @@ impl<'a> RouteReader<'a> {
     fn kit(&self, route: &Node, mode: &Mode, profile: &ProfileName, untrusted: bool) -> Kit {
         let (unused, instead): (&[&str], _) = match mode {
             Mode::Agent { .. } => (&[], ""),
-            Mode::Cron { .. } => (&["skills", "model", "provider"], "the cron job's own applies"),
+            Mode::Cron { .. } => {
+                (&["skills", "model", "provider", "daily_tokens"], "the cron job's own applies")
+            }
             Mode::Direct { .. } => {
                 (&["skills", "model", "provider", "toolsets", "daily_tokens"], "deliver_only calls no model")
             }
@@ -287,38 +299,27 @@ impl<'a> Keys<'a> {
     }
 }
 
-/// For a route with a `cron_job`.
-fn ignore_target(route: &Node) -> Target {
-    if route.get("deliver_only").switch() == Some(true) {
-        route.get("cron_job").error::<()>("a route runs a cron job or has deliver_only, and not both");
-    }
-    if route.get("deliver").text().is_some_and(|platform| platform != LOG) {
-        route.get("deliver").note("has no effect, since the cron job has targets of its own");
-    }
-    Target { platform: LOG.into(), chat: None, thread: None }
-}
-
 fn period(node: &Node) -> Option<Duration> {
     let period = schedule::duration(&node.text()?.to_lowercase()).filter(|period| period.as_secs() > 0);
     period.or_else(|| node.error("expected a length of time with its unit, such as 90m, 25h or 8d"))
 }
 
-fn mode(keys: &Keys, target: Option<&Target>, is_chat: bool) -> Mode {
-    let deliver_only = keys.own.get("deliver_only");
-    if deliver_only.switch() == Some(true) {
-        if target.is_some_and(|target| target.platform == LOG) {
-            deliver_only.error::<()>("needs a chat to deliver to, such as deliver: telegram");
+fn mode(keys: &Keys) -> Mode {
+    let (job, is_direct) = (keys.own.get("cron_job"), keys.own.get("deliver_only").switch() == Some(true));
+    match job.text() {
+        Some(name) => {
+            if is_direct {
+                job.error::<()>("a route runs a cron job or has deliver_only, and not both");
+            }
+            Mode::Cron { job: name }
         }
-        return Mode::Direct {
+        None if is_direct => Mode::Direct {
             payload_markup: keys.own.get("payload_markup").switch().unwrap_or(false),
             wait: keys.inherited("direct_wait_seconds").seconds(0.0).unwrap_or(Duration::from_secs(2)),
-        };
-    }
-    let chosen =
-        keys.inherited("on_model_failure").word(OnModelFailure::WORDS).and_then(OnModelFailure::from_word);
-    Mode::Agent {
-        on_failure: chosen.unwrap_or(if is_chat { OnModelFailure::Deliver } else { OnModelFailure::Hold }),
-        deadline: keys.inherited("model_deadline_seconds").seconds(0.1).unwrap_or(DEFAULT_MODEL_DEADLINE),
+        },
+        None => Mode::Agent {
+            deadline: keys.inherited("model_deadline_seconds").seconds(0.1).unwrap_or(DEFAULT_MODEL_DEADLINE),
+        },
     }
 }
 
@@ -342,31 +343,4 @@ fn wording(keys: &Keys, mode: &Mode) -> Option<Wording> {
     }
     Jinja::compile(&source, mode.reader())
         .map_or_else(|error| template.error(error.to_string()), |it| Some(Wording::Jinja(it)))
-}
-
-fn mirror(route: &Node, mode: &Mode, is_chat: bool, is_fenced: bool) -> Mirror {
-    let (switch, creates) = (route.get("mirror_to_session"), route.get("mirror_creates_session"));
-    let creates_session = creates.switch() == Some(true);
-    match switch.raw() {
-        Some(Value::Bool(true)) if is_chat => {
-            if matches!(mode, Mode::Direct { .. }) {
-                switch.note(if is_fenced { FENCED_MIRROR_WARNING } else { MIRROR_WARNING });
-            }
-            return if creates_session { Mirror::CreatingSession } else { Mirror::IntoSession };
-        }
-        Some(Value::Bool(true)) if matches!(mode, Mode::Cron { .. }) => {
-            switch.warn("has no effect, since the cron job decides. Give it: hermes cron edit JOB --mirror")
-        }
-        Some(Value::Bool(true)) => {
-            switch.warn("has no effect, since the route delivers to no chat. Set deliver")
-        }
-        None | Some(Value::Bool(false)) if creates_session => {
-            creates.warn("has no effect without mirror_to_session: true")
-        }
-        None | Some(Value::Bool(false)) => {}
-        Some(other) => switch.warn(format!(
-            "{other} leaves the mirror off. To turn it on, write mirror_to_session: true, with no quotes"
-        )),
-    }
-    Mirror::Off
 }

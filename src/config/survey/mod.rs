@@ -82,6 +82,23 @@ const TELEGRAM_KEYS: &[&str] = &[
     "require_mention",
     "unauthorized_dm_behavior",
 ];
+const KEYS_OF_OTHERS: &[&str] = &[
+    "allowed_channels",
+    "allowed_roles",
+    "allowed_rooms",
+    "app_token",
+    "auto_thread",
+    "endpoints",
+    "free_response_channels",
+    "free_response_rooms",
+    "homeserver",
+    "ignored_channels",
+    "ignored_rooms",
+    "reply_in_thread",
+    "smtp_host",
+    "smtp_port",
+    "smtp_security",
+];
 /// Each with the other names that people try for it.
 const VARIABLES: &[(&str, &[&str])] = &[
     ("TELEGRAM_BOT_TOKEN", &["TELEGRAM_TOKEN", "TELEGRAM_API_TOKEN"]),
@@ -97,6 +114,23 @@ const VARIABLES: &[(&str, &[&str])] = &[
     ("TELEGRAM_MENTION_PATTERNS", &[]),
     ("TELEGRAM_PROXY", &["TELEGRAM_PROXY_URL"]),
     ("TELEGRAM_REQUIRE_MENTION", &[]),
+    ("SLACK_BOT_TOKEN", &["SLACK_TOKEN"]),
+    ("SLACK_APP_TOKEN", &["SLACK_APP_LEVEL_TOKEN"]),
+    ("SLACK_HOME_CHANNEL", &["SLACK_CHANNEL"]),
+    ("SLACK_ALLOWED_USERS", &[]),
+    ("DISCORD_BOT_TOKEN", &["DISCORD_TOKEN"]),
+    ("DISCORD_HOME_CHANNEL", &["DISCORD_CHANNEL"]),
+    ("DISCORD_ALLOWED_USERS", &[]),
+    ("DISCORD_ALLOWED_ROLES", &[]),
+    ("MATRIX_HOMESERVER", &["MATRIX_URL", "MATRIX_SERVER"]),
+    ("MATRIX_ACCESS_TOKEN", &["MATRIX_TOKEN"]),
+    ("MATRIX_HOME_ROOM", &["MATRIX_HOME_CHANNEL"]),
+    ("MATRIX_ALLOWED_USERS", &[]),
+    ("MATRIX_ALLOWED_ROOMS", &[]),
+    ("MATTERMOST_HOME_CHANNEL", &[]),
+    ("NTFY_SERVER_URL", &["NTFY_URL", "NTFY_SERVER"]),
+    ("EMAIL_SMTP_HOST", &["SMTP_HOST"]),
+    ("EMAIL_HOME_ADDRESS", &["EMAIL_HOME_CHANNEL"]),
     ("GATEWAY_ALLOWED_USERS", &[]),
     ("GATEWAY_MULTIPLEX_PROFILES", &[]),
     ("WEBHOOK_ENABLED", &[]),
@@ -107,6 +141,7 @@ const VARIABLES: &[(&str, &[&str])] = &[
 /// `platforms` are those that this program has.
 pub fn run(config: &Config, platforms: &[&str], problems: &Problems) {
     misspelt_keys(config, problems);
+    misspelt_platform_keys(config, platforms, problems);
     misspelt_variables(config, problems);
     platform_names(config, platforms, problems);
     unsupported::keys(config, problems);
@@ -150,6 +185,13 @@ fn misspelt_keys(config: &Config, problems: &Problems) {
         for (guess, key) in TELEGRAM_GUESSES.iter().filter(|(guess, _)| layer.get(guess).is_set()) {
             layer.get(guess).warn_misspelt(key);
         }
+    }
+}
+
+fn misspelt_platform_keys(config: &Config, platforms: &[&str], problems: &Problems) {
+    let known = [PLATFORM_KEYS, TELEGRAM_KEYS, KEYS_OF_OTHERS].concat();
+    for name in platforms.iter().filter(|name| **name != "telegram") {
+        config.platform(name, problems).layers().iter().for_each(|layer| layer.suspect_keys(&known));
     }
 }
 

@@ -5,7 +5,8 @@ use crate::config::node::Node;
 use crate::config::problems::Problems;
 
 const ONE_PERSONA: &str = "every chat has the same model and persona";
-const EVERY_COMMAND: &str = "allow_admin_from guards /sethome, and the other commands are for everyone";
+const EVERY_COMMAND: &str =
+    "allow_admin_from guards /sethome and /mute, and the other commands are for everyone";
 /// Key paths, with what happens instead.
 const UNSUPPORTED: &[(&str, &str)] = &[
     ("display.personality", "SOUL.md is the persona"),
@@ -29,12 +30,6 @@ const UNSUPPORTED_IN_TELEGRAM: &[(&str, &str)] = &[
 ];
 const UNSUPPORTED_VARIABLES: &[(&str, &str)] = &[
     ("TELEGRAM_WEBHOOK_URL", "the bot polls Telegram"),
-    ("SLACK_BOT_TOKEN", "Slack stays off"),
-    ("DISCORD_BOT_TOKEN", "Discord stays off"),
-    ("MATRIX_HOMESERVER", "Matrix stays off"),
-    ("MATTERMOST_TOKEN", "Mattermost stays off"),
-    ("NTFY_TOPIC", "ntfy stays off"),
-    ("EMAIL_ADDRESS", "email stays off"),
     ("SIGNAL_ACCOUNT", "Signal stays off"),
     ("WHATSAPP_ENABLED", "WhatsApp stays off"),
     ("TWILIO_ACCOUNT_SID", "SMS stays off"),

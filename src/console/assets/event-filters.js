@@ -3,7 +3,7 @@
 import { form, h } from './dom.js';
 import { field } from './widgets.js';
 
-const STATES = ['waiting', 'running', 'sending', 'delivered', 'silent', 'ignored', 'dead', 'dropped'];
+const STATES = ['waiting', 'running', 'sending', 'delivered', 'silent', 'coalesced', 'muted', 'ignored', 'dead', 'dropped'];
 const KINDS = ['webhook', 'cron', 'chat', 'manual', 'notice'];
 const TYPING_MS = 250;
 

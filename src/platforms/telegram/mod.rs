@@ -2,7 +2,6 @@
 
 mod api;
 mod examine;
-mod html;
 mod poll;
 mod settings;
 mod updates;
@@ -12,11 +11,9 @@ use std::time::Duration;
 
 use futures_util::future::LocalBoxFuture;
 use hermes_actors::inbox::ChatInbox;
-use hermes_actors::model::document::Document;
-use hermes_actors::model::names::ProfileName;
 use hermes_actors::model::pacing::Rate;
 use hermes_actors::model::place::Place;
-use hermes_actors::ports::{Connection, Limits, Platform, SendOutcome};
+use hermes_actors::ports::{Connection, Limits, Parcel, Platform, Relation, SendOutcome, Traits};
 use hermes_actors::runtime::Address;
 use serde_json::{Value, json};
 use tokio::sync::watch;
@@ -24,9 +21,27 @@ use tokio::sync::watch;
 use self::api::{Api, Failure};
 pub(super) use self::settings::configure;
 use super::Adapter;
+use super::kit::html;
+use super::kit::keys::shaped;
+use super::kit::link::Link;
+use crate::config::routes::{Audience, Facts};
 use crate::finding::Finding;
 
-pub(super) const NAME: &str = "telegram";
+const NAME: &str = "telegram";
+pub(super) const FACTS: Facts = Facts {
+    name: NAME,
+    title: "Telegram",
+    audience: Audience::Chat,
+    needs: "TELEGRAM_BOT_TOKEN",
+    home_variable: "TELEGRAM_HOME_CHANNEL",
+    check_chat: |id| {
+        shaped(
+            id.parse::<i64>().is_ok() || id.starts_with('@'),
+            "Telegram's ids are numbers, or a channel's @name. /status in the chat shows its id",
+        )
+    },
+    check_thread: |id| shaped(id.parse::<i64>().is_ok(), "a topic's is a number"),
+};
 
 /// `sendMessage` takes 4096 characters once markup is parsed (core.telegram.org/bots/api#sendmessage).
 const PART_UNITS: usize = 4000;
@@ -39,13 +54,12 @@ const TYPING_INTERVAL: Duration = Duration::from_secs(4);
 const CALL_TIMEOUT: Duration = Duration::from_secs(20);
 
 struct Bot {
-    profile: ProfileName,
+    link: Link,
     api: Api,
     is_paced: bool,
     previews_links: bool,
     /// Whether Telegram has accepted the token since the start.
     is_connected: watch::Sender<bool>,
-    connection: watch::Sender<Connection>,
 }
 
 impl Platform for Bot {
@@ -58,6 +72,10 @@ impl Platform for Bot {
         Limits { part_units: PART_UNITS, per_chat, per_bot: self.is_paced.then_some(BOT_RATE) }
     }
 
+    fn traits(&self) -> Traits {
+        Traits { can_edit: true, ..Traits::default() }
+    }
+
     fn connected(&self) -> LocalBoxFuture<'_, ()> {
         Box::pin(async {
             if !*self.is_connected.borrow() {
@@ -67,11 +85,19 @@ impl Platform for Bot {
     }
 
     fn connection(&self) -> Option<Connection> {
-        Some(self.connection.borrow().clone())
+        Some(self.link.connection())
     }
 
-    fn send<'a>(&'a self, place: &'a Place, part: &'a Document) -> LocalBoxFuture<'a, SendOutcome> {
-        let mut request = address(place);
+    fn send<'a>(&'a self, parcel: &'a Parcel) -> LocalBoxFuture<'a, SendOutcome> {
+        let (mut request, part) = (address(parcel.place), &parcel.quieted());
+        match parcel.relation {
+            Some(Relation::Replaces(first)) => request["message_id"] = id(first),
+            Some(Relation::RepliesTo(first)) => {
+                request["reply_parameters"] =
+                    json!({"message_id": id(first), "allow_sending_without_reply": true})
+            }
+            None => {}
+        }
         if part.is_plain() {
             request["text"] = part.text().into();
         } else {
@@ -80,7 +106,8 @@ impl Platform for Bot {
         if !self.previews_links {
             request["link_preview_options"] = json!({"is_disabled": true});
         }
-        Box::pin(async move { outcome(self.api.call("sendMessage", &request, CALL_TIMEOUT).await, place) })
+        let method = if parcel.replaces().is_some() { "editMessageText" } else { "sendMessage" };
+        Box::pin(async move { outcome(self.api.call(method, &request, CALL_TIMEOUT).await, parcel) })
     }
 
     fn keep_typing<'a>(&'a self, place: &'a Place) -> LocalBoxFuture<'a, ()> {
@@ -117,15 +144,24 @@ fn id(text: &str) -> Value {
     text.parse::<i64>().map_or_else(|_| text.into(), Value::from)
 }
 
-fn outcome(result: Result<Value, Failure>, place: &Place) -> SendOutcome {
+fn outcome(result: Result<Value, Failure>, parcel: &Parcel) -> SendOutcome {
+    let place = parcel.place;
     match result {
         Ok(message) => SendOutcome::Sent {
-            chat: message["chat"]["id"].as_i64().map_or_else(|| place.chat.id.clone(), |id| id.to_string()),
+            place: message["chat"]["id"]
+                .as_i64()
+                .map_or_else(|| place.clone(), |id| place.in_chat(&id.to_string())),
             message_id: message["message_id"].to_string(),
         },
         Err(Failure::Unreached { reason, retry_after }) => SendOutcome::Retry { after: retry_after, reason },
         Err(Failure::Unconfirmed(reason)) => SendOutcome::Unknown { reason },
         Err(Failure::Refused { moved_to: Some(to), .. }) => SendOutcome::Moved { to: to.to_string() },
+        Err(Failure::Refused { reason, .. })
+            if let Some(first) = parcel.replaces()
+                && reason.contains("not modified") =>
+        {
+            parcel.sent_as(first)
+        }
         // The token was revoked. That is no verdict on the message, which a new token can send.
         Err(Failure::Refused { code: 401, reason, .. }) => SendOutcome::Retry { after: None, reason },
         Err(Failure::Refused { code, reason, .. }) => {

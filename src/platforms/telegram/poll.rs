@@ -5,15 +5,14 @@ use std::time::Duration;
 
 use hermes_actors::inbox::{ChatInbox, ChatMoved, Receive};
 use hermes_actors::model::command::MENU;
-use hermes_actors::model::pacing::backoff;
-use hermes_actors::ports::Connection;
 use hermes_actors::runtime::Address;
 use serde_json::{Value, json};
-use tokio::time::{Instant, sleep, sleep_until};
+use tokio::time::{Instant, sleep_until};
 
 use super::api::Failure;
 use super::updates::{Identity, Update};
 use super::{Bot, CALL_TIMEOUT};
+use crate::platforms::kit::link::store;
 
 /// Short enough to notice a dead connection soon, and for proxies that cut idle ones at a minute.
 const POLL_SECONDS: u64 = 25;
@@ -22,13 +21,9 @@ const RIVAL_POLL_SECONDS: u64 = 12;
 const POLL_TIMEOUT: Duration = Duration::from_secs(POLL_SECONDS + 10);
 /// For a server that does not hold an empty poll open.
 const MIN_EMPTY_POLL: Duration = Duration::from_millis(100);
-const MAX_BACKOFF: Duration = Duration::from_secs(10);
-const MAX_STORE_BACKOFF: Duration = Duration::from_secs(2);
-/// An update that makes the inbox panic this often is skipped, or it would block all later ones.
-const MAX_PANICS: u32 = 15;
 
 pub(super) async fn run(bot: Arc<Bot>, inbox: Address<ChatInbox>) {
-    let mut poller = Poller { bot: &bot, name: String::new(), failures: 0, last_reason: None };
+    let mut poller = Poller { bot: &bot, name: String::new() };
     let me = poller.connect().await;
     let commands = json!({"commands": MENU.map(|(command, description)| json!({"command": command, "description": description}))});
     // The menu is a convenience, so neither its delay nor its failure matters.
@@ -38,20 +33,20 @@ pub(super) async fn run(bot: Arc<Bot>, inbox: Address<ChatInbox>) {
 struct Poller<'a> {
     bot: &'a Bot,
     name: String,
-    failures: u32,
-    /// Logged once, however long it lasts.
-    last_reason: Option<String>,
 }
 
 impl Poller<'_> {
     async fn connect(&mut self) -> Identity {
         let me = self.insist("getMe", &json!({}), CALL_TIMEOUT).await;
         let username = me["username"].as_str().unwrap_or_default().to_owned();
-        tracing::info!(profile = %self.bot.profile, "Telegram: connected as @{username}");
         self.name = format!("@{username}");
-        self.bot.connection.send_replace(Connection::Connected(self.name.clone()));
+        self.bot.link.up(&self.name);
         self.bot.is_connected.send_replace(true);
-        Identity { profile: self.bot.profile.clone(), id: me["id"].as_i64().unwrap_or_default(), username }
+        Identity {
+            profile: self.bot.link.profile.clone(),
+            id: me["id"].as_i64().unwrap_or_default(),
+            username,
+        }
     }
 
     async fn receive(&mut self, me: &Identity, inbox: &Address<ChatInbox>) {
@@ -67,8 +62,10 @@ impl Poller<'_> {
                 self.insist("getUpdates", &request, POLL_TIMEOUT).await.as_array().into_iter().flatten()
             {
                 let Some(id) = update["update_id"].as_i64() else { continue };
-                if let Some(update) = me.read(id, &update["message"]) {
-                    store(inbox, update).await;
+                match me.read(id, &update["message"]) {
+                    Some(Update::Message(message)) => drop(store(inbox, Receive(*message)).await),
+                    Some(Update::Upgraded { chat, to }) => drop(store(inbox, ChatMoved { chat, to }).await),
+                    None => {}
                 }
                 offset = Some(id.saturating_add(1));
             }
@@ -83,11 +80,9 @@ impl Poller<'_> {
         loop {
             match self.bot.api.call(method, &request, timeout).await {
                 Ok(result) => {
-                    if self.last_reason.take().is_some() {
-                        tracing::info!(profile = %self.bot.profile, "Telegram: working again");
-                        self.bot.connection.send_replace(Connection::Connected(self.name.clone()));
+                    if !self.name.is_empty() {
+                        self.bot.link.up(&self.name);
                     }
-                    self.failures = 0;
                     return result;
                 }
                 Err(failure) => {
@@ -116,32 +111,6 @@ impl Poller<'_> {
             Failure::Unreached { retry_after: Some(asked), .. } => delay = *asked,
             _ => {}
         }
-        if self.last_reason.replace(failure.reason().into()).as_deref() != Some(failure.reason()) {
-            tracing::warn!(profile = %self.bot.profile, "Telegram: {}. {advice}", failure.reason());
-        }
-        self.bot.connection.send_replace(Connection::Failing(format!("{}. {advice}", failure.reason())));
-        self.failures = self.failures.saturating_add(1);
-        sleep(backoff(self.failures, MAX_BACKOFF, fastrand::f64()).max(delay)).await;
+        self.bot.link.down(failure.reason(), advice, delay).await;
     }
-}
-
-/// Waits for as long as the ledger cannot commit. Telegram keeps the update meanwhile.
-async fn store(inbox: &Address<ChatInbox>, update: Update) {
-    let (mut failures, mut panics) = (0u32, 0);
-    while panics < MAX_PANICS {
-        let stored = match update.clone() {
-            Update::Message(message) => inbox.send(Receive(message)).await.map(|stored| stored.is_ok()),
-            Update::Upgraded { chat, to } => {
-                inbox.send(ChatMoved { chat, to }).await.map(|stored| stored.is_ok())
-            }
-        };
-        match stored {
-            Ok(true) => return,
-            Ok(false) => {}
-            Err(_) => panics += 1,
-        }
-        failures = failures.saturating_add(1);
-        sleep(backoff(failures, MAX_STORE_BACKOFF, fastrand::f64())).await;
-    }
-    tracing::error!("Telegram: skipped a message that could not be handled. This is a bug");
 }

@@ -37,7 +37,7 @@ pub(super) struct Identity {
 
 #[derive(Clone, Debug)]
 pub(super) enum Update {
-    Message(Incoming),
+    Message(Box<Incoming>),
     Upgraded { chat: Chat, to: String },
 }
 
@@ -76,7 +76,7 @@ impl Identity {
         let topic = id(&message["message_thread_id"]).filter(|_| message["is_topic_message"] == true);
         // In a topic, a message that replies to nothing is said to reply to the topic's first message.
         let replied = message.get("reply_to_message").filter(|replied| id(&replied["message_id"]) != topic);
-        Some(Update::Message(Incoming {
+        Some(Update::Message(Box::new(Incoming {
             id: match (&text, message["media_group_id"].as_str()) {
                 // The pictures of an album come one by one, and get one answer.
                 (None, Some(album)) => format!("{}:album-{album}", self.id),
@@ -99,7 +99,9 @@ impl Identity {
                 message_id: replied["message_id"].to_string(),
                 text: words(replied).map(Into::into),
             }),
-        }))
+            sender_roles: Vec::new(),
+            opens_thread: None,
+        })))
     }
 
     /// The text without a leading `@bot` or the one in `/command@bot`, and whether the bot is named
@@ -135,7 +137,7 @@ mod tests {
             json!({"message_id": 50, "chat": {"id": -100, "type": "supergroup"}, "from": {"id": 7}});
         message.as_object_mut().unwrap().extend(fields.as_object().unwrap().clone());
         match me.read(9, &message)? {
-            Update::Message(message) => Some(message),
+            Update::Message(message) => Some(*message),
             Update::Upgraded { .. } => None,
         }
     }

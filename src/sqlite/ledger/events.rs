@@ -6,17 +6,19 @@ use hermes_actors::model::event::{Class, Job, Kind, Mirror, NewEvent, Origin, Ou
 use hermes_actors::model::names::EventId;
 use hermes_actors::model::pacing::Rate;
 use hermes_actors::model::place::Place;
+use hermes_actors::model::target::{COPY_MARK, label_of_copy, original_id};
 use hermes_actors::ports::{Acceptance, Next, StoredEvent, Ticket};
 use hermes_actors::scheduler::job_of;
 use rusqlite::{Connection, Result};
 
-use super::{SqliteLedger, origin, outbox, place, retention, runs};
+use super::{SqliteLedger, groups, mutes, origin, outbox, place, retention, runs};
 use crate::sqlite::{Cached, Columns};
 
 fn earlier(ledger: &SqliteLedger, origin: &Origin) -> Result<Option<(EventId, State)>> {
     let identity = (&origin.delivery_id, &origin.route, origin.profile.as_str(), origin.kind.word());
-    let sql =
-        "SELECT id, state FROM events WHERE delivery_id = ?1 AND route = ?2 AND profile = ?3 AND kind = ?4";
+    // A job's id is in the delivery id, and its name may change.
+    let sql = "SELECT id, state FROM events
+               WHERE delivery_id = ?1 AND (route = ?2 OR kind = 'cron') AND profile = ?3 AND kind = ?4";
     ledger
         .db
         .first(sql, identity, |row| Ok((EventId(row.get("id")?), row.parsed("state", State::from_word)?)))
@@ -40,7 +42,14 @@ pub(super) fn accept(ledger: &mut SqliteLedger, new: &NewEvent) -> Result<Accept
     if repeats(ledger, origin, earlier)? || (is_ignored && earlier.is_some()) {
         return Ok(Acceptance::Duplicate);
     }
-    let is_bounded = matches!(origin.kind, Kind::Webhook | Kind::Manual) && !is_ignored;
+    // A dead letter may stand for a whole group, which starting afresh would lose.
+    if let (Work::Join { .. }, Some((event, _))) = (work, earlier)
+        && stored(&ledger.db, event)?.is_some_and(|it| it.job.is_some() || it.last_message.is_some())
+    {
+        return Ok(Acceptance::Duplicate);
+    }
+    let is_muted = !matches!(work, Work::End(..)) && mutes::takes(ledger, origin)?;
+    let is_bounded = matches!(origin.kind, Kind::Webhook | Kind::Manual) && !is_ignored && !is_muted;
     if is_bounded && let Some(refusal) = admit(ledger, new)? {
         return Ok(refusal);
     }
@@ -66,7 +75,12 @@ pub(super) fn accept(ledger: &mut SqliteLedger, new: &NewEvent) -> Result<Accept
     if origin.kind == Kind::Webhook {
         note_rendering(ledger, event, work)?;
     }
-    let ticket = assign(ledger, event, work)?;
+    let ticket = match is_muted {
+        true => {
+            end(ledger, event, State::Muted, mutes::REASON).map(|()| Ticket { event, next: Next::Muted })?
+        }
+        false => assign(ledger, event, work)?,
+    };
     if is_ignored {
         retention::cap_ignored(ledger, origin)?;
     }
@@ -78,26 +92,49 @@ fn link_to_job(ledger: &SqliteLedger, event: EventId, job: &str) -> Result<()> {
     ledger.db.run("UPDATE events SET cron_job = ?2 WHERE id = ?1", (event.0, job)).map(drop)
 }
 
-pub(super) fn copy(ledger: &mut SqliteLedger, event: EventId, work: &Work) -> Result<Option<Ticket>> {
-    let (Work::Send(Outgoing { place, .. }), Some(original)) =
-        (work, ledger.db.first("SELECT * FROM events WHERE id = ?1", [event.0], origin)?)
-    else {
-        return Ok(None);
+pub(super) fn origin_of(ledger: &SqliteLedger, event: EventId) -> Result<Origin> {
+    ledger.db.prepare_cached("SELECT * FROM events WHERE id = ?1")?.query_row([event.0], origin)
+}
+
+pub(super) fn copy(
+    ledger: &mut SqliteLedger,
+    event: EventId,
+    label: &str,
+    work: &Work,
+) -> Result<Option<Ticket>> {
+    let original = origin_of(ledger, event)?;
+    let origin = Origin {
+        delivery_id: format!("{}{COPY_MARK}{label}", original_id(&original.delivery_id)),
+        ..original
     };
-    let origin = Origin { delivery_id: format!("{} → {place}", original.delivery_id), ..original };
-    if let Some((copy, _)) = earlier(ledger, &origin)? {
-        return reopen(ledger, copy, work);
+    match earlier(ledger, &origin)? {
+        Some((copy, State::Dead | State::Dropped | State::Muted)) => return reopen(ledger, copy, work),
+        Some(_) => return Ok(None),
+        None => {}
     }
     let sql = "INSERT INTO events (delivery_id, route, profile, kind, event_type, state, received_at, cron_job)
                SELECT ?2, route, profile, kind, event_type, 'waiting', received_at, cron_job FROM events WHERE id = ?1";
     ledger.db.run(sql, (event.0, &origin.delivery_id))?;
     let copy = EventId(ledger.db.last_insert_rowid());
-    ledger
-        .db
-        .run("INSERT INTO payloads SELECT ?2, json FROM payloads WHERE event = ?1", (event.0, copy.0))?;
-    ledger.step(copy, Stage::Received.word(), &format!("a copy of {event}, for {place}"))?;
-    ledger.step(event, Stage::Rendered.word(), &format!("a copy goes to {place} as {copy}"))?;
+    for table in ["payloads", "scripted", "jobs"] {
+        ledger.db.run(
+            &format!("INSERT INTO {table} SELECT ?2, json FROM {table} WHERE event = ?1"),
+            (event.0, copy.0),
+        )?;
+    }
+    ledger.step(copy, Stage::Received.word(), &format!("a copy of {event}, for {label}"))?;
+    ledger.step(event, Stage::Rendered.word(), &format!("a copy goes to {label} as {copy}"))?;
     assign(ledger, copy, work).map(Some)
+}
+
+pub(super) fn served_targets(ledger: &SqliteLedger, event: EventId) -> Result<Vec<String>> {
+    let Origin { delivery_id, route, profile, .. } = origin_of(ledger, event)?;
+    let sql = "SELECT delivery_id, (SELECT json ->> '$.manner.target' FROM messages WHERE event = events.id ORDER BY id DESC)
+               FROM events WHERE (delivery_id = ?1 OR delivery_id > ?1 || ?2 AND delivery_id < ?1 || ?2 || char(0x10FFFF))
+                   AND +route = ?3 AND profile = ?4 AND id != ?5";
+    let others = (original_id(&delivery_id), COPY_MARK, route, profile.as_str(), event.0);
+    let all: Vec<(String, Option<String>)> = ledger.db.all(sql, others, |row| row.try_into())?;
+    Ok(all.into_iter().filter_map(|(id, target)| target.or(label_of_copy(&id).map(Into::into))).collect())
 }
 
 /// The refusal, if there is one. Otherwise the event counts against its route's rate.
@@ -115,7 +152,7 @@ fn admit(ledger: &mut SqliteLedger, new: &NewEvent) -> Result<Option<Acceptance>
         Some(open) => open,
         None => ledger
             .db
-            .value("SELECT (SELECT count(*) FROM runs) + (SELECT count(*) FROM outbox)", [])?
+            .value("SELECT (SELECT count(*) FROM runs) + (SELECT count(*) FROM outbox) + (SELECT count(*) FROM held)", [])?
             .unwrap_or(0),
     };
     ledger.backlog = Some(open);
@@ -129,7 +166,7 @@ fn admit(ledger: &mut SqliteLedger, new: &NewEvent) -> Result<Option<Acceptance>
     Ok(None)
 }
 
-fn note_rendering(ledger: &SqliteLedger, event: EventId, work: &Work) -> Result<()> {
+pub(super) fn note_rendering(ledger: &SqliteLedger, event: EventId, work: &Work) -> Result<()> {
     let detail = match work {
         Work::Run(Job::Agent(job)) => format!("a prompt of {} characters", job.prompt.chars().count()),
         Work::Send(outgoing) => format!("a message of {} characters", outgoing.message.text.chars().count()),
@@ -153,6 +190,11 @@ pub(super) fn assign(ledger: &mut SqliteLedger, event: EventId, work: &Work) -> 
             open(ledger, event, State::Sending, Some(&place))?;
             outbox::add(ledger, event, outgoing, &place)?;
             Next::Send(place.chat)
+        }
+        Work::Join { key, waits, then } => {
+            open(ledger, event, State::Waiting, then.own.place())?;
+            groups::join(ledger, event, key, *waits, then)?;
+            Next::Group
         }
         Work::End(state, reason) => {
             end(ledger, event, *state, reason)?;
@@ -196,6 +238,11 @@ pub(super) fn abandon(ledger: &mut SqliteLedger, event: EventId, reason: &str) -
     if !state(ledger, event)?.is_some_and(|state| state.is_open() || state == State::Dead) {
         return Ok(false);
     }
+    withdraw(ledger, event, State::Dropped, reason).map(|()| true)
+}
+
+/// Ends an event, and takes its work out of whatever queue holds it.
+pub(super) fn withdraw(ledger: &mut SqliteLedger, event: EventId, state: State, reason: &str) -> Result<()> {
     let sql = "DELETE FROM outbox WHERE message IN (SELECT id FROM messages WHERE event = ?1)
                RETURNING in_flight OR repeat IS 'possible'";
     let unsent: Vec<bool> = ledger.db.all(sql, [event.0], |row| row.get(0))?;
@@ -203,8 +250,9 @@ pub(super) fn abandon(ledger: &mut SqliteLedger, event: EventId, reason: &str) -
         hold_in_doubt(ledger, event)?;
     }
     let unrun = ledger.db.run("DELETE FROM runs WHERE event = ?1", [event.0])?;
-    ledger.count_open(0, unsent.len() + unrun);
-    end(ledger, event, State::Dropped, reason).map(|()| true)
+    let held = ledger.db.run("DELETE FROM held WHERE event = ?1", [event.0])?;
+    ledger.count_open(0, unsent.len() + unrun + held);
+    end(ledger, event, state, reason)
 }
 
 pub(super) fn hold_in_doubt(ledger: &SqliteLedger, event: EventId) -> Result<()> {

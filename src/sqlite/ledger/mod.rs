@@ -1,10 +1,14 @@
 //! `ledger.db`.
 
+mod claims;
 mod events;
+mod groups;
 mod heard;
+mod mutes;
 mod outbox;
 pub mod overview;
 mod owed;
+mod receipts;
 pub mod reports;
 mod retention;
 mod runs;
@@ -17,16 +21,17 @@ use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
-use hermes_actors::model::event::{Kind, Message, NewEvent, Origin, Queue, Stage, State, Work};
+use hermes_actors::model::event::{Kind, NewEvent, Origin, Queue, Stage, State, Work};
 use hermes_actors::model::names::{EventId, ProfileName};
 use hermes_actors::model::pacing::Window;
 use hermes_actors::model::place::{Chat, Place};
 use hermes_actors::model::session::{Applied, Entry, Session};
+use hermes_actors::model::target::Fanout;
 use hermes_actors::model::tool::Trail;
 use hermes_actors::model::usage::{Spending, Tokens};
 use hermes_actors::ports::{
-    Acceptance, Claim, Heard, LedgerStore, NextDelivery, Owed, OwedId, Run, Settlement, StoreError,
-    StoreResult, StoredEvent, Ticket,
+    Acceptance, Claim, Delivered, Heard, LedgerStore, Mute, NextDelivery, Overdue, Owed, OwedId, Run,
+    Settlement, StoreError, StoreResult, StoredEvent, Ticket,
 };
 use jiff::Timestamp;
 use jiff::civil::Date;
@@ -106,7 +111,7 @@ impl SqliteLedger {
         self.db.run(sql, (event.0, self.micros(), stage, detail)).map(drop)
     }
 
-    /// Keeps the count in step with the rows of `runs` and `outbox`.
+    /// Keeps the count in step with the rows of `runs`, `outbox` and `held`.
     fn count_open(&mut self, added: usize, removed: usize) {
         self.backlog = self.backlog.map(|open| (open + added).saturating_sub(removed));
     }
@@ -196,8 +201,20 @@ impl LedgerStore for SqliteLedger {
         ported(events::reopen(self, event, work))
     }
 
-    fn copy(&mut self, event: EventId, work: &Work) -> StoreResult<Option<Ticket>> {
-        ported(events::copy(self, event, work))
+    fn copy(&mut self, event: EventId, label: &str, work: &Work) -> StoreResult<Option<Ticket>> {
+        ported(events::copy(self, event, label, work))
+    }
+
+    fn served_targets(&mut self, event: EventId) -> StoreResult<Vec<String>> {
+        ported(events::served_targets(self, event))
+    }
+
+    fn keep_scripted(&mut self, event: EventId, payload: &str) -> StoreResult<()> {
+        ported(self.db.run("INSERT OR REPLACE INTO scripted VALUES (?1, ?2)", (event.0, payload)).map(drop))
+    }
+
+    fn scripted(&mut self, event: EventId) -> StoreResult<Option<String>> {
+        ported(self.db.value("SELECT json FROM scripted WHERE event = ?1", [event.0]))
     }
 
     fn abandon(&mut self, event: EventId, reason: &str) -> StoreResult<bool> {
@@ -206,6 +223,30 @@ impl LedgerStore for SqliteLedger {
 
     fn note(&mut self, event: EventId, stage: Stage, detail: &str) -> StoreResult<()> {
         ported(self.step(event, stage.word(), detail))
+    }
+
+    fn take_due_group(&mut self) -> StoreResult<Vec<(EventId, Fanout)>> {
+        ported(groups::take_due(self))
+    }
+
+    fn go_on(&mut self, event: EventId, work: &Work) -> StoreResult<(Ticket, Origin)> {
+        ported(groups::go_on(self, event, work))
+    }
+
+    fn next_group_due(&mut self) -> StoreResult<Option<Timestamp>> {
+        ported(groups::next_due(self))
+    }
+
+    fn mute(&mut self, mute: &Mute) -> StoreResult<Mute> {
+        ported(mutes::begin(self, mute))
+    }
+
+    fn mutes(&mut self) -> StoreResult<Vec<Mute>> {
+        ported(mutes::all(&self.db))
+    }
+
+    fn unmute(&mut self, route: &str, if_due_by: Timestamp) -> StoreResult<Option<Mute>> {
+        ported(mutes::end(&self.db, route, if_due_by))
     }
 
     fn queues(&mut self) -> StoreResult<Vec<Queue>> {
@@ -277,16 +318,40 @@ impl LedgerStore for SqliteLedger {
         ported(self.db.all(sql, [], |row| Ok(place(row)?.chat)))
     }
 
-    fn claim_delivery(&mut self, chat: &Chat) -> StoreResult<NextDelivery> {
-        ported(outbox::claim(self, chat))
+    fn claim_delivery(
+        &mut self,
+        chat: &Chat,
+        alerts_from: Option<Timestamp>,
+    ) -> StoreResult<NextDelivery<Claim>> {
+        ported(claims::next(self, chat, alerts_from))
+    }
+
+    fn claim_behind(
+        &mut self,
+        head: &Claim,
+        takes: &mut dyn FnMut(&Claim) -> bool,
+    ) -> StoreResult<Vec<Claim>> {
+        ported(claims::behind(self, head, takes))
+    }
+
+    fn waiting_alerts(&mut self, chat: &Chat, count_up_to: usize) -> StoreResult<usize> {
+        ported(claims::waiting_alerts(self, chat, count_up_to))
+    }
+
+    fn note_key(&mut self, claim: &Claim, key: Option<&str>) -> StoreResult<()> {
+        ported(claims::note_key(self, claim, key))
+    }
+
+    fn take_overdue(&mut self, chat: &Chat, is_unconnected: bool) -> StoreResult<Overdue> {
+        ported(claims::take_overdue(self, chat, is_unconnected))
     }
 
     fn settle(&mut self, claim: &Claim, settlement: &Settlement) -> StoreResult<Option<State>> {
         ported(outbox::settle(self, claim, settlement))
     }
 
-    fn delivered(&mut self, chat: &Chat, message_id: &str) -> StoreResult<Option<(Message, String)>> {
-        ported(outbox::delivered(self, chat, message_id))
+    fn delivered(&mut self, chat: &Chat, message_id: &str) -> StoreResult<Vec<Delivered>> {
+        ported(receipts::delivered(self, chat, message_id))
     }
 
     fn move_chat(&mut self, chat: &Chat, to: &str) -> StoreResult<bool> {
@@ -296,6 +361,23 @@ impl LedgerStore for SqliteLedger {
     fn former_id(&mut self, chat: &Chat) -> StoreResult<Option<String>> {
         let sql = "SELECT old FROM chat_moves WHERE profile = ?1 AND platform = ?2 AND new = ?3";
         ported(self.db.value(sql, (chat.profile.as_str(), &chat.platform, &chat.id)))
+    }
+
+    fn bookmark(
+        &mut self,
+        profile: &ProfileName,
+        stream: &str,
+        position: Option<&str>,
+    ) -> StoreResult<Option<String>> {
+        let sql = "SELECT position FROM bookmarks WHERE profile = ?1 AND stream = ?2";
+        let stored = ported(self.db.value(sql, (profile.as_str(), stream)))?;
+        if position.is_some() {
+            ported(self.db.run(
+                "INSERT OR REPLACE INTO bookmarks VALUES (?1, ?2, ?3)",
+                (profile.as_str(), stream, position),
+            ))?;
+        }
+        Ok(stored)
     }
 
     fn owe(&mut self, entry: &Entry, event: Option<EventId>) -> StoreResult<()> {

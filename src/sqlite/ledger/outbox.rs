@@ -1,16 +1,16 @@
-//! Messages on their way to a chat, and their receipts.
+//! Messages on their way to a chat, and what each attempt does to them.
 
-use hermes_actors::model::event::{Class, Message, Outgoing, Repeat, Stage, State};
+use hermes_actors::model::event::{Message, Outgoing, Stage, State};
 use hermes_actors::model::names::EventId;
+use hermes_actors::model::pacing::after;
 use hermes_actors::model::place::{Chat, Place};
-use hermes_actors::ports::{Claim, NextDelivery, Settlement};
-use jiff::Timestamp;
+use hermes_actors::ports::{Claim, Settlement};
 use rusqlite::{Connection, Result};
 
-use super::{ACCEPTED_AT, SqliteLedger, events, origin};
-use crate::sqlite::{Cached, Columns, to_json};
+use super::{SqliteLedger, events, mutes, receipts};
+use crate::sqlite::{Cached, to_json};
 
-fn key(chat: &Chat) -> (&str, &str, &str) {
+pub(super) fn key(chat: &Chat) -> (&str, &str, &str) {
     (chat.profile.as_str(), &chat.platform, &chat.id)
 }
 
@@ -37,80 +37,15 @@ pub(super) fn add(
     ledger
         .db
         .run(sql, (event.0, class, outgoing.mirror.word(), &place.thread, to_json(&outgoing.message)?))?;
-    let sql = "INSERT INTO outbox (message, profile, platform, chat, class, repeat, all_repeat)
-               VALUES (?1, ?2, ?3, ?4, ?5, ?6, ?6)";
-    ledger.db.run(sql, (ledger.db.last_insert_rowid(), profile, platform, chat, class, repeat))?;
+    let fallback_at =
+        outgoing.message.manner.fallback.as_ref().map(|(_, wait)| after(ledger.now, *wait).as_microsecond());
+    let sql = "INSERT INTO outbox (message, profile, platform, chat, class, repeat, all_repeat, fallback_at)
+               VALUES (?1, ?2, ?3, ?4, ?5, ?6, ?6, ?7)";
+    ledger
+        .db
+        .run(sql, (ledger.db.last_insert_rowid(), profile, platform, chat, class, repeat, fallback_at))?;
     ledger.count_open(1, 0);
     Ok(())
-}
-
-/// The oldest unsent message of one class.
-struct Head {
-    message: i64,
-    not_before: Timestamp,
-    in_flight: bool,
-    is_begun: bool,
-}
-
-pub(super) fn claim(ledger: &SqliteLedger, chat: &Chat) -> Result<NextDelivery> {
-    let (profile, platform, id) = key(chat);
-    let sql = "SELECT message, not_before, in_flight, sent_bytes > 0 AS is_begun FROM outbox
-               WHERE profile = ?1 AND platform = ?2 AND chat = ?3 AND class = ?4 ORDER BY message LIMIT 1";
-    let mut heads = Vec::new();
-    for class in [Class::Answer, Class::Alert] {
-        heads.extend(ledger.db.first(sql, (profile, platform, id, class.word()), |row| {
-            Ok(Head {
-                message: row.get("message")?,
-                not_before: row.time("not_before")?.unwrap_or_default(),
-                in_flight: row.get("in_flight")?,
-                is_begun: row.get("is_begun")?,
-            })
-        })?);
-    }
-    let sql = "SELECT until FROM holds WHERE profile = ?1 AND platform = ?2 AND chat = ?3";
-    let held_until = ledger.db.first(sql, key(chat), |row| row.time("until"))?.flatten().unwrap_or_default();
-    let due = |head: &Head| head.not_before.max(held_until).max(ledger.now);
-    // Of two that are due, one that is partly sent goes first, so that its parts stay together.
-    match heads.iter().min_by_key(|head| (due(head), !head.is_begun)) {
-        None => Ok(NextDelivery::Empty),
-        Some(head) if due(head) > ledger.now => Ok(NextDelivery::NotBefore(due(head))),
-        Some(head) => {
-            Ok(take(ledger, head)?.map_or(NextDelivery::Empty, |claim| NextDelivery::Claimed(claim.into())))
-        }
-    }
-}
-
-fn take(ledger: &SqliteLedger, head: &Head) -> Result<Option<Claim>> {
-    let sql = "UPDATE outbox SET in_flight = 1, crashes = crashes + in_flight,
-                   repeat = coalesce(repeat, CASE WHEN in_flight THEN 'possible' END)
-               WHERE message = ?1";
-    ledger.db.run(sql, [head.message])?;
-    let sql = format!(
-        "SELECT outbox.*, event, mirror, messages.thread, json, kind, route, delivery_id, {ACCEPTED_AT} AS accepted_at
-         FROM outbox JOIN messages ON messages.id = message JOIN events ON events.id = event WHERE message = ?1"
-    );
-    let claim = ledger.db.first(&sql, [head.message], |row| {
-        Ok(Claim {
-            delivery: head.message,
-            event: EventId(row.get("event")?),
-            origin: origin(row)?,
-            outgoing: events::outgoing(row)?,
-            accepted_at: row.time("accepted_at")?.unwrap_or(ledger.now),
-            sent_bytes: row.get("sent_bytes")?,
-            repeat: row.parsed("repeat", |word| Some(Repeat::from_word(word)))?,
-            failures: row.get("failures")?,
-            failing_since: row.time("failing_since")?,
-            crashes: row.get("crashes")?,
-        })
-    })?;
-    if let Some(claim) = claim.as_ref().filter(|_| head.in_flight) {
-        ledger.step(
-            claim.event,
-            Stage::Attempt.word(),
-            "outcome unknown: the gateway stopped in mid-send",
-        )?;
-    }
-    Ok(claim)
 }
 
 pub(super) fn settle(
@@ -122,20 +57,12 @@ pub(super) fn settle(
     // False if someone dropped it while it was in flight.
     let is_wanted = ledger.db.run("UPDATE outbox SET in_flight = 0 WHERE message = ?1", [message])? > 0;
     let (state, detail) = match settlement {
-        Settlement::Sent { chat, message_id, up_to, is_last } => {
-            let (profile, platform, _) = key(&claim.outgoing.place.chat);
-            let sql = "INSERT INTO receipts (message, profile, platform, chat, message_id, from_byte, to_byte, repeat)
-                       SELECT id, ?2, ?3, ?4, ?5, ?6, ?7, ?8 FROM messages WHERE id = ?1";
-            let repeat = claim.repeat.map(Repeat::word);
-            ledger
-                .db
-                .run(sql, (message, profile, platform, chat, message_id, claim.sent_bytes, up_to, repeat))?;
-            let marked = if repeat.is_some() { ", marked as a repeat" } else { "" };
-            let detail = format!("to {} as message {message_id}{marked}", claim.outgoing.place);
-            if !(*is_last && is_wanted) {
+        Settlement::Sent(receipt) => {
+            let detail = receipts::add(ledger, claim, receipt)?;
+            if !(receipt.is_last && is_wanted) {
                 let sql = "UPDATE outbox SET sent_bytes = ?2, repeat = all_repeat, crashes = 0, failures = 0,
-                               failing_since = NULL WHERE message = ?1";
-                ledger.db.run(sql, (message, up_to))?;
+                               failing_since = NULL, tried_key = NULL WHERE message = ?1";
+                ledger.db.run(sql, (message, receipt.up_to))?;
                 return ledger.step(event, Stage::Sent.word(), &format!("a part, {detail}")).map(|()| None);
             }
             (State::Delivered, detail)
@@ -154,7 +81,12 @@ pub(super) fn settle(
                     (profile, platform, chat, until),
                 )?;
             }
-            return ledger.step(event, Stage::Attempt.word(), reason).map(|()| None);
+            ledger.step(event, Stage::Attempt.word(), reason)?;
+            // It was in flight when its route was muted.
+            if is_wanted && claim.sent_bytes == 0 && mutes::takes(ledger, &claim.origin)? {
+                events::withdraw(ledger, event, State::Muted, mutes::REASON)?;
+            }
+            return Ok(None);
         }
         Settlement::Rewritten { document, reason } => {
             let rewritten = Message { document: document.clone(), ..claim.outgoing.message.clone() };
@@ -167,31 +99,24 @@ pub(super) fn settle(
             }
             (State::Dead, reason.clone())
         }
-        Settlement::Dead { .. } | Settlement::Released => return Ok(None),
+        Settlement::Unthreaded { reason } => {
+            receipts::end_thread(ledger, claim)?;
+            return ledger.step(event, Stage::Attempt.word(), reason).map(|()| None);
+        }
+        Settlement::Released { in_doubt: true } => {
+            ledger.db.run(
+                "UPDATE outbox SET repeat = coalesce(repeat, 'possible') WHERE message = ?1",
+                [message],
+            )?;
+            return ledger
+                .step(event, Stage::Attempt.word(), "outcome unknown, of the digest that held it")
+                .map(|()| None);
+        }
+        Settlement::Dead { .. } | Settlement::Released { .. } => return Ok(None),
     };
     ledger.db.run("DELETE FROM outbox WHERE message = ?1", [message])?;
     ledger.count_open(0, 1);
     events::end(ledger, event, state, &detail).map(|()| Some(state))
-}
-
-pub(super) fn delivered(
-    ledger: &SqliteLedger,
-    chat: &Chat,
-    message_id: &str,
-) -> Result<Option<(Message, String)>> {
-    let (profile, platform, id) = key(chat);
-    let sql = "SELECT json, from_byte, to_byte FROM receipts JOIN messages ON messages.id = message
-               WHERE profile = ?1 AND platform = ?2 AND chat = ?3 AND message_id = ?4 ORDER BY receipts.id DESC";
-    ledger.db.first(sql, (profile, platform, id, message_id), |row| {
-        let message: Message = row.json("json")?;
-        let part = message
-            .document
-            .text()
-            .get(row.get("from_byte")?..row.get("to_byte")?)
-            .unwrap_or(&message.text)
-            .into();
-        Ok((message, part))
-    })
 }
 
 pub(super) fn move_chat(ledger: &SqliteLedger, chat: &Chat, to: &str) -> Result<bool> {

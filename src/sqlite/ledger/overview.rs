@@ -12,7 +12,7 @@ const STUCK_CHATS_LISTED: usize = 20;
 
 #[derive(Serialize, Deserialize)]
 pub struct Backlog {
-    /// Waiting for the model, or with it.
+    /// Waiting for their group or for the model, or with it.
     pub runs: u64,
     pub sends: u64,
     pub mirrors: u64,
@@ -33,8 +33,9 @@ pub struct StuckChat {
 
 impl LedgerReader {
     pub fn backlog(&self, now: Timestamp) -> Result<Backlog> {
+        let held = if self.0.table_exists(None, "held")? { "(SELECT count(*) FROM held)" } else { "0" };
         let sql = format!(
-            "SELECT (SELECT count(*) FROM runs) AS runs, (SELECT count(*) FROM outbox) AS sends,
+            "SELECT (SELECT count(*) FROM runs) + {held} AS runs, (SELECT count(*) FROM outbox) AS sends,
                  (SELECT count(event) FROM owed) AS mirrors,
                  (SELECT min({ACCEPTED_AT}) FROM events WHERE id IN ((SELECT min(event) FROM runs),
                      (SELECT event FROM messages WHERE id = (SELECT min(message) FROM outbox)))) AS oldest"

@@ -5,6 +5,7 @@ use std::path::Path;
 use hermes_actors::model::event::{Kind, Message, Repeat, Stage, State};
 use hermes_actors::model::names::{EventId, ProfileName};
 use hermes_actors::model::place::{Chat, Place};
+use hermes_actors::model::target::COPY_MARK;
 use hermes_actors::ports::StoredEvent;
 use jiff::Timestamp;
 use rusqlite::{Connection, Result, Row};
@@ -107,6 +108,14 @@ impl LedgerReader {
         } else {
             Ok(ours)
         }
+    }
+
+    /// Those for its further targets and its fallback.
+    pub fn copies_of(&self, event: &EventSummary) -> Result<Vec<EventSummary>> {
+        let sql = format!(
+            "{SUMMARY} WHERE delivery_id > ?1 AND delivery_id < ?1 || char(0x10FFFF) AND +route = ?2 ORDER BY +id"
+        );
+        self.0.all(&sql, (format!("{}{COPY_MARK}", event.delivery_id), &event.route), summary)
     }
 
     pub fn timeline(&self, event: EventId) -> Result<Vec<Step>> {

@@ -15,6 +15,8 @@ const EVENT_OVERHEAD_BYTES: u64 = 1024;
 /// A mirror that no `state.db` has taken for this long is given up with its event.
 const OWED_FOR: Duration = Duration::from_secs(90 * 86_400);
 const APPROVALS_KEPT: Duration = Duration::from_secs(86_400);
+/// After its last message.
+const THREADS_KEPT: Duration = Duration::from_secs(7 * 86_400);
 const USAGE_KEPT: Duration = Duration::from_secs(366 * 86_400);
 const DEAD_LETTERS_SAFE_FOR: Duration = Duration::from_secs(30 * 86_400);
 /// Their ids then take about an eighth of the cap.
@@ -39,6 +41,9 @@ pub(super) fn prune(ledger: &SqliteLedger) -> Result<bool> {
         "DELETE FROM usage WHERE day < ?1",
         [before(ledger.now, USAGE_KEPT).strftime("%F").to_string()],
     )?;
+    ledger
+        .db
+        .run("DELETE FROM threads WHERE used_at < ?1", [before(ledger.now, THREADS_KEPT).as_microsecond()])?;
     let removed = aged + trim(ledger)?;
     if removed > 0 {
         // It frees one page for each row that is read.
@@ -101,7 +106,7 @@ fn remove_finished(ledger: &SqliteLedger, before_micros: i64, limit: usize) -> R
                    SELECT id FROM events WHERE finished_at < ?1
                        AND (finished_at < ?2 OR NOT EXISTS (SELECT 1 FROM owed WHERE event = events.id))
                    ORDER BY finished_at LIMIT ?3)
-               RETURNING kind = 'webhook' AND state IN ('delivered', 'silent'), delivery_id, route, profile";
+               RETURNING kind = 'webhook' AND state IN ('delivered', 'silent', 'coalesced', 'muted'), delivery_id, route, profile";
     ledger.db.all(sql, (before_micros, before(ledger.now, OWED_FOR).as_microsecond(), limit), |row| {
         let (is_done, delivery_id, route, profile): (bool, _, _, _) = row.try_into()?;
         Ok(is_done.then_some((delivery_id, route, profile)))

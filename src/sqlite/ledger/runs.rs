@@ -11,11 +11,14 @@ use rusqlite::Result;
 use super::{SqliteLedger, events, origin};
 use crate::sqlite::{Cached, Columns, to_json};
 
+/// For a run that no other of its `thread_key` holds up.
+const LOOK_AHEAD: usize = 32;
+
 pub(super) fn add(ledger: &mut SqliteLedger, event: EventId, job: &Job) -> Result<Queue> {
     let queue = job.queue();
     ledger.db.run("INSERT OR REPLACE INTO jobs VALUES (?1, ?2)", (event.0, to_json(job)?))?;
-    let sql = "INSERT INTO runs (event, queue, queued_at) VALUES (?1, ?2, ?3)";
-    ledger.db.run(sql, (event.0, to_json(&queue)?, ledger.micros()))?;
+    let sql = "INSERT INTO runs (event, queue, queued_at, thread_key) VALUES (?1, ?2, ?3, ?4)";
+    ledger.db.run(sql, (event.0, to_json(&queue)?, ledger.micros(), job.thread_key()))?;
     ledger.count_open(1, 0);
     Ok(queue)
 }
@@ -31,8 +34,11 @@ pub(super) fn has_one_of(ledger: &SqliteLedger, queue: &Queue, kind: Kind) -> Re
 
 pub(super) fn claim(ledger: &SqliteLedger, queue: &Queue) -> Result<Option<Run>> {
     let sql = "SELECT events.*, queued_at, crashes, trail, json FROM runs JOIN events ON id = event JOIN jobs USING (event)
-               WHERE queue = ?1 AND claimed = 0 ORDER BY runs.event LIMIT 1";
-    let run = ledger.db.first(sql, [to_json(queue)?], |row| {
+               WHERE runs.event = (
+                   SELECT min(event) FROM (SELECT event, thread_key FROM runs WHERE queue = ?1 AND claimed = 0 ORDER BY event LIMIT ?2) next
+                   WHERE next.thread_key IS NULL
+                       OR NOT EXISTS (SELECT 1 FROM runs WHERE queue = ?1 AND claimed = 1 AND thread_key = next.thread_key))";
+    let run = ledger.db.first(sql, (to_json(queue)?, LOOK_AHEAD), |row| {
         Ok(Run {
             event: EventId(row.get("id")?),
             origin: origin(row)?,

@@ -135,8 +135,8 @@ impl SessionStorage for SqliteSessions {
         self.write(|db| entries.iter().map(|entry| transcript::apply(db, entry)).collect())
     }
 
-    fn history(&mut self, session: &Session, bytes: usize) -> StoreResult<History> {
-        self.read(|db| transcript::history(db, session, bytes))
+    fn history(&mut self, session: &Session, sees_chat: bool, bytes: usize) -> StoreResult<History> {
+        self.read(|db| transcript::history(db, session, sees_chat, bytes))
     }
 
     fn search(&mut self, search: &Search) -> StoreResult<Vec<Turn>> {

@@ -13,17 +13,26 @@ use crate::sqlite::{Cached, like_pattern, to_json};
 const HOLDS_SHORT_TERMS: &str =
     r"NOT EXISTS (SELECT 1 FROM json_each(?4) WHERE t.text NOT LIKE value ESCAPE '\')";
 
+/// The lower case of İ, which the index spells otherwise.
+const DOTTED_I: &str = "i\u{307}";
+
 /// The place, and the chat itself if the place is a thread in it.
 fn covered(db: &Connection, place: &Place) -> Result<Vec<i64>> {
-    let whole = Place::new(&place.chat.profile, &place.chat.platform, &place.chat.id, None);
-    let mut ids: Vec<_> = find_place(db, place)?.into_iter().chain(find_place(db, &whole)?).collect();
+    let mut ids: Vec<_> =
+        find_place(db, place)?.into_iter().chain(find_place(db, &place.in_thread(None))?).collect();
     ids.dedup();
     Ok(ids)
 }
 
 pub(super) fn mirrors(db: &Connection, search: &Search) -> Result<Vec<Turn>> {
     let of_route = search.route.as_ref().map(|route| format!(": {route}]"));
-    let trigrams: Vec<_> = search.terms.iter().chain(&of_route).flat_map(|term| trigrams(term)).collect();
+    let trigrams: Vec<_> = search
+        .terms
+        .iter()
+        .chain(&of_route)
+        .flat_map(|term| term.split(DOTTED_I))
+        .flat_map(trigrams)
+        .collect();
     // LIKE knows the letter case of ASCII alone.
     let is_short =
         |term: &&String| term.chars().count() < 3 && (term.is_ascii() || term.to_uppercase() == **term);

@@ -146,15 +146,21 @@ fn move_chat(db: &Connection, from: &Place, to: &str) -> Result<()> {
     Ok(())
 }
 
-pub(super) fn history(db: &Connection, session: &Session, bytes: usize) -> Result<History> {
+pub(super) fn history(db: &Connection, session: &Session, sees_chat: bool, bytes: usize) -> Result<History> {
     let live = find_live(db, session)?;
     let (place, sees_from) = match &live {
         Some(live) => (Some(live.place), live.sees_from),
         None => (find_place(db, &session.place)?, 0),
     };
     let sql = "SELECT * FROM gw_turns WHERE place = ?1 AND at >= ?2 ORDER BY at DESC, id DESC";
-    let mut turns = newest(db, sql, (place, sees_from), bytes)?;
-    let earlier_mirrors = count_mirrors(db, place, sees_from)? - turns.len();
+    let is_in_thread = sees_chat && session.place.thread.is_some();
+    let chat = if is_in_thread { find_place(db, &session.place.in_thread(None))? } else { None };
+    let (mut turns, mut mirrors) = (Vec::new(), 0);
+    for place in place.into_iter().chain(chat) {
+        turns.extend(newest(db, sql, (place, sees_from), bytes)?);
+        mirrors += count_mirrors(db, Some(place), sees_from)?;
+    }
+    let earlier_mirrors = mirrors - turns.len();
     let sql = "SELECT * FROM gw_turns WHERE session = ?1 ORDER BY at DESC, id DESC";
     turns.extend(newest(db, sql, [live.map(|live| live.id)], bytes)?);
     turns.sort_by_key(|(id, turn)| (turn.at, *id));

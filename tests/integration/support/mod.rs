@@ -4,6 +4,7 @@ mod admin;
 mod model;
 mod rig;
 mod server;
+pub mod services;
 mod telegram;
 mod tools;
 

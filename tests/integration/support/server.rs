@@ -98,6 +98,7 @@ pub struct Call {
     pub headers: HashMap<String, String>,
     /// Null unless it is JSON.
     pub body: Value,
+    pub text: String,
 }
 
 /// Returns the server's address.
@@ -132,8 +133,9 @@ fn converse(mut stream: &TcpStream, handle: &dyn Fn(Call) -> Reply) -> io::Resul
         let mut body = vec![0; headers.get("content-length").map_or(0, |length| length.parse().unwrap())];
         reader.read_exact(&mut body)?;
         let (method, path) = (request.method.unwrap().into(), request.path.unwrap().into());
-        let body = serde_json::from_slice(&body).unwrap_or_default();
-        let (status, reply, more) = match handle(Call { method, path, headers, body }) {
+        let (text, body) =
+            (String::from_utf8_lossy(&body).into(), serde_json::from_slice(&body).unwrap_or_default());
+        let (status, reply, more) = match handle(Call { method, path, headers, body, text }) {
             Reply::Json(status, reply) => (status, reply.to_string(), String::new()),
             Reply::Later(status, reply, seconds) => {
                 (status, reply.to_string(), format!("Retry-After: {seconds}\r\n"))

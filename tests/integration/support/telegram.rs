@@ -41,6 +41,7 @@ pub struct Sent {
     pub text: String,
     pub raw: String,
     pub id: i64,
+    pub replies_to: Option<i64>,
 }
 
 pub fn refusal(code: u16, description: &str, parameters: Value) -> Reply {
@@ -116,7 +117,7 @@ impl Telegram {
             "getUpdates" => {
                 self.polling_fault.decide(request).unwrap_or_else(|| ok(self.poll(token, request)))
             }
-            "sendMessage" => self.send(token, request).map_or_else(|refusal| refusal, ok),
+            "sendMessage" | "editMessageText" => self.send(token, request).map_or_else(|refusal| refusal, ok),
             "deleteWebhook" | "setMyCommands" | "sendChatAction" => ok(json!(true)),
             _ => refusal(404, "Not Found", Value::Null),
         }
@@ -150,15 +151,16 @@ impl Telegram {
         if text.trim().is_empty() || text.encode_utf16().count() > 4096 {
             return Err(bad("message is empty or too long"));
         }
-        let (id, thread) = (self.next_id(), request["message_thread_id"].as_i64());
-        self.state.lock().unwrap().sent.push(Sent {
-            token: token.into(),
-            chat,
-            thread,
-            text,
-            raw: raw.into(),
-            id,
-        });
+        let (edited, thread) = (request["message_id"].as_i64(), request["message_thread_id"].as_i64());
+        let (id, replies_to) =
+            (edited.unwrap_or_else(|| self.next_id()), request["reply_parameters"]["message_id"].as_i64());
+        let message = Sent { token: token.into(), chat, thread, text, raw: raw.into(), id, replies_to };
+        match &mut self.state.lock().unwrap().sent {
+            all if edited.is_some() => {
+                *all.iter_mut().find(|it| it.id == id).ok_or(bad("message to edit not found"))? = message
+            }
+            all => all.push(message),
+        }
         self.fault_after.decide(request).map_or(Ok(json!({"message_id": id, "chat": {"id": chat}})), Err)
     }
 }

@@ -3,6 +3,7 @@
 mod phrase;
 #[cfg(test)]
 mod tests;
+mod wrapping;
 
 use std::time::Duration;
 
@@ -12,7 +13,7 @@ use jiff::tz::TimeZone;
 use jiff::{Timestamp, civil};
 
 pub use self::phrase::duration;
-use super::pacing::{after, until};
+use super::pacing::{after, before, until};
 
 /// A single time may lie this far back, which allows for typing it.
 const JUST_PAST: Duration = Duration::from_secs(120);
@@ -69,10 +70,11 @@ impl Schedule {
 
     /// Five fields, and perhaps a sixth for the seconds, which is where Python Hermes has them.
     pub fn cron(expression: &str) -> Result<Self, String> {
-        let mut fields: Vec<_> = expression.split_whitespace().collect();
+        let mut fields: Vec<_> = expression.split_whitespace().enumerate().map(wrapping::spelt_out).collect();
         // A job for every hour goes by real time. Any other runs once for each time that it names, also if
         // the clocks skip or repeat that time.
-        let is_hourly = expression == "@hourly" || matches!(fields.get(1), Some(&("*" | "*/1" | "0-23")));
+        let is_hourly = expression == "@hourly"
+            || matches!(fields.get(1).map(String::as_str), Some("*" | "*/1" | "0-23"));
         let rule = if is_hourly { FixedTimeRule::SingleValue } else { FixedTimeRule::All };
         if fields.len() == 6 {
             fields.rotate_right(1);
@@ -107,6 +109,12 @@ impl Schedule {
                 times.find_next_occurrence(&from, false).ok().map(|next| next.timestamp())
             }
         }
+    }
+
+    /// An interval counts from whenever it began.
+    pub fn could_name(&self, time: Timestamp, zone: &TimeZone) -> bool {
+        let just_before = before(time, Duration::from_secs(1));
+        !matches!(self, Self::Cron { .. }) || self.next(just_before, just_before, zone) == Some(time)
     }
 
     /// From `first` on.

@@ -31,21 +31,29 @@ impl Follower<'_> {
     pub async fn follow(&self, patience: Option<Duration>, report: &mut Value) -> Result<bool> {
         let Some(ledger) = LedgerReader::open(&self.served.gateway.ledger_db())? else { return Ok(false) };
         let (began, mut printed) = (Instant::now(), 0);
-        let (story, is_running) = loop {
+        let (story, copies, is_running) = loop {
             // Asked first, so that what a stopping gateway still wrote is seen.
             let is_running = Running::on(&self.served.gateway).is_some();
             let Some(story) = self.story(&ledger)? else { return Ok(false) };
             printed += self.print_steps(&story, printed);
             let awaits_mirror =
                 story.mirror.as_ref().is_some_and(|mirror| mirror.outcome == MirrorState::Pending);
-            let goes_on = story.summary.state.is_open() || awaits_mirror;
+            let copies = ledger.copies_of(&story.summary)?;
+            let goes_on = copies.iter().chain([&story.summary]).any(|it| it.state.is_open()) || awaits_mirror;
             if !(goes_on && is_running && patience.is_some_and(|patience| began.elapsed() < patience)) {
-                break (story, is_running);
+                break (story, copies, is_running);
             }
             sleep(PAUSE).await;
         };
         report["event"] = json!(story);
-        let (event, hermes) = (&story.summary, format!("hermes{}", self.served.home.flag()));
+        report["copies"] = json!(copies);
+        copies
+            .iter()
+            .filter(|_| self.prints)
+            .for_each(|copy| say!("  {} {}", copy.id, one_line(&copy.last_step, DETAIL_CHARS)));
+        let undelivered = [&story.summary].into_iter().chain(&copies).find(|it| it.state != State::Delivered);
+        let (event, hermes) =
+            (undelivered.unwrap_or(&story.summary), format!("hermes{}", self.served.home.flag()));
         let (id, last_step) = (event.id, one_line(&event.last_step, DETAIL_CHARS));
         match (event.state, patience) {
             (State::Delivered, _) => self.print_ending(&story),

@@ -1,11 +1,23 @@
-//! A document in Telegram's HTML.
+//! A document in the few tags of HTML that Telegram, Matrix and mail readers all know.
 
 use hermes_actors::model::document::{Document, Piece, Style};
 
-pub(super) fn render(document: &Document) -> String {
-    let mut html = String::new();
+pub fn render(document: &Document) -> String {
+    breaking_lines_with("\n", document)
+}
+
+/// For a reader that folds white space, as a browser does.
+pub fn with_line_breaks(document: &Document) -> String {
+    breaking_lines_with("<br>", document)
+}
+
+fn breaking_lines_with(line_break: &str, document: &Document) -> String {
+    let (mut html, mut is_in_block) = (String::new(), false);
     for piece in document.pieces() {
+        is_in_block ^=
+            matches!(piece, Piece::Open(Style::CodeBlock { .. }) | Piece::Close(Style::CodeBlock { .. }));
         match piece {
+            Piece::Text(text) if !is_in_block => html.push_str(&escaped(text).replace('\n', line_break)),
             Piece::Text(text) => html.push_str(&escaped(text)),
             Piece::Open(style) => html.push_str(&tags(style).0),
             Piece::Close(style) => html.push_str(tags(style).1),
@@ -30,7 +42,7 @@ fn tags(style: &Style) -> (String, &'static str) {
     }
 }
 
-fn escaped(text: &str) -> String {
+pub fn escaped(text: &str) -> String {
     text.replace('&', "&amp;").replace('<', "&lt;").replace('>', "&gt;")
 }
 

@@ -1,0 +1,137 @@
+//! One lane's pace: when it may send, and whether its backlog calls for digests.
+
+use std::time::Duration;
+
+use jiff::Timestamp;
+
+use crate::model::pacing::{Rate, Window, after, until};
+
+/// A backlog that would take longer than this is packed.
+const PATIENCE: Duration = Duration::from_secs(30);
+const MEMORY: Duration = Duration::from_secs(60);
+/// Of a rate that is counted over a long time, a backlog of alerts leaves this many sends to answers.
+const KEPT_FOR_ANSWERS: usize = 2;
+
+#[derive(Default)]
+pub(super) struct Pace {
+    rates: &'static [Rate],
+    of_bot: Option<Rate>,
+    window: Window,
+    /// When the lane last began to send, and how many it has sent since.
+    burst: Option<(Timestamp, usize)>,
+    /// The rate that the platform's last request to wait has shown.
+    enforced: Option<Rate>,
+}
+
+impl Pace {
+    pub fn new(rates: &'static [Rate], of_bot: Option<Rate>) -> Self {
+        Self { rates, of_bot, ..Self::default() }
+    }
+
+    pub fn delay(&self, now: Timestamp) -> Duration {
+        self.rates.iter().map(|&rate| self.window.delay(rate, now)).max().unwrap_or_default()
+    }
+
+    /// Any attempt counts, from its answer, which is never earlier than the platform's own count.
+    pub fn record(&mut self, asked_to_wait: Option<Duration>, now: Timestamp) {
+        if !self.rates.is_empty() {
+            self.window.record(now, MEMORY);
+        }
+        let (began, sent) = self.burst.take().unwrap_or((now, 0));
+        match asked_to_wait {
+            Some(wait) => {
+                self.enforced =
+                    Some(Rate { count: sent.max(1), period: until(now, began).saturating_add(wait) })
+            }
+            None => self.burst = Some((began, sent + 1)),
+        }
+    }
+
+    /// The lane is empty, so what it learnt of the platform is out of date.
+    pub fn rest(&mut self) {
+        (self.burst, self.enforced) = (None, None);
+    }
+
+    /// If the clock was set back, the window would otherwise hold the lane for as long.
+    pub fn forget_after(&mut self, now: Timestamp) {
+        self.window.forget_after(now);
+    }
+
+    /// How many messages can go one by one within `PATIENCE`. `None` if nothing limits them.
+    pub fn capacity(&self, now: Timestamp) -> Option<usize> {
+        let periods = |rate: Rate| (PATIENCE.as_secs_f64() / rate.period.as_secs_f64()) as usize;
+        let unrecorded = self
+            .of_bot
+            .iter()
+            .chain(&self.enforced)
+            .map(|&rate| rate.count.saturating_mul(periods(rate).max(1)));
+        unrecorded.chain(self.rates.iter().map(|&rate| self.window.room(rate, now, PATIENCE))).min()
+    }
+
+    /// If the sends that are left are kept for answers: how many those are, and when an alert may go again.
+    pub fn reserve(&self, now: Timestamp) -> Option<(usize, Timestamp)> {
+        let rate =
+            self.rates.iter().find(|rate| rate.period > PATIENCE && rate.count > 2 * KEPT_FOR_ANSWERS)?;
+        let delay = self.window.delay(Rate { count: rate.count - KEPT_FOR_ANSWERS, ..*rate }, now);
+        (!delay.is_zero()).then(|| (self.window.room(*rate, now, Duration::ZERO), after(now, delay)))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use proptest::prelude::*;
+
+    use super::*;
+
+    const GROUP: &[Rate] = &[Rate::new(3, 3), Rate::new(20, 60)];
+
+    /// Sends as soon as it may, and returns when.
+    fn send(pace: &mut Pace, now: Timestamp) -> Timestamp {
+        let at = after(now, pace.delay(now));
+        pace.record(None, at);
+        at
+    }
+
+    #[test]
+    fn a_lane_with_no_pace_has_a_capacity_only_while_it_is_limited() {
+        let (mut pace, now) = (Pace::default(), Timestamp::UNIX_EPOCH);
+        (0..20).for_each(|_| pace.record(None, now));
+        assert_eq!(pace.capacity(now), None);
+        pace.record(Some(Duration::from_secs(10)), now);
+        assert_eq!(pace.capacity(now), Some(60));
+        pace.rest();
+        assert_eq!(pace.capacity(now), None);
+    }
+
+    proptest! {
+        #![proptest_config(crate::seeded())]
+
+        #[test]
+        fn no_rate_is_passed_and_a_backlog_past_the_capacity_is_slow(gaps in prop::collection::vec(0..5000u64, 0..80)) {
+            let (mut pace, mut now, mut sent) = (Pace::new(GROUP, None), Timestamp::UNIX_EPOCH, Vec::new());
+            for gap in gaps {
+                now = send(&mut pace, after(now, Duration::from_millis(gap)));
+                sent.push(now);
+            }
+            let (asked_at, capacity) = (now, pace.capacity(now).unwrap());
+            for _ in 0..=capacity {
+                now = send(&mut pace, now);
+                sent.push(now);
+            }
+            prop_assert!(until(now, asked_at) > PATIENCE);
+            for rate in GROUP {
+                prop_assert!(sent.windows(rate.count + 1).all(|run| until(run[rate.count], run[0]) >= rate.period));
+            }
+        }
+
+        #[test]
+        fn alerts_that_heed_the_reserve_leave_an_answer_a_few_seconds_to_wait(alerts in 1..100usize) {
+            let (mut pace, mut now) = (Pace::new(GROUP, None), Timestamp::UNIX_EPOCH);
+            for _ in 0..alerts {
+                let ready = pace.reserve(now).map_or(now, |(_, from)| from);
+                now = send(&mut pace, ready);
+                prop_assert!(pace.delay(now) <= Duration::from_secs(3));
+            }
+        }
+    }
+}

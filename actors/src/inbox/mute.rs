@@ -1,0 +1,91 @@
+//! `/mute` and `/unmute`.
+
+use super::Visit;
+use crate::ingress::FindRoute;
+use crate::model::event::{State, Work};
+use crate::model::moment::spelt;
+use crate::model::text::one_line;
+use crate::ports::{Mute, StoreResult};
+use crate::scheduler::mute_length;
+
+const NAME_CHARS: usize = 100;
+
+impl Visit<'_> {
+    /// `arguments` are a route and perhaps a time, or nothing, which lists the mutes.
+    pub(super) async fn mute(&self, arguments: &str) -> StoreResult<Work> {
+        let (name, length) = arguments.split_once(char::is_whitespace).unwrap_or((arguments, ""));
+        if name.is_empty() {
+            return Ok(self.say(self.list(&self.mutes().await?, "mute ROUTE 2h")));
+        }
+        let found = self
+            .pipeline
+            .ingress
+            .send(FindRoute { profile: Some(self.profile.name.to_string()), route: name.into() });
+        let Ok(Ok(route)) = found.await else {
+            return Ok(self.say(format!("There is no route '{}'.", one_line(name, NAME_CHARS))));
+        };
+        let delivers_here =
+            self.pipeline.chats_of(&route).iter().any(|it| it.place.chat == self.message.place.chat);
+        Ok(self.say(match mute_length(length) {
+            _ if !self.may_change(delivers_here).await => "You may not mute that route. Ask whoever runs this bot.".into(),
+            Err(advice) => format!("To mute it, {advice}."),
+            Ok(length) => {
+                let mute = self.pipeline.mute(&route, length, Some(self.message.place.clone())).await?;
+                let (until, slash) = (spelt(mute.until, &self.profile.zone), self.slash());
+                format!("🔕 Route '{name}' is muted until {until}. Its events are kept. To end that sooner: {slash}unmute {name}")
+            }
+        }))
+    }
+
+    /// Anyone who may talk to the bot may have alerts back. With no name, it means the only mute there is.
+    pub(super) async fn unmute(&self, name: &str) -> StoreResult<Work> {
+        let mutes = self.mutes().await?;
+        let Some(mute) =
+            mutes.iter().find(|mute| mute.route == name || (name.is_empty() && mutes.len() == 1))
+        else {
+            return Ok(self.say(self.list(&mutes, "unmute ROUTE")));
+        };
+        let found = self
+            .pipeline
+            .ingress
+            .send(FindRoute { profile: Some(self.profile.name.to_string()), route: mute.route.clone() });
+        let told = found
+            .await
+            .ok()
+            .and_then(Result::ok)
+            .map(|route| self.pipeline.chats_of(&route))
+            .unwrap_or_default();
+        let is_told_here = told.iter().any(|it| it.place == self.message.place)
+            || (told.is_empty() && mute.asked_in.as_ref() == Some(&self.message.place));
+        let events = self.pipeline.unmute(&mute.route).await?.map_or(0, |mute| mute.events);
+        Ok(match is_told_here {
+            true => Work::End(State::Silent, "the notice of the mute's end is the answer".into()),
+            false => self.say(format!(
+                "🔔 Route '{}' is no longer muted. {events} event(s) came meanwhile.",
+                mute.route
+            )),
+        })
+    }
+
+    async fn mutes(&self) -> StoreResult<Vec<Mute>> {
+        let all = self.pipeline.ledger.call(|ledger| ledger.mutes()).await?;
+        Ok(all.into_iter().filter(|mute| mute.profile == self.profile.name).collect())
+    }
+
+    fn list(&self, mutes: &[Mute], usage: &str) -> String {
+        let line = |it: &Mute| {
+            format!(
+                "'{}' is muted until {}: {} event(s).\n",
+                it.route,
+                spelt(it.until, &self.profile.zone),
+                it.events
+            )
+        };
+        let listed = if mutes.is_empty() {
+            "No route is muted.\n".into()
+        } else {
+            mutes.iter().map(line).collect::<String>()
+        };
+        format!("{listed}Write: {}{usage}", self.slash())
+    }
+}

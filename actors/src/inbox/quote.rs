@@ -1,0 +1,67 @@
+//! What a message replies to, as the model is shown it.
+
+use crate::model::access::Incoming;
+use crate::model::event::Class;
+use crate::model::fence::Mark;
+use crate::model::names::unguessable;
+use crate::model::text::{abridge, head};
+use crate::pipeline::Pipeline;
+use crate::ports::{Delivered, StoreResult};
+
+/// A delivery of up to two parts is quoted whole, and a longer one by the part that was replied to.
+const QUOTE_BYTES: usize = 8_000;
+const FOREIGN_QUOTE_CHARS: usize = 500;
+
+/// What the bot has sent that a message replies to, or that its thread hangs under.
+#[derive(Default)]
+pub(super) struct Earlier {
+    replied_to: Vec<Delivered>,
+    in_thread: Vec<Delivered>,
+}
+
+impl Earlier {
+    pub async fn find(pipeline: &Pipeline, message: &Incoming, threads_hang: bool) -> StoreResult<Self> {
+        let replied = message.reply_to.as_ref().map(|replied| replied.message_id.clone());
+        let (chat, root) =
+            (message.place.chat.clone(), message.place.thread.clone().filter(|_| threads_hang));
+        if replied.is_none() && root.is_none() {
+            return Ok(Self::default());
+        }
+        pipeline
+            .ledger
+            .call(move |ledger| {
+                let mut find = |id: &Option<String>| {
+                    id.as_ref().map_or(Ok(Vec::new()), |id| ledger.delivered(&chat, id))
+                };
+                Ok(Self { replied_to: find(&replied)?, in_thread: find(&root)? })
+            })
+            .await
+    }
+
+    /// Such a message needs no mention.
+    pub fn involves_bot(&self) -> bool {
+        !self.replied_to.is_empty() || !self.in_thread.is_empty()
+    }
+
+    /// With whether strangers may have written it, as they may a message that is not in the ledger.
+    pub fn quote(self, pipeline: &Pipeline, message: &Incoming) -> Option<(String, bool)> {
+        let is_alert = |it: &Delivered| it.class == Class::Alert;
+        let replied_to: Vec<_> =
+            self.replied_to.into_iter().filter(|it| it.is_itself || is_alert(it)).collect();
+        let quoted = if replied_to.is_empty() {
+            self.in_thread.into_iter().filter(is_alert).collect()
+        } else {
+            replied_to
+        };
+        if quoted.is_empty() {
+            let text = pipeline.scrubber().text(message.reply_to.as_ref()?.text.as_ref()?).into_owned();
+            return Some((Mark::of(unguessable()).around(&head(&text, FOREIGN_QUOTE_CHARS)), true));
+        }
+        let texts = quoted
+            .iter()
+            .map(|it| if it.message.text.len() <= QUOTE_BYTES { &*it.message.text } else { &it.part });
+        let text = abridge(&texts.collect::<Vec<_>>().join("\n\n"), QUOTE_BYTES).into_owned();
+        let is_untrusted = quoted.iter().any(|it| it.message.untrusted);
+        Some((if is_untrusted { Mark::of(unguessable()).around(&text) } else { text }, is_untrusted))
+    }
+}

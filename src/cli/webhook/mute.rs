@@ -1,0 +1,51 @@
+//! `hermes webhook mute` and `unmute`.
+
+use anyhow::Result;
+use hermes_actors::model::moment::spelt;
+use hermes_actors::model::route::Route;
+use hermes_actors::ports::Mute;
+use jiff::Timestamp;
+use jiff::tz::TimeZone;
+
+use super::Served;
+use crate::app::profile::ProfilePlan;
+use crate::cli::connect;
+use crate::sqlite::ledger::reports::LedgerReader;
+
+fn zone(served: &Served) -> TimeZone {
+    ProfilePlan::of(&served.home).zone
+}
+
+pub(super) async fn mute(served: &Served, name: &str, length: Option<&str>) -> Result<()> {
+    let name = served.route(name)?.name.clone();
+    let until = connect(&served.gateway)?.mute(&name, length.unwrap_or_default()).await?;
+    say!("  Muted route '{name}' until {}. Its events are kept, and not sent.", spelt(until, &zone(served)));
+    say!("  To end that sooner: hermes{} webhook unmute {name}", served.home.flag());
+    Ok(())
+}
+
+pub(super) async fn unmute(served: &Served, name: &str) -> Result<()> {
+    let name = served.route(name)?.name.clone();
+    match connect(&served.gateway)?.unmute(&name).await? {
+        Some(events) => say!("  Unmuted route '{name}'. {events} event(s) came meanwhile."),
+        None => say!("  Route '{name}' was not muted."),
+    }
+    Ok(())
+}
+
+/// Those in force. None if the ledger cannot be read.
+pub(super) fn all(served: &Served) -> Vec<Mute> {
+    let ledger = LedgerReader::open(&served.gateway.ledger_db()).ok().flatten();
+    ledger
+        .and_then(|it| it.mutes().ok())
+        .into_iter()
+        .flatten()
+        .filter(|mute| mute.until > Timestamp::now())
+        .collect()
+}
+
+pub(super) fn describe(served: &Served, mutes: &[Mute], route: &Route) {
+    for Mute { until, events, .. } in mutes.iter().filter(|mute| mute.route == route.name) {
+        say!("    Muted:   until {}, with {events} event(s) so far", spelt(*until, &zone(served)));
+    }
+}

@@ -1,0 +1,43 @@
+//! What `hermes doctor` asks Discord. It starts no session and sends no message.
+
+use super::Bot;
+use crate::finding::{Finding, Level};
+
+/// GATEWAY_MESSAGE_CONTENT, and the same for a bot in fewer than 100 servers.
+const CONTENT_FLAGS: u64 = 1 << 18 | 1 << 19;
+
+pub(super) async fn run(bot: &Bot, chats: &[String]) -> Vec<Finding> {
+    let mut findings = match bot.get(&["users", "@me"]).await {
+        Ok(me) => {
+            vec![Finding::ok(format!("the token is that of @{}", me.id("username").unwrap_or_default()))]
+        }
+        Err(failure) => {
+            return vec![failure.finding(
+                "the bot token was not accepted",
+                "Reset it on the application's Bot page, and put it in .env as DISCORD_BOT_TOKEN",
+            )];
+        }
+    };
+    if bot
+        .get(&["applications", "@me"])
+        .await
+        .is_ok_and(|app| app.body["flags"].as_u64().is_some_and(|it| it & CONTENT_FLAGS == 0))
+    {
+        let fix = "Switch it on under Privileged Gateway Intents on the application's Bot page";
+        findings.push(Finding::new(
+            Level::Error,
+            "Message Content Intent is off, so the bot hears nothing",
+            fix,
+        ));
+    }
+    for chat in chats {
+        findings.push(match bot.place_of(chat).await {
+            Ok(_) => Finding::ok(format!("the bot sees channel {chat}")),
+            Err(failure) => failure.finding(
+                &format!("the bot cannot see channel {chat}"),
+                "Check the id, and give the bot View Channel and Send Messages there",
+            ),
+        });
+    }
+    findings
+}

@@ -1,0 +1,250 @@
+//! Discord: its REST API outward, and its gateway inward.
+//!
+//! To Discord a thread is a channel. Here it is a thread of its parent, and has the id of the message that it
+//! was started from.
+
+mod examine;
+mod gateway;
+mod messages;
+
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::time::Duration;
+
+use futures_util::future::LocalBoxFuture;
+use hermes_actors::inbox::ChatInbox;
+use hermes_actors::model::access::Access;
+use hermes_actors::model::document::Document;
+use hermes_actors::model::pacing::Rate;
+use hermes_actors::model::place::Place;
+use hermes_actors::model::secret::Secret;
+use hermes_actors::model::text::one_line;
+use hermes_actors::ports::{Connection, Limits, Parcel, Platform, SendOutcome, Traits};
+use hermes_actors::runtime::Address;
+use reqwest::header::{AUTHORIZATION, USER_AGENT};
+use reqwest::{Method, RequestBuilder};
+use serde_json::{Value, json};
+
+use super::kit::keys::{Keys, shaped};
+use super::kit::link::Link;
+use super::kit::markdown::{self, Dialect};
+use super::kit::recent::Recent;
+use super::kit::rest::{Failure, Reply, Rest};
+use super::{Adapter, Setup};
+use crate::config::routes::{Audience, Facts};
+use crate::finding::Finding;
+use crate::net;
+
+pub(super) const FACTS: Facts = Facts {
+    name: "discord",
+    title: "Discord",
+    audience: Audience::Chat,
+    needs: "DISCORD_BOT_TOKEN",
+    home_variable: "DISCORD_HOME_CHANNEL",
+    check_chat: check_id,
+    check_thread: check_id,
+};
+
+const API: &str = "https://discord.com/api/v10";
+/// Discord refuses any other form.
+const AGENT: &str = concat!("DiscordBot (hermes, ", env!("CARGO_PKG_VERSION"), ")");
+const MAX_UNITS: usize = 2000;
+const CHANNEL_RATE: Rate = Rate::new(5, 5);
+const BOT_RATE: Rate = Rate::new(40, 1);
+/// It knows a nonce for "a few minutes".
+const KEYS_REMEMBERED: Duration = Duration::from_secs(90);
+/// The sign lasts for ten seconds.
+const TYPING_INTERVAL: Duration = Duration::from_secs(8);
+const THREAD_NAME_CHARS: usize = 60;
+const THREAD_TYPES: [u64; 3] = [10, 11, 12];
+const UNKNOWN_CHANNEL: u64 = 10_003;
+
+struct Bot {
+    rest: Rest,
+    link: Link,
+    token: Secret,
+    is_paced: bool,
+    /// Off once Discord has forbidden it, since each answer would otherwise miss its session.
+    opens_threads: AtomicBool,
+    /// By channel. `None` for one that is no thread.
+    parents: Recent<Option<String>>,
+}
+
+fn check_id(id: &str) -> Result<(), &'static str> {
+    shaped(
+        id.parse::<u64>().is_ok(),
+        "Discord's ids are numbers. Switch on Developer Mode, and choose Copy ID",
+    )
+}
+
+pub(super) fn configure(keys: &Keys) -> Option<Setup> {
+    let token = keys.token(&keys.require(keys.get("BOT_TOKEN", "token"), &[]))?;
+    let base_url = keys.either("base_url").url().unwrap_or_else(|| API.into());
+    let (path, link, is_paced) =
+        (keys.path(&base_url), Link::new(keys.config.home.profile.clone(), FACTS.title), keys.is_paced());
+    let (opens_threads, roles) = (
+        keys.either("auto_thread").switch().unwrap_or(true),
+        keys.ids(&keys.either("allowed_roles"), check_id),
+    );
+    let shown = json!({"base_url": net::without_password(&base_url), "pace_sends": is_paced, "auto_thread": opens_threads});
+    Some(Setup {
+        access: keys.access(check_id, Access { roles, ..keys.group_rules("channels", check_id) }),
+        token: Some(token.clone()),
+        ..Setup::new(keys.home(), shown, move |clients| {
+            let rest = Rest {
+                client: clients.get(&path)?,
+                base_url,
+                service: FACTS.title,
+                secrets: vec![token.clone()],
+                speaks_json: true,
+            };
+            Ok(Bot {
+                rest,
+                link,
+                token,
+                is_paced,
+                opens_threads: opens_threads.into(),
+                parents: Recent::default(),
+            })
+        })
+    })
+}
+
+impl Bot {
+    fn request(&self, method: Method, path: &[&str]) -> RequestBuilder {
+        self.rest
+            .request(method, path)
+            .header(AUTHORIZATION, format!("Bot {}", self.token.expose()))
+            .header(USER_AGENT, AGENT)
+    }
+
+    async fn get(&self, path: &[&str]) -> Result<Reply, Failure> {
+        self.rest.call(self.request(Method::GET, path)).await.map_err(Failure::harmless)
+    }
+
+    async fn post(&self, path: &[&str], body: &Value) -> Result<Reply, Failure> {
+        self.rest.call(self.request(Method::POST, path).json(body)).await
+    }
+
+    /// The place that a channel is, for messages out and messages in.
+    async fn place_of(&self, channel: &str) -> Result<Place, Failure> {
+        let ask = async {
+            let found = self.get(&["channels", channel]).await?;
+            Ok(found.id("parent_id").filter(|_| THREAD_TYPES.iter().any(|it| found.body["type"] == *it)))
+        };
+        let parent = self.parents.get_or(channel, ask).await?;
+        Ok(Place::new(
+            &self.link.profile,
+            FACTS.name,
+            parent.as_deref().unwrap_or(channel),
+            parent.as_ref().map(|_| channel),
+        ))
+    }
+
+    async fn deliver(&self, parcel: &Parcel<'_>) -> Result<(Place, Reply), Failure> {
+        let place = match parcel.place {
+            place if place.thread.is_some() || parcel.is_answer => place.clone(),
+            place => self.place_of(&place.chat.id).await?,
+        };
+        let channel = place.thread.as_ref().unwrap_or(&place.chat.id);
+        let pinged: &[&str] = if parcel.may_ping { &["users", "roles", "everyone"] } else { &[] };
+        let content = markdown::render(&parcel.part, Dialect::Discord, parcel.may_ping);
+        let mut message = json!({"content": content, "allowed_mentions": {"parse": pinged}});
+        if let Some(id) = parcel.replaces() {
+            let edit = self.request(Method::PATCH, &["channels", channel, "messages", id]).json(&message);
+            return Ok((place, self.rest.call(edit).await?));
+        }
+        (message["nonce"], message["enforce_nonce"]) = (parcel.key.into(), true.into());
+        parcel.replies_to().into_iter().for_each(|first| refer(&mut message, first));
+        match (self.post(&["channels", channel, "messages"], &message).await, &place.thread) {
+            (Err(failure), Some(root))
+                if failure.refusal().is_some_and(|it| it.body["code"] == UNKNOWN_CHANNEL) =>
+            {
+                self.start_thread(&place, root, parcel.part.text(), message).await
+            }
+            (sent, _) => Ok((place, sent?)),
+        }
+    }
+
+    /// Where the bot may not start one, the message replies to `root` instead.
+    async fn start_thread(
+        &self,
+        place: &Place,
+        root: &str,
+        text: &str,
+        mut message: Value,
+    ) -> Result<(Place, Reply), Failure> {
+        let (chat, name) = (&place.chat.id, json!({"name": one_line(text, THREAD_NAME_CHARS)}));
+        match self.post(&["channels", chat, "messages", root, "threads"], &name).await {
+            Ok(_) => Ok((place.clone(), self.post(&["channels", root, "messages"], &message).await?)),
+            Err(Failure::Refused { reason, reply }) => {
+                if reply.status == 403 && self.opens_threads.swap(false, Ordering::Relaxed) {
+                    tracing::warn!(
+                        "Discord: answering in channels, since the bot may not start a thread: {reason}"
+                    );
+                }
+                refer(&mut message, root);
+                Ok((place.in_thread(None), self.post(&["channels", chat, "messages"], &message).await?))
+            }
+            Err(failure) => Err(failure.harmless()),
+        }
+    }
+}
+
+fn refer(message: &mut Value, to: &str) {
+    message["message_reference"] = json!({"message_id": to, "fail_if_not_exists": false});
+}
+
+impl Platform for Bot {
+    fn limits(&self, _chat: &str) -> Limits {
+        let per_chat: &[Rate] = if self.is_paced { &[CHANNEL_RATE] } else { &[] };
+        Limits { part_units: MAX_UNITS - 100, per_chat, per_bot: self.is_paced.then_some(BOT_RATE) }
+    }
+
+    fn traits(&self) -> Traits {
+        Traits {
+            command_sign: '!',
+            threads_hang: true,
+            can_edit: true,
+            remembers_keys_for: Some(KEYS_REMEMBERED),
+            ..Traits::default()
+        }
+    }
+
+    fn fits(&self, part: &Document) -> bool {
+        markdown::render(part, Dialect::Discord, false).encode_utf16().count() <= MAX_UNITS
+    }
+
+    fn connection(&self) -> Option<Connection> {
+        Some(self.link.connection())
+    }
+
+    fn send<'a>(&'a self, parcel: &'a Parcel) -> LocalBoxFuture<'a, SendOutcome> {
+        let sent = |(place, message): (Place, Reply)| SendOutcome::Sent {
+            place,
+            message_id: message.id("id").unwrap_or_default(),
+        };
+        Box::pin(async move { self.deliver(parcel).await.map_or_else(Into::into, sent) })
+    }
+
+    fn keep_typing<'a>(&'a self, place: &'a Place) -> LocalBoxFuture<'a, ()> {
+        Box::pin(async {
+            // A thread that the answer will start has no channel yet.
+            for channel in place.thread.iter().chain([&place.chat.id]) {
+                while self.post(&["channels", channel, "typing"], &json!({})).await.is_ok() {
+                    tokio::time::sleep(TYPING_INTERVAL).await;
+                }
+            }
+        })
+    }
+}
+
+impl Adapter for Bot {
+    fn examine<'a>(&'a self, chats: &'a [String]) -> LocalBoxFuture<'a, Vec<Finding>> {
+        Box::pin(examine::run(self, chats))
+    }
+
+    fn listen(self: Arc<Self>, inbox: Address<ChatInbox>) -> LocalBoxFuture<'static, ()> {
+        Box::pin(async move { gateway::run(&self, &inbox).await })
+    }
+}

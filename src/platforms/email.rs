@@ -1,0 +1,187 @@
+//! Email, outward only, by SMTP. A chat is an address.
+
+use std::time::Duration;
+
+use futures_util::future::LocalBoxFuture;
+use hermes_actors::model::secret::Secret;
+use hermes_actors::model::text::one_line;
+use hermes_actors::ports::{Limits, Parcel, Platform, SendOutcome};
+use lettre::message::header::{HeaderName, HeaderValue};
+use lettre::message::{Mailbox, MultiPart};
+use lettre::transport::smtp::Error;
+use lettre::transport::smtp::authentication::{Credentials, DEFAULT_MECHANISMS};
+use lettre::transport::smtp::client::{AsyncSmtpConnection, TlsParameters};
+use lettre::transport::smtp::extension::ClientId;
+use lettre::{Address, Message};
+use serde_json::json;
+use tokio::time::timeout;
+
+use super::kit::html;
+use super::kit::keys::{Keys, no_threads, shaped};
+use super::{Adapter, Setup};
+use crate::config::routes::{Audience, Facts};
+use crate::finding::{Finding, Level};
+use crate::net;
+
+pub(super) const FACTS: Facts = Facts {
+    name: "email",
+    title: "Email",
+    audience: Audience::Readers,
+    needs: "EMAIL_ADDRESS with EMAIL_SMTP_HOST",
+    home_variable: "EMAIL_HOME_ADDRESS",
+    check_chat: |address| {
+        shaped(address.parse::<Address>().is_ok(), "expected an address such as ops@example.com")
+    },
+    check_thread: no_threads,
+};
+
+const SUBMISSION_PORT: u16 = 587;
+const TLS_PORT: u16 = 465;
+const CONNECT_TIMEOUT: Duration = Duration::from_secs(15);
+const SEND_TIMEOUT: Duration = Duration::from_secs(30);
+const GOODBYE_TIMEOUT: Duration = Duration::from_secs(2);
+const SUBJECT_CHARS: usize = 120;
+
+struct Relay {
+    from: Mailbox,
+    host: String,
+    port: u16,
+    /// `tls`, `starttls` or `none`.
+    security: &'static str,
+    login: Option<(String, Secret)>,
+}
+
+pub(super) fn configure(keys: &Keys) -> Option<Setup> {
+    let (address, host) = (keys.either("address"), keys.either("smtp_host"));
+    let (address, host) = (keys.require(address.clone(), &[&host]), keys.require(host, &[&address]).text()?);
+    let from: Mailbox = address
+        .text()?
+        .parse()
+        .ok()
+        .or_else(|| address.error("expected an address such as hermes@example.com"))?;
+    if keys.either("imap_host").is_used() {
+        keys.either("imap_host").note("not supported: mail is sent, and none is read");
+    }
+    let port = keys.either("smtp_port").number(1..=u16::MAX).unwrap_or(SUBMISSION_PORT);
+    let security = keys.either("smtp_security").word(&["tls", "starttls", "none"]).unwrap_or(match port {
+        TLS_PORT => "tls",
+        _ if net::is_loopback(&format!("smtp://{host}")) => "none",
+        _ => "starttls",
+    });
+    let password = keys.either("password").secret();
+    let login = password
+        .clone()
+        .map(|password| (keys.either("username").text().unwrap_or_else(|| from.email.to_string()), password));
+    let shown =
+        json!({"address": from.to_string(), "smtp_host": host, "smtp_port": port, "smtp_security": security});
+    Some(Setup {
+        secrets: Vec::from_iter(password),
+        ..Setup::new(keys.home(), shown, move |_| Ok(Relay { from, host, port, security, login }))
+    })
+}
+
+impl Relay {
+    async fn connect(&self) -> Result<AsyncSmtpConnection, String> {
+        let connect = async {
+            net::install_tls();
+            let (name, tls) = (ClientId::default(), || TlsParameters::new(self.host.clone()));
+            let at_once = (self.security == "tls").then(tls).transpose()?;
+            let mut connection =
+                AsyncSmtpConnection::connect_tokio1((&*self.host, self.port), None, &name, at_once, None)
+                    .await?;
+            if self.security == "starttls" {
+                connection.starttls(tls()?, &name).await?;
+            }
+            if let Some((user, password)) = &self.login {
+                connection
+                    .auth(DEFAULT_MECHANISMS, &Credentials::new(user.clone(), password.expose().into()))
+                    .await?;
+            }
+            Ok(connection)
+        };
+        let connected = timeout(CONNECT_TIMEOUT, connect).await.map_err(|_| "timed out".to_owned());
+        let connected = connected.and_then(|it| it.map_err(|error| self.masked(&error)));
+        connected.map_err(|why| format!("cannot open a session with {}:{}: {why}", self.host, self.port))
+    }
+
+    fn masked(&self, error: &Error) -> String {
+        net::quoted(
+            &self.login.iter().fold(error.to_string(), |words, (_, password)| password.mask_in(&words)),
+        )
+    }
+
+    fn compose(&self, parcel: &Parcel, id: &str) -> Option<Message> {
+        let text = parcel.part.flattened().text().to_owned();
+        let first_line = parcel.part.text().lines().find(|line| !line.trim().is_empty()).unwrap_or_default();
+        let mut mail = Message::builder()
+            .from(self.from.clone())
+            .to(parcel.place.chat.id.parse::<Address>().ok()?.into())
+            .subject(one_line(&format!("[{}] {first_line}", parcel.origin.route), SUBJECT_CHARS))
+            .message_id(Some(id.into()))
+            // Holiday responders leave it unanswered.
+            .raw_header(HeaderValue::new(
+                HeaderName::new_from_ascii_str("Auto-Submitted"),
+                "auto-generated".into(),
+            ));
+        if let Some(first) = parcel.replies_to() {
+            mail = mail.in_reply_to(first.into()).references(first.into());
+        }
+        mail.multipart(MultiPart::alternative_plain_html(text, html::with_line_breaks(&parcel.part))).ok()
+    }
+}
+
+impl Platform for Relay {
+    fn limits(&self, _chat: &str) -> Limits {
+        Limits::NONE
+    }
+
+    fn send<'a>(&'a self, parcel: &'a Parcel) -> LocalBoxFuture<'a, SendOutcome> {
+        Box::pin(async {
+            let id = format!("<{}@{}>", parcel.key, self.from.email.domain());
+            let Some(mail) = self.compose(parcel, &id) else {
+                return SendOutcome::Refused { reason: "that is not an email address".into() };
+            };
+            // A refused login is no verdict on the message.
+            let mut connection = match self.connect().await {
+                Ok(connection) => connection,
+                Err(reason) => return SendOutcome::Retry { after: None, reason },
+            };
+            let outcome =
+                match timeout(SEND_TIMEOUT, connection.send(mail.envelope(), &mail.formatted())).await {
+                    Ok(Ok(_)) => parcel.sent_as(id),
+                    Ok(Err(error))
+                        if error.is_transient()
+                            || error.status().is_some_and(|code| code.to_string() == "530") =>
+                    {
+                        SendOutcome::Retry { after: None, reason: self.masked(&error) }
+                    }
+                    Ok(Err(error)) if error.is_permanent() || error.is_client() => {
+                        SendOutcome::Refused { reason: self.masked(&error) }
+                    }
+                    Ok(Err(error)) => SendOutcome::Unknown { reason: self.masked(&error) },
+                    Err(_) => SendOutcome::Unknown { reason: "timed out".into() },
+                };
+            let _ = timeout(GOODBYE_TIMEOUT, connection.quit()).await;
+            outcome
+        })
+    }
+}
+
+impl Adapter for Relay {
+    fn examine<'a>(&'a self, _chats: &'a [String]) -> LocalBoxFuture<'a, Vec<Finding>> {
+        Box::pin(async {
+            vec![match self.connect().await {
+                Ok(mut connection) => {
+                    let _ = timeout(GOODBYE_TIMEOUT, connection.quit()).await;
+                    let how = if self.login.is_some() { "accepts the login" } else { "answers" };
+                    Finding::ok(format!("{}:{} {how} (security: {})", self.host, self.port, self.security))
+                }
+                Err(why) => Finding::new(
+                    Level::Error,
+                    why,
+                    "Check EMAIL_SMTP_HOST, EMAIL_SMTP_PORT, EMAIL_SMTP_SECURITY and EMAIL_PASSWORD in .env",
+                ),
+            }]
+        })
+    }
+}

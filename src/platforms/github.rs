@@ -1,0 +1,174 @@
+//! `github_comment`: a comment on an issue or a pull request, on GitHub or a server with the same API.
+
+use std::time::Duration;
+
+use futures_util::future::LocalBoxFuture;
+use hermes_actors::model::document::Document;
+use hermes_actors::model::pacing::{Rate, until};
+use hermes_actors::model::secret::Secret;
+use hermes_actors::ports::{Limits, Parcel, Platform, SendOutcome, Traits};
+use jiff::Timestamp;
+use reqwest::{Method, RequestBuilder};
+use serde_json::json;
+
+use super::kit::keys::{Keys, no_threads, shaped};
+use super::kit::markdown::{self, Dialect};
+use super::kit::rest::{Failure, Rest};
+use super::{Adapter, Setup};
+use crate::config::routes::{Audience, Facts, GITHUB_COMMENT};
+use crate::finding::Finding;
+use crate::net;
+
+pub(super) const FACTS: Facts = Facts {
+    name: GITHUB_COMMENT,
+    title: "GitHub",
+    audience: Audience::Public,
+    needs: "GITHUB_TOKEN",
+    home_variable: "GITHUB_COMMENT_HOME_CHANNEL",
+    check_chat: |chat| shaped(issue(chat).is_some(), SHAPE),
+    check_thread: no_threads,
+};
+
+const API: &str = "https://api.github.com";
+const SHAPE: &str = "an issue or a pull request is written owner/name#12";
+const MAX_CHARS: usize = 65_536;
+/// GitHub asks for a second between writes, and for a minute after a limit that names no time.
+const WRITE_RATE: Rate = Rate::new(1, 1);
+const LIMITED_FOR: Duration = Duration::from_secs(60);
+
+struct Forge {
+    rest: Rest,
+    token: Secret,
+    is_paced: bool,
+}
+
+/// The owner, the repository and the number. They may come from a payload.
+fn issue(chat: &str) -> Option<[&str; 3]> {
+    let ((owner, name), number) =
+        chat.rsplit_once('#').and_then(|(repo, number)| Some((repo.split_once('/')?, number)))?;
+    let is_name = |it: &str| {
+        !it.trim_matches('.').is_empty() && it.chars().all(|c| c.is_ascii_alphanumeric() || "._-".contains(c))
+    };
+    (is_name(owner) && is_name(name) && number.parse::<u64>().is_ok_and(|it| it > 0))
+        .then_some([owner, name, number])
+}
+
+pub(super) fn configure(keys: &Keys) -> Option<Setup> {
+    let token = keys.block.get("token").or(keys.variable("GH_TOKEN")).or(keys.variable("GITHUB_TOKEN"));
+    let token = keys.token(&keys.require(token, &[&keys.block.get("base_url")]))?;
+    let base_url =
+        keys.block.get("base_url").or(keys.variable("GITHUB_API_URL")).url().unwrap_or_else(|| API.into());
+    let (path, secrets, is_paced) = (keys.path(&base_url), vec![token.clone()], keys.is_paced());
+    Some(Setup {
+        secrets: secrets.clone(),
+        ..Setup::new(
+            keys.home(),
+            json!({"base_url": net::without_password(&base_url), "pace_sends": is_paced}),
+            move |clients| {
+                let rest = Rest {
+                    client: clients.get(&path)?,
+                    base_url,
+                    service: FACTS.title,
+                    secrets,
+                    speaks_json: true,
+                };
+                Ok(Forge { rest, token, is_paced })
+            },
+        )
+    })
+}
+
+impl Forge {
+    fn request(&self, method: Method, path: &[&str]) -> RequestBuilder {
+        self.rest
+            .request(method, path)
+            .bearer_auth(self.token.expose())
+            .header("Accept", "application/vnd.github+json")
+    }
+}
+
+impl Platform for Forge {
+    fn limits(&self, _chat: &str) -> Limits {
+        Limits { part_units: MAX_CHARS, per_chat: &[], per_bot: self.is_paced.then_some(WRITE_RATE) }
+    }
+
+    fn traits(&self) -> Traits {
+        Traits { can_edit: true, takes_notices: false, ..Traits::default() }
+    }
+
+    fn fits(&self, part: &Document) -> bool {
+        markdown::render(&part.without_pings(), Dialect::CommonMark, false).chars().count() <= MAX_CHARS
+    }
+
+    fn send<'a>(&'a self, parcel: &'a Parcel) -> LocalBoxFuture<'a, SendOutcome> {
+        Box::pin(async {
+            let Some([owner, name, number]) = issue(&parcel.place.chat.id) else {
+                return SendOutcome::Refused { reason: SHAPE.into() };
+            };
+            let request = match parcel.replaces() {
+                Some(comment) => {
+                    self.request(Method::PATCH, &["repos", owner, name, "issues", "comments", comment])
+                }
+                None => self.request(Method::POST, &["repos", owner, name, "issues", number, "comments"]),
+            };
+            let body = markdown::render(&parcel.quieted(), Dialect::CommonMark, parcel.may_ping);
+            match self.rest.call(request.json(&json!({"body": body}))).await {
+                Ok(comment) => parcel.sent_as(comment.id("id").unwrap_or_default()),
+                Err(failure) if let Some(wait) = limited_for(&failure) => {
+                    SendOutcome::Retry { after: Some(wait), reason: failure.reason().into() }
+                }
+                Err(failure) => failure.into(),
+            }
+        })
+    }
+}
+
+/// A limit comes as 403 or as 429.
+fn limited_for(failure: &Failure) -> Option<Duration> {
+    if matches!(failure, Failure::Unreached { reason, retry_after: None } if reason.starts_with("429")) {
+        return Some(LIMITED_FOR);
+    }
+    let reply = failure.refusal().filter(|reply| reply.status == 403)?;
+    let asked = reply.header("retry-after").and_then(|seconds| seconds.parse().ok()).map(Duration::from_secs);
+    let reset =
+        reply.header("x-ratelimit-reset").filter(|_| reply.header("x-ratelimit-remaining") == Some("0"));
+    let reset = reset
+        .and_then(|at| Timestamp::from_second(at.parse().ok()?).ok())
+        .map(|at| until(at, Timestamp::now()).max(WRITE_RATE.period));
+    asked.or(reset).or(failure.reason().contains("rate limit").then_some(LIMITED_FOR))
+}
+
+impl Adapter for Forge {
+    fn examine<'a>(&'a self, chats: &'a [String]) -> LocalBoxFuture<'a, Vec<Finding>> {
+        Box::pin(async move {
+            let mut findings = match self.rest.call(self.request(Method::GET, &["user"])).await {
+                Ok(me) => {
+                    vec![Finding::ok(format!("the token is that of {}", me.id("login").unwrap_or_default()))]
+                }
+                // An app's token, or one with few scopes, may not ask.
+                Err(failure) if failure.status() == Some(403) => vec![Finding::ok("the token is known")],
+                Err(failure) => {
+                    return vec![
+                        failure.finding("the token was not accepted", "Put one in .env as GITHUB_TOKEN"),
+                    ];
+                }
+            };
+            for (chat, [owner, name, number]) in chats.iter().filter_map(|chat| Some((chat, issue(chat)?))) {
+                findings.push(
+                    match self
+                        .rest
+                        .call(self.request(Method::GET, &["repos", owner, name, "issues", number]))
+                        .await
+                    {
+                        Ok(_) => Finding::ok(format!("the token reaches {chat}")),
+                        Err(failure) => failure.finding(
+                            &format!("{chat} cannot be read"),
+                            "Let the token write issues and pull requests there",
+                        ),
+                    },
+                );
+            }
+            findings
+        })
+    }
+}

@@ -1,0 +1,156 @@
+//! `http`: a POST, signed as Standard Webhooks. A chat is the name of an endpoint in the settings, so no
+//! payload can choose an address.
+
+use std::collections::BTreeMap;
+
+use base64::Engine;
+use base64::prelude::BASE64_STANDARD;
+use futures_util::future::LocalBoxFuture;
+use hermes_actors::model::secret::Secret;
+use hermes_actors::ports::{Limits, Parcel, Platform, SendOutcome, Traits};
+use hmac::{Hmac, KeyInit, Mac};
+use jiff::Timestamp;
+use reqwest::Method;
+use reqwest::header::{CONTENT_TYPE, HeaderMap};
+use serde_json::{Value, json};
+use sha2::Sha256;
+
+use super::kit::keys::{Keys, no_threads};
+use super::kit::markdown::{self, Dialect};
+use super::kit::rest::{Failure, Rest};
+use super::{Adapter, Setup};
+use crate::config::node::Node;
+use crate::config::routes::{Audience, Facts};
+use crate::finding::Finding;
+use crate::net::{self, Headers, Path};
+
+pub(super) const FACTS: Facts = Facts {
+    name: "http",
+    title: "http",
+    audience: Audience::Public,
+    needs: "platforms.http.endpoints",
+    home_variable: "HTTP_HOME_CHANNEL",
+    check_chat: |_| Ok(()),
+    check_thread: no_threads,
+};
+
+struct Written {
+    url: String,
+    path: Path,
+    signer: Hmac<Sha256>,
+    headers: Headers,
+}
+
+struct Endpoint {
+    rest: Rest,
+    signer: Hmac<Sha256>,
+    headers: HeaderMap,
+}
+
+struct Endpoints(BTreeMap<String, Endpoint>);
+
+fn read(node: &Node, keys: &Keys) -> Option<Written> {
+    node.expect_keys(&["url", "secret", "headers"]);
+    if !node.get("url").is_used() || !node.get("secret").is_used() {
+        return node.error("an endpoint needs a url and a secret");
+    }
+    // A slash at the end matters to a server that would redirect.
+    let (url, secret) = (node.get("url").url().and(node.get("url").text())?, node.get("secret").secret()?);
+    let key = match secret.expose().strip_prefix("whsec_").map(|key| BASE64_STANDARD.decode(key)) {
+        Some(Err(_)) => return node.get("secret").error("what follows whsec_ is not base64"),
+        Some(Ok(key)) => key,
+        None => secret.expose().into(),
+    };
+    let mut headers = Headers::read(&node.get("headers"));
+    headers.secrets.push(secret);
+    Some(Written { path: keys.path(&url), url, signer: Hmac::new_from_slice(&key).ok()?, headers })
+}
+
+pub(super) fn configure(keys: &Keys) -> Option<Setup> {
+    let entries = keys.block.get("endpoints").entries();
+    let all: Vec<_> =
+        entries.iter().filter_map(|(name, node)| Some((name.to_string(), read(node, keys)?))).collect();
+    let names: Vec<_> = all.iter().map(|(name, _)| name.clone()).collect();
+    let home = keys.home().or(Some(names.first()?.clone()).filter(|_| names.len() == 1));
+    // The path of such an address is often a credential too.
+    let host = |url: &str| {
+        reqwest::Url::parse(url).map(|url| url.origin().ascii_serialization() + "/…").unwrap_or_default()
+    };
+    let shown =
+        json!({"endpoints": all.iter().map(|(name, it)| (name.clone(), host(&it.url))).collect::<Value>()});
+    let secrets: Vec<Secret> = all.iter().flat_map(|(_, it)| it.headers.secrets.clone()).collect();
+    Some(Setup {
+        chats: Some(names),
+        secrets,
+        ..Setup::new(home, shown, move |clients| {
+            let open = |(name, Written { url, path, signer, headers })| {
+                let rest = Rest {
+                    client: clients.get(&path)?,
+                    base_url: url,
+                    service: "the endpoint",
+                    secrets: headers.secrets,
+                    speaks_json: false,
+                };
+                Ok((name, Endpoint { rest, signer, headers: headers.map }))
+            };
+            all.into_iter().map(open).collect::<Result<_, _>>().map(Endpoints)
+        })
+    })
+}
+
+impl Platform for Endpoints {
+    fn limits(&self, _chat: &str) -> Limits {
+        Limits::NONE
+    }
+
+    fn traits(&self) -> Traits {
+        Traits { takes_digests: false, takes_notices: false, ..Traits::default() }
+    }
+
+    fn send<'a>(&'a self, parcel: &'a Parcel) -> LocalBoxFuture<'a, SendOutcome> {
+        Box::pin(async {
+            let Some(Endpoint { rest, signer, headers }) = self.0.get(&parcel.place.chat.id) else {
+                return SendOutcome::Refused {
+                    reason: "platforms.http.endpoints has none of that name".into(),
+                };
+            };
+            let (id, now, origin) = (format!("msg_{}", parcel.key), Timestamp::now(), parcel.origin);
+            let data = json!({
+                "text": parcel.part.flattened().text(),
+                "markdown": markdown::render(&parcel.quieted(), Dialect::CommonMark, parcel.may_ping),
+                "profile": origin.profile,
+                "route": origin.route,
+                "event": parcel.event,
+                "delivery_id": origin.delivery_id,
+                "updates": parcel.replies_to(),
+            });
+            let body = json!({"type": "hermes.message", "timestamp": now, "data": data}).to_string();
+            let signature = signer
+                .clone()
+                .chain_update(format!("{id}.{}.{body}", now.as_second()))
+                .finalize()
+                .into_bytes();
+            let request = rest
+                .request(Method::POST, &[])
+                .headers(headers.clone())
+                .header(CONTENT_TYPE, "application/json")
+                .header("webhook-id", &id)
+                .header("webhook-timestamp", now.as_second())
+                .header("webhook-signature", format!("v1,{}", BASE64_STANDARD.encode(signature)));
+            rest.call(request.body(body)).await.map_or_else(Into::into, |_| parcel.sent_as(id))
+        })
+    }
+}
+
+impl Adapter for Endpoints {
+    /// Any answer to OPTIONS shows that a server is there.
+    fn examine<'a>(&'a self, _chats: &'a [String]) -> LocalBoxFuture<'a, Vec<Finding>> {
+        Box::pin(futures_util::future::join_all(self.0.iter().map(async |(name, Endpoint { rest, .. })| {
+            match rest.request(Method::OPTIONS, &[]).send().await {
+                Ok(_) => Finding::ok(format!("the server of endpoint '{name}' answers")),
+                Err(error) => Failure::passing(net::describe(error))
+                    .finding(&format!("endpoint '{name}' cannot be reached"), ""),
+            }
+        })))
+    }
+}

@@ -1,0 +1,10 @@
+//! What adapters are made of.
+
+pub mod html;
+pub mod keys;
+pub mod link;
+pub mod markdown;
+pub mod recent;
+pub mod rest;
+pub mod socket;
+pub mod words;

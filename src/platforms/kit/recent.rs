@@ -1,0 +1,32 @@
+//! Remembers what a platform said of its chats, within a bound.
+
+use std::collections::HashMap;
+use std::sync::{Mutex, MutexGuard, PoisonError};
+
+const MAX_ENTRIES: usize = 2000;
+
+#[derive(Default)]
+pub struct Recent<T>(Mutex<HashMap<String, T>>);
+
+impl<T: Clone> Recent<T> {
+    fn entries(&self) -> MutexGuard<'_, HashMap<String, T>> {
+        self.0.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    pub async fn get_or<E>(&self, key: &str, ask: impl Future<Output = Result<T, E>>) -> Result<T, E> {
+        if let Some(known) = self.entries().get(key) {
+            return Ok(known.clone());
+        }
+        let value = ask.await?;
+        let mut entries = self.entries();
+        if entries.len() >= MAX_ENTRIES {
+            entries.clear();
+        }
+        entries.insert(key.into(), value.clone());
+        Ok(value)
+    }
+
+    pub fn forget(&self, key: &str) {
+        self.entries().remove(key);
+    }
+}

@@ -1,0 +1,166 @@
+//! One call to a service, and what its failure says about whether it took effect.
+
+use std::time::Duration;
+
+use hermes_actors::model::secret::Secret;
+use hermes_actors::ports::SendOutcome;
+use reqwest::header::HeaderMap;
+use reqwest::{Client, Method, RequestBuilder, Url};
+use serde_json::Value;
+
+use crate::finding::{Finding, Level};
+use crate::net;
+
+const CALL_TIMEOUT: Duration = Duration::from_secs(20);
+
+pub struct Rest {
+    pub client: Client,
+    pub base_url: String,
+    pub service: &'static str,
+    /// Masked in what the service says.
+    pub secrets: Vec<Secret>,
+    /// Then any other answer is a proxy's, and says nothing about the request.
+    pub speaks_json: bool,
+}
+
+#[derive(Debug)]
+pub struct Reply {
+    pub status: u16,
+    pub headers: HeaderMap,
+    pub body: Value,
+}
+
+/// No reason holds a secret.
+#[derive(Debug)]
+pub enum Failure {
+    /// It had no effect, and may work later.
+    Unreached { reason: String, retry_after: Option<Duration> },
+    /// It may have taken effect.
+    Unconfirmed(String),
+    /// The service itself said no.
+    Refused { reason: String, reply: Box<Reply> },
+}
+
+impl Reply {
+    pub fn header(&self, name: &str) -> Option<&str> {
+        self.headers.get(name)?.to_str().ok()
+    }
+
+    /// A text or a number.
+    pub fn id(&self, field: &str) -> Option<String> {
+        self.body[field].as_str().map(Into::into).or(self.body[field].as_number().map(ToString::to_string))
+    }
+}
+
+impl Rest {
+    /// Each segment is escaped, so no id can reach another path.
+    pub fn request(&self, method: Method, segments: &[&str]) -> RequestBuilder {
+        let mut url = Url::parse(&self.base_url).ok();
+        if let Some(mut path) =
+            url.as_mut().filter(|_| !segments.is_empty()).and_then(|url| url.path_segments_mut().ok())
+        {
+            path.pop_if_empty().extend(segments);
+        }
+        self.client.request(method, url.map(String::from).unwrap_or_default()).timeout(CALL_TIMEOUT)
+    }
+
+    pub async fn call(&self, request: RequestBuilder) -> Result<Reply, Failure> {
+        let service = self.service;
+        let response =
+            request.send().await.map_err(|error| match error.is_connect() || error.is_builder() {
+                true => Failure::passing(format!(
+                    "cannot connect to {service}: {}",
+                    self.masked(&net::describe(error))
+                )),
+                false => Failure::Unconfirmed(self.masked(&net::describe(error))),
+            })?;
+        let (status, headers, asked) =
+            (response.status(), response.headers().clone(), net::retry_after(&response));
+        let bytes = net::read_body(response).await.unwrap_or_default();
+        let reply = Reply {
+            status: status.as_u16(),
+            headers,
+            body: serde_json::from_slice(&bytes).unwrap_or_default(),
+        };
+        let is_foreign = self.speaks_json && reply.body.is_null() && reply.status != 204;
+        if status.is_success() {
+            return if is_foreign {
+                Err(Failure::Unconfirmed(format!("{service}'s reply could not be read")))
+            } else {
+                Ok(reply)
+            };
+        }
+        let words =
+            ["errcode", "message", "error"].into_iter().filter_map(|field| reply.body[field].as_str());
+        let reason = match words.collect::<Vec<_>>().join(": ") {
+            _ if is_foreign => format!("HTTP {status} on the way to {service}"),
+            words if words.is_empty() => format!("HTTP {status}"),
+            words => format!("{} {}", reply.status, self.masked(&words)),
+        };
+        if !is_foreign && !matches!(reply.status, 408 | 425 | 429 | 500..) {
+            return Err(Failure::Refused { reason, reply: reply.into() });
+        }
+        let seconds = reply.body["retry_after"]
+            .as_f64()
+            .or(reply.body["retry_after_ms"].as_f64().map(|ms| ms / 1000.0));
+        let retry_after = seconds.and_then(|seconds| Duration::try_from_secs_f64(seconds).ok()).or(asked);
+        Err(Failure::Unreached { reason, retry_after })
+    }
+
+    pub fn masked(&self, words: &str) -> String {
+        net::quoted(&self.secrets.iter().fold(words.into(), |words: String, secret| secret.mask_in(&words)))
+    }
+}
+
+impl Failure {
+    pub fn passing(reason: impl Into<String>) -> Self {
+        Self::Unreached { reason: reason.into(), retry_after: None }
+    }
+
+    pub fn reason(&self) -> &str {
+        match self {
+            Self::Unreached { reason, .. } | Self::Unconfirmed(reason) | Self::Refused { reason, .. } => {
+                reason
+            }
+        }
+    }
+
+    pub fn refusal(&self) -> Option<&Reply> {
+        if let Self::Refused { reply, .. } = self { Some(reply) } else { None }
+    }
+
+    pub fn status(&self) -> Option<u16> {
+        self.refusal().map(|reply| reply.status)
+    }
+
+    pub fn asked_wait(&self) -> Duration {
+        if let Self::Unreached { retry_after: Some(wait), .. } = self { *wait } else { Duration::ZERO }
+    }
+
+    /// For a call that sends no message, and so leaves none in doubt.
+    pub fn harmless(self) -> Self {
+        if let Self::Unconfirmed(reason) = self { Self::passing(reason) } else { self }
+    }
+
+    /// For the doctor. `fix` is for a refusal.
+    pub fn finding(&self, what: &str, fix: &str) -> Finding {
+        let fix = if self.refusal().is_some() {
+            fix
+        } else {
+            "Try again. If it lasts, check the address, the network and the proxy"
+        };
+        Finding::new(Level::Error, format!("{what}: {}", self.reason()), fix)
+    }
+}
+
+impl From<Failure> for SendOutcome {
+    fn from(failure: Failure) -> Self {
+        match failure {
+            Failure::Unreached { reason, retry_after } => Self::Retry { after: retry_after, reason },
+            Failure::Unconfirmed(reason) => Self::Unknown { reason },
+            // A revoked token is no verdict on the message, which a new one can send.
+            Failure::Refused { reason, reply } if reply.status == 401 => Self::Retry { after: None, reason },
+            Failure::Refused { reason, .. } => Self::Refused { reason },
+        }
+    }
+}

@@ -1,0 +1,76 @@
+//! Finds addresses and mentions in text.
+
+use std::sync::LazyLock;
+
+use hermes_actors::model::command::from_bang;
+use regex::Regex;
+
+/// A pattern that is written in this program, and that a test has compiled.
+pub struct Shape(LazyLock<Option<Regex>>);
+
+/// Punctuation at the end belongs to the sentence.
+pub static ADDRESS: Shape = Shape::new(|| {
+    Regex::new(r#"https?://([^\s<>"`()]|\([^\s<>"`]*\))*([^\s<>"`.,;:!?'()\]*]|\([^\s<>"`]*\))"#).ok()
+});
+
+impl Shape {
+    pub const fn new(compile: fn() -> Option<Regex>) -> Self {
+        Self(LazyLock::new(compile))
+    }
+
+    /// The text in pieces, each with whether it has this shape. None is empty.
+    pub fn split<'t>(&self, text: &'t str) -> Vec<(&'t str, bool)> {
+        let (mut pieces, mut at) = (Vec::new(), 0);
+        for found in self.0.iter().flat_map(|regex| regex.find_iter(text)) {
+            pieces.extend([(&text[at..found.start()], false), (found.as_str(), true)]);
+            at = found.end();
+        }
+        pieces.push((&text[at..], false));
+        pieces.retain(|(piece, _)| !piece.is_empty());
+        pieces
+    }
+}
+
+/// What a person wrote, without the bot's name before it and with `!new` as `/new`, and whether it calls on
+/// the bot.
+pub fn addressed(text: &str, names: &[&str]) -> (String, bool) {
+    let rest = names.iter().find_map(|name| text.trim_start().strip_prefix(name));
+    let rest =
+        rest.map(|rest| rest.trim_start_matches([',', ':']).trim_start()).filter(|rest| !rest.is_empty());
+    match from_bang(rest.unwrap_or(text)) {
+        Some(command) => (command, true),
+        None => (rest.unwrap_or(text).into(), names.iter().any(|name| text.contains(name))),
+    }
+}
+
+/// `None` if there are no words.
+pub fn with_attachment(text: String, has_attachment: bool) -> Option<String> {
+    let remark = if has_attachment { "\n[The attached file cannot be read.]" } else { "" };
+    (!text.trim().is_empty()).then(|| text + remark)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn an_address_ends_before_the_sentence_does() {
+        let pieces = ADDRESS.split("(see https://a.example/x_y?z=1).");
+        assert_eq!(pieces, [("(see ", false), ("https://a.example/x_y?z=1", true), (").", false)]);
+        assert_eq!(ADDRESS.split("https://a.example/#?g=(t:(from:now))").len(), 1);
+    }
+
+    #[test]
+    fn a_command_needs_no_mention_and_other_bangs_are_text() {
+        let read = ["<@B>: why?", "<@B> !mute ci 2h", "!new", "!important", "ask <@B>"]
+            .map(|text| addressed(text, &["<@B>"]));
+        let expected = [
+            ("why?", true),
+            ("/mute ci 2h", true),
+            ("/new", true),
+            ("!important", false),
+            ("ask <@B>", true),
+        ];
+        assert_eq!(read, expected.map(|(text, calls)| (text.to_owned(), calls)));
+    }
+}

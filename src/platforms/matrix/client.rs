@@ -1,0 +1,111 @@
+//! Calls to the homeserver, as the bot's user.
+
+use hermes_actors::model::secret::Secret;
+use reqwest::{Method, RequestBuilder};
+use serde_json::json;
+use tokio::sync::{Mutex, OnceCell};
+
+use crate::platforms::kit::recent::Recent;
+use crate::platforms::kit::rest::{Failure, Reply, Rest};
+
+/// What the secret is.
+pub(super) enum Login {
+    Token,
+    /// Always as the same device, whose transactions the server remembers.
+    Password {
+        user: String,
+        device: String,
+    },
+}
+
+pub(super) struct Client {
+    rest: Rest,
+    secret: Secret,
+    login: Login,
+    /// From the last login.
+    token: Mutex<Option<Secret>>,
+    user_id: OnceCell<String>,
+    aliases: Recent<String>,
+}
+
+impl Client {
+    pub fn new(rest: Rest, secret: Secret, login: Login) -> Self {
+        Self {
+            rest,
+            secret,
+            login,
+            token: Mutex::default(),
+            user_id: OnceCell::new(),
+            aliases: Recent::default(),
+        }
+    }
+
+    pub fn request(&self, method: Method, path: &[&str]) -> RequestBuilder {
+        self.rest.request(method, path)
+    }
+
+    async fn token(&self) -> Result<Secret, Failure> {
+        let Login::Password { user, device } = &self.login else { return Ok(self.secret.clone()) };
+        let mut token = self.token.lock().await;
+        if let Some(token) = &*token {
+            return Ok(token.clone());
+        }
+        let identifier = json!({"type": "m.id.user", "user": user});
+        let login = json!({"type": "m.login.password", "identifier": identifier, "password": self.secret.expose(), "device_id": device});
+        match self.rest.call(self.request(Method::POST, &["login"]).json(&login)).await {
+            Ok(session) => {
+                Ok(token.insert(Secret::new(&session.id("access_token").unwrap_or_default())).clone())
+            }
+            // A wrong password comes as 403, and is to be taken as a wrong token is.
+            Err(Failure::Refused { reason, reply }) => {
+                Err(Failure::Refused { reason, reply: Reply { status: 401, ..*reply }.into() })
+            }
+            Err(failure) => Err(failure.harmless()),
+        }
+    }
+
+    pub async fn call(&self, request: RequestBuilder) -> Result<Reply, Failure> {
+        let reply = self.rest.call(request.bearer_auth(self.token().await?.expose())).await;
+        if reply.as_ref().is_err_and(|failure| failure.status() == Some(401)) {
+            self.token.lock().await.take();
+        }
+        reply
+    }
+
+    pub async fn get(&self, path: &[&str]) -> Result<Reply, Failure> {
+        self.call(self.request(Method::GET, path)).await.map_err(Failure::harmless)
+    }
+
+    pub async fn user_id(&self) -> Result<String, Failure> {
+        let ask = async || Ok(self.get(&["account", "whoami"]).await?.id("user_id").unwrap_or_default());
+        self.user_id.get_or_try_init(ask).await.cloned()
+    }
+
+    pub async fn room_id(&self, room: &str) -> Result<String, Failure> {
+        if !room.starts_with('#') {
+            return Ok(room.into());
+        }
+        self.aliases
+            .get_or(room, async {
+                Ok(self.get(&["directory", "room", room]).await?.id("room_id").unwrap_or_default())
+            })
+            .await
+    }
+
+    /// Refused with 403 if the bot is not in the room, unless anyone may read that.
+    pub async fn is_encrypted(&self, room: &str) -> Result<bool, Failure> {
+        match self.get(&["rooms", room, "state", "m.room.encryption", ""]).await {
+            Err(failure) if failure.refusal().is_some_and(|reply| reply.body["errcode"] == "M_NOT_FOUND") => {
+                Ok(false)
+            }
+            found => found.map(|_| true),
+        }
+    }
+
+    pub async fn join(&self, room: &str) -> Result<(), Failure> {
+        self.call(self.request(Method::POST, &["join", room]).json(&json!({})))
+            .await
+            .map(drop)
+            .map_err(Failure::harmless)
+    }
+}

@@ -1,0 +1,209 @@
+//! `/sync`. The bookmark moves past a batch once all of it is stored.
+
+use std::cell::Cell;
+use std::sync::Arc;
+use std::time::Duration;
+
+use hermes_actors::inbox::{ChatInbox, Invited, Receive};
+use hermes_actors::model::place::Place;
+use hermes_actors::runtime::Address;
+use reqwest::Method;
+use serde_json::{Value, json};
+use tokio::time::{Instant, sleep_until};
+
+use super::content::{Reader, is_from_a_person};
+use super::{Bot, FACTS};
+use crate::platforms::kit::link::store;
+use crate::platforms::kit::recent::Recent;
+use crate::platforms::kit::rest::{Failure, Reply};
+
+const POLL: Duration = Duration::from_secs(25);
+/// A first sync of many rooms is slow.
+const PATIENCE: Duration = Duration::from_secs(60);
+/// For a server that does not hold an empty poll open.
+const MIN_EMPTY_POLL: Duration = Duration::from_millis(100);
+const AFTER_REFUSAL: Duration = Duration::from_secs(30);
+const EVENT_TYPES: [&str; 3] = ["m.room.message", "m.room.encrypted", "m.room.member"];
+/// After a long absence, a room's newest thousand events are read.
+const PAGE_EVENTS: usize = 50;
+const MAX_PAGES: usize = 19;
+
+struct Listener<'a> {
+    bot: &'a Bot,
+    inbox: &'a Address<ChatInbox>,
+    /// By room.
+    members: Recent<Option<Arc<Value>>>,
+    has_seen_invitations: Cell<bool>,
+}
+
+pub(super) async fn run(bot: &Bot, inbox: &Address<ChatInbox>) {
+    let listener = Listener { bot, inbox, members: Recent::default(), has_seen_invitations: false.into() };
+    loop {
+        let Err(failure) = listener.follow().await;
+        let (advice, wait) = match failure.status() {
+            Some(401) => (
+                "Check MATRIX_ACCESS_TOKEN or MATRIX_PASSWORD in .env and restart the gateway. Alerts wait until then",
+                AFTER_REFUSAL,
+            ),
+            _ => ("Trying again", failure.asked_wait()),
+        };
+        bot.link.down(failure.reason(), advice, wait).await;
+    }
+}
+
+fn list(value: &Value) -> &[Value] {
+    value.as_array().map_or(&[], Vec::as_slice)
+}
+
+impl Listener<'_> {
+    async fn follow(&self) -> Result<std::convert::Infallible, Failure> {
+        let (client, link) = (&self.bot.client, &self.bot.link);
+        let me = client.user_id().await?;
+        let mut since = link.bookmark(self.inbox, &me, None).await.filter(|it| !it.is_empty());
+        // One that was left open may be from someone who has been let in since.
+        if since.is_some() && !self.has_seen_invitations.get() {
+            self.consider_invitations(&self.sync(None, Duration::ZERO).await?, &me).await?;
+        }
+        self.has_seen_invitations.set(true);
+        // A short first poll shows at once that the server is there.
+        let mut wait = Duration::ZERO;
+        loop {
+            let (began, batch) = (Instant::now(), self.sync(since.as_deref(), wait).await);
+            if batch.as_ref().is_err_and(|failure| failure.status() == Some(400)) {
+                // The server no longer knows the position.
+                link.bookmark(self.inbox, &me, Some(String::new())).await;
+            }
+            let batch = batch?;
+            let rooms = |which| batch.body["rooms"][which].as_object().into_iter().flatten();
+            self.consider_invitations(&batch, &me).await?;
+            // What was written before the first start is not answered.
+            for ((room, news), since) in rooms("join").filter_map(|room| Some((room, since.as_ref()?))) {
+                self.read(room, &news["timeline"], since, &me).await?;
+            }
+            let next = batch.id("next_batch");
+            if since.is_none() || rooms("join").chain(rooms("invite")).next().is_some() {
+                link.bookmark(self.inbox, &me, next.clone()).await;
+            } else {
+                sleep_until(began + MIN_EMPTY_POLL).await;
+            }
+            link.up(&me);
+            (since, wait) = (next.or(since), POLL);
+        }
+    }
+
+    async fn sync(&self, since: Option<&str>, wait: Duration) -> Result<Reply, Failure> {
+        let (client, none) = (&self.bot.client, json!({"not_types": ["*"]}));
+        let timeline = json!({"types": EVENT_TYPES, "limit": if since.is_some() { PAGE_EVENTS } else { 1 }});
+        let room = json!({"timeline": timeline, "state": none, "ephemeral": none, "account_data": none});
+        let filter = json!({"room": room, "presence": none, "account_data": none}).to_string();
+        let query =
+            [("filter", Some(&*filter)), ("timeout", Some(&wait.as_millis().to_string())), ("since", since)];
+        client.call(client.request(Method::GET, &["sync"]).query(&query).timeout(wait + PATIENCE)).await
+    }
+
+    async fn consider_invitations(&self, batch: &Reply, me: &str) -> Result<(), Failure> {
+        for (room, news) in batch.body["rooms"]["invite"].as_object().into_iter().flatten() {
+            self.consider(room, list(&news["invite_state"]["events"]), me).await?;
+        }
+        Ok(())
+    }
+
+    async fn consider(&self, room: &str, state: &[Value], me: &str) -> Result<(), Failure> {
+        let Some(invitation) =
+            state.iter().rfind(|event| event["type"] == "m.room.member" && event["state_key"] == me)
+        else {
+            return Ok(());
+        };
+        let (by, chat) = (
+            invitation["sender"].as_str().unwrap_or_default(),
+            Place::new(&self.bot.link.profile, FACTS.name, room, None).chat,
+        );
+        let invited = Invited { chat, by: by.into(), is_private: invitation["content"]["is_direct"] == true };
+        if !self.inbox.send(invited).await.unwrap_or(false) {
+            tracing::warn!(
+                "Matrix: left open an invitation to {room} from {by}, who is not in MATRIX_ALLOWED_USERS"
+            );
+            return Ok(());
+        }
+        if state.iter().any(|event| event["type"] == "m.room.encryption") {
+            tracing::warn!(
+                "Matrix: {room} is encrypted, so nothing there is read, and nothing is sent there"
+            );
+        }
+        match self.bot.client.join(room).await {
+            Err(Failure::Refused { reason, .. }) => tracing::warn!("Matrix: cannot join {room}: {reason}"),
+            joined => joined.map(|()| tracing::info!("Matrix: joined {room}, at the invitation of {by}"))?,
+        }
+        Ok(())
+    }
+
+    async fn read(&self, room: &str, timeline: &Value, since: &str, me: &str) -> Result<(), Failure> {
+        let events = [&self.left_out(room, timeline, since).await?, list(&timeline["events"])].concat();
+        if timeline["limited"] == true || events.iter().any(|event| event["type"] == "m.room.member") {
+            self.members.forget(room);
+        }
+        // A room that the bot has just joined comes with its history, of which the part since the invitation counts.
+        let became = |membership| {
+            let is_it = |it: &Value| {
+                it["state_key"] == me
+                    && it["content"]["membership"] == membership
+                    && it["unsigned"]["prev_content"]["membership"] != "join"
+            };
+            events.iter().rposition(is_it)
+        };
+        let events = &events[became("invite").or(became("join")).unwrap_or(0)..];
+        if events.iter().any(|event| event["type"] == "m.room.encrypted") {
+            tracing::warn!(
+                "Matrix: a message in {room} is encrypted, and cannot be read or answered. Use a room with encryption off"
+            );
+        }
+        for event in events.iter().filter(|event| is_from_a_person(event, me)) {
+            let members = self.members.get_or(room, self.members_of(room)).await?;
+            let reader = Reader {
+                profile: &self.bot.link.profile,
+                me,
+                room,
+                members: members.as_deref(),
+                opens_threads: self.bot.opens_threads,
+            };
+            if let Some(message) = reader.read(event) {
+                store(self.inbox, Receive(message)).await;
+            }
+        }
+        Ok(())
+    }
+
+    /// What a limited timeline skips, oldest first.
+    async fn left_out(&self, room: &str, timeline: &Value, since: &str) -> Result<Vec<Value>, Failure> {
+        let (client, mut events) = (&self.bot.client, Vec::new());
+        let mut from =
+            timeline["prev_batch"].as_str().filter(|_| timeline["limited"] == true).map(String::from);
+        for _ in 0..MAX_PAGES {
+            let Some(token) = from.take() else { break };
+            let (filter, limit) = (json!({"types": EVENT_TYPES}).to_string(), PAGE_EVENTS.to_string());
+            let query =
+                [("dir", "b"), ("from", &token), ("to", since), ("limit", &limit), ("filter", &filter)];
+            let page = match client
+                .call(client.request(Method::GET, &["rooms", room, "messages"]).query(&query))
+                .await
+            {
+                Err(Failure::Refused { .. }) => break,
+                page => page?,
+            };
+            events.extend_from_slice(list(&page.body["chunk"]));
+            from = page.id("end").filter(|_| !list(&page.body["chunk"]).is_empty());
+        }
+        events.reverse();
+        Ok(events)
+    }
+
+    async fn members_of(&self, room: &str) -> Result<Option<Arc<Value>>, Failure> {
+        let client = &self.bot.client;
+        match client.call(client.request(Method::GET, &["rooms", room, "joined_members"])).await {
+            Ok(mut members) => Ok(Some(members.body["joined"].take().into())),
+            Err(failure @ Failure::Unreached { .. }) => Err(failure),
+            // The list of a huge room is past what a reply may hold.
+            Err(_) => Ok(None),
+        }
+    }
+}

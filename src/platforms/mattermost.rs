@@ -1,0 +1,144 @@
+//! Mattermost, outward only, through its REST API.
+
+use std::time::Duration;
+
+use futures_util::future::LocalBoxFuture;
+use hermes_actors::model::document::Document;
+use hermes_actors::model::secret::Secret;
+use hermes_actors::ports::{Limits, Parcel, Platform, SendOutcome, Traits};
+use reqwest::{Method, RequestBuilder};
+use serde_json::json;
+
+use super::kit::keys::{Keys, shaped};
+use super::kit::markdown::{self, Dialect};
+use super::kit::rest::Rest;
+use super::{Adapter, Setup};
+use crate::config::routes::{Audience, Facts};
+use crate::finding::Finding;
+use crate::net;
+
+pub(super) const FACTS: Facts = Facts {
+    name: "mattermost",
+    title: "Mattermost",
+    audience: Audience::Readers,
+    needs: "MATTERMOST_URL with MATTERMOST_TOKEN",
+    home_variable: "MATTERMOST_HOME_CHANNEL",
+    check_chat: check_id,
+    check_thread: check_id,
+};
+
+/// What a server with an old schema takes.
+const MAX_CHARS: usize = 4000;
+/// It knows a `pending_post_id` for 30 seconds.
+const KEYS_REMEMBERED: Duration = Duration::from_secs(20);
+
+struct Server {
+    rest: Rest,
+    token: Secret,
+}
+
+fn check_id(id: &str) -> Result<(), &'static str> {
+    shaped(
+        id.len() == 26 && id.chars().all(|c| c.is_ascii_alphanumeric()),
+        "Mattermost's ids have 26 letters and digits. A channel's is under View Info",
+    )
+}
+
+pub(super) fn configure(keys: &Keys) -> Option<Setup> {
+    let (url, token) = (keys.either("url"), keys.either("token"));
+    let (url, token) =
+        (keys.require(url.clone(), &[&token]).url(), keys.token(&keys.require(token, &[&url])));
+    let (base_url, token) = (url? + "/api/v4", token?);
+    let (path, secrets) = (keys.path(&base_url), vec![token.clone()]);
+    Some(Setup {
+        secrets: secrets.clone(),
+        ..Setup::new(keys.home(), json!({"url": net::without_password(&base_url)}), move |clients| {
+            Ok(Server {
+                rest: Rest {
+                    client: clients.get(&path)?,
+                    base_url,
+                    service: FACTS.title,
+                    secrets,
+                    speaks_json: true,
+                },
+                token,
+            })
+        })
+    })
+}
+
+impl Server {
+    fn request(&self, method: Method, path: &[&str]) -> RequestBuilder {
+        self.rest.request(method, path).bearer_auth(self.token.expose())
+    }
+}
+
+impl Platform for Server {
+    fn limits(&self, _chat: &str) -> Limits {
+        Limits { part_units: MAX_CHARS - 100, ..Limits::NONE }
+    }
+
+    fn traits(&self) -> Traits {
+        Traits { can_edit: true, remembers_keys_for: Some(KEYS_REMEMBERED), ..Traits::default() }
+    }
+
+    fn fits(&self, part: &Document) -> bool {
+        markdown::render(&part.without_pings(), Dialect::CommonMark, false).chars().count() <= MAX_CHARS
+    }
+
+    fn send<'a>(&'a self, parcel: &'a Parcel) -> LocalBoxFuture<'a, SendOutcome> {
+        let message = markdown::render(&parcel.quieted(), Dialect::CommonMark, parcel.may_ping);
+        let request = match parcel.replaces() {
+            Some(post) => {
+                self.request(Method::PUT, &["posts", post, "patch"]).json(&json!({"message": message}))
+            }
+            None => self.request(Method::POST, &["posts"]).json(&json!({
+                "channel_id": parcel.place.chat.id,
+                "message": message,
+                "root_id": parcel.place.thread.as_deref().or(parcel.replies_to()).unwrap_or_default(),
+                "pending_post_id": parcel.key,
+            })),
+        };
+        Box::pin(async {
+            self.rest
+                .call(request)
+                .await
+                .map_or_else(Into::into, |post| parcel.sent_as(post.id("id").unwrap_or_default()))
+        })
+    }
+}
+
+impl Adapter for Server {
+    fn examine<'a>(&'a self, chats: &'a [String]) -> LocalBoxFuture<'a, Vec<Finding>> {
+        Box::pin(async move {
+            let mut findings = match self.rest.call(self.request(Method::GET, &["users", "me"])).await {
+                Ok(me) => vec![Finding::ok(format!(
+                    "the token is that of @{}",
+                    me.id("username").unwrap_or_default()
+                ))],
+                Err(failure) => {
+                    return vec![failure.finding(
+                        "the token was not accepted",
+                        "Put a bot account's token in .env as MATTERMOST_TOKEN",
+                    )];
+                }
+            };
+            for chat in chats {
+                findings.push(
+                    match self
+                        .rest
+                        .call(self.request(Method::GET, &["channels", chat, "members", "me"]))
+                        .await
+                    {
+                        Ok(_) => Finding::ok(format!("the bot is in channel {chat}")),
+                        Err(failure) => failure.finding(
+                            &format!("the bot cannot reach channel {chat}"),
+                            "Add it to the team and to the channel",
+                        ),
+                    },
+                );
+            }
+            findings
+        })
+    }
+}

@@ -1,0 +1,136 @@
+//! ntfy, outward only. A chat is a topic.
+
+use std::time::Duration;
+
+use futures_util::future::LocalBoxFuture;
+use hermes_actors::model::document::Document;
+use hermes_actors::model::secret::Secret;
+use hermes_actors::ports::{Limits, Parcel, Platform, SendOutcome};
+use reqwest::{Method, RequestBuilder};
+use serde_json::json;
+
+use super::kit::keys::{Keys, no_threads, shaped};
+use super::kit::markdown::{self, Dialect};
+use super::kit::rest::{Failure, Rest};
+use super::{Adapter, Setup};
+use crate::config::routes::{Audience, Facts};
+use crate::finding::Finding;
+use crate::net;
+
+pub(super) const FACTS: Facts = Facts {
+    name: "ntfy",
+    title: "ntfy",
+    audience: Audience::Readers,
+    needs: "NTFY_TOPIC",
+    home_variable: "NTFY_HOME_CHANNEL",
+    check_chat: |topic| {
+        let is_plain = topic.chars().all(|c| c.is_ascii_alphanumeric() || "_-".contains(c));
+        shaped(is_plain && (1..=64).contains(&topic.len()), "a topic has up to 64 letters, digits, _ and -")
+    },
+    check_thread: no_threads,
+};
+
+const SERVER: &str = "https://ntfy.sh";
+/// From 4096 on, a message becomes an attachment.
+const MAX_BYTES: usize = 4095;
+/// Its 429 names no time. After a burst it takes a request this often.
+const REFILL: Duration = Duration::from_secs(5);
+/// Python Hermes does not answer a post with this tag.
+const OWN_TAG: &str = "hermes-agent";
+
+struct Server {
+    rest: Rest,
+    /// An access token, or `user:password`.
+    token: Option<Secret>,
+    writes_markdown: bool,
+}
+
+pub(super) fn configure(keys: &Keys) -> Option<Setup> {
+    let (server, token) = (keys.get("SERVER_URL", "server"), keys.either("token"));
+    let node = keys.require(keys.either("publish_topic").or(keys.either("topic")), &[&server, &token]);
+    let topic = node.text()?;
+    if let Err(shape) = (FACTS.check_chat)(&topic) {
+        node.warn(format!("this is no topic: {shape}"));
+    }
+    let (base_url, token) = (server.url().unwrap_or_else(|| SERVER.into()), token.secret());
+    let (path, writes_markdown) = (keys.path(&base_url), keys.either("markdown").switch() == Some(true));
+    let (shown, secrets) = (
+        json!({"server": net::without_password(&base_url), "markdown": writes_markdown}),
+        Vec::from_iter(token.clone()),
+    );
+    Some(Setup {
+        secrets: secrets.clone(),
+        ..Setup::new(keys.home().or(Some(topic)), shown, move |clients| {
+            let rest = Rest {
+                client: clients.get(&path)?,
+                base_url,
+                service: FACTS.title,
+                secrets,
+                speaks_json: true,
+            };
+            Ok(Server { rest, token, writes_markdown })
+        })
+    })
+}
+
+impl Server {
+    fn request(&self, method: Method, path: &[&str]) -> RequestBuilder {
+        let (request, token) = (self.rest.request(method, path), self.token.as_ref().map(Secret::expose));
+        match token.map(|token| (token, token.split_once(':'))) {
+            Some((_, Some((user, password)))) => request.basic_auth(user, Some(password)),
+            Some((token, None)) => request.bearer_auth(token),
+            None => request,
+        }
+    }
+
+    fn text(&self, part: &Document) -> String {
+        if self.writes_markdown {
+            markdown::render(part, Dialect::CommonMark, true)
+        } else {
+            part.flattened().text().into()
+        }
+    }
+}
+
+impl Platform for Server {
+    fn limits(&self, _chat: &str) -> Limits {
+        Limits { part_units: MAX_BYTES, ..Limits::NONE }
+    }
+
+    fn fits(&self, part: &Document) -> bool {
+        self.text(part).len() <= MAX_BYTES
+    }
+
+    fn send<'a>(&'a self, parcel: &'a Parcel) -> LocalBoxFuture<'a, SendOutcome> {
+        let markdown = if self.writes_markdown { "yes" } else { "no" };
+        let request = self.request(Method::POST, &[&parcel.place.chat.id]).body(self.text(&parcel.part));
+        let request =
+            request.query(&[("title", &*parcel.origin.route), ("tags", OWN_TAG), ("markdown", markdown)]);
+        Box::pin(async {
+            match self.rest.call(request).await {
+                Ok(message) => parcel.sent_as(message.id("id").unwrap_or_default()),
+                Err(Failure::Unreached { reason, retry_after: None }) if reason.starts_with("429") => {
+                    SendOutcome::Retry { after: Some(REFILL), reason }
+                }
+                Err(failure) => failure.into(),
+            }
+        })
+    }
+}
+
+impl Adapter for Server {
+    /// The one call that tests a topic's rights tests those to read, which a publisher may lack.
+    fn examine<'a>(&'a self, _chats: &'a [String]) -> LocalBoxFuture<'a, Vec<Finding>> {
+        Box::pin(async {
+            let path = if self.token.is_some() { ["v1", "account"] } else { ["v1", "health"] };
+            vec![match self.rest.call(self.request(Method::GET, &path)).await {
+                Ok(_) => Finding::ok(
+                    "the server answers. Whether it lets a topic be written shows with: hermes send --to ntfy test",
+                ),
+                Err(failure) => {
+                    failure.finding("ntfy cannot be used", "Check NTFY_SERVER_URL and NTFY_TOKEN in .env")
+                }
+            }]
+        })
+    }
+}

@@ -1,0 +1,122 @@
+//! A document as a rich text block. Unlike mrkdwn, which has no escapes, it keeps text and style apart.
+
+use hermes_actors::model::document::{Document, Piece, Style};
+use regex::Regex;
+use serde_json::{Value, json};
+
+use crate::platforms::kit::html::escaped;
+use crate::platforms::kit::words::{ADDRESS, Shape};
+
+static MENTION: Shape = Shape::new(|| {
+    Regex::new(r"<@[A-Z0-9]+>|<!subteam\^[A-Z0-9]+>|<!(here|channel|everyone)>|\B@(here|channel|everyone)\b")
+        .ok()
+});
+
+/// For `text`, where it can ping nobody.
+pub(super) fn plain(document: &Document) -> String {
+    escaped(document.flattened().text())
+}
+
+pub(super) fn render(document: &Document, may_ping: bool) -> Value {
+    let (mut open, mut sections) = (Vec::<&Style>::new(), Vec::<(&str, Vec<Value>)>::new());
+    for piece in document.pieces() {
+        match piece {
+            Piece::Open(style) => open.push(style),
+            Piece::Close(_) => drop(open.pop()),
+            Piece::Text(text) => {
+                let kind = match open
+                    .iter()
+                    .rfind(|style| matches!(style, Style::CodeBlock { .. } | Style::Quote))
+                {
+                    Some(Style::Quote) => "rich_text_quote",
+                    Some(_) => "rich_text_preformatted",
+                    None => "rich_text_section",
+                };
+                match sections.last_mut().filter(|(last, _)| *last == kind) {
+                    Some((_, all)) => all.extend(elements(text, &open, may_ping)),
+                    None => sections.push((kind, elements(text, &open, may_ping))),
+                }
+            }
+        }
+    }
+    let sections: Vec<_> =
+        sections.into_iter().map(|(kind, elements)| json!({"type": kind, "elements": elements})).collect();
+    json!([{"type": "rich_text", "elements": sections}])
+}
+
+fn elements(text: &str, open: &[&Style], may_ping: bool) -> Vec<Value> {
+    let words = |text| json!({"type": "text", "text": text});
+    let is_code = open.iter().any(|style| matches!(style, Style::Code | Style::CodeBlock { .. }));
+    let mut all =
+        match open.iter().find_map(|style| if let Style::Link { url } = style { Some(url) } else { None }) {
+            Some(url) => vec![json!({"type": "link", "url": url, "text": text})],
+            None if is_code => vec![words(text)],
+            None => (ADDRESS.split(text).into_iter())
+                .flat_map(|(piece, is_address)| match is_address {
+                    true => vec![json!({"type": "link", "url": piece})],
+                    false if may_ping => MENTION
+                        .split(piece)
+                        .into_iter()
+                        .map(|(it, pings)| if pings { mention(it) } else { words(it) })
+                        .collect(),
+                    false => vec![words(piece)],
+                })
+                .collect(),
+        };
+    let flags =
+        [(Style::Bold, "bold"), (Style::Italic, "italic"), (Style::Strike, "strike"), (Style::Code, "code")];
+    for (_, flag) in flags.iter().filter(|(style, _)| open.contains(&style)) {
+        all.iter_mut()
+            .filter(|it| it["type"] == "text" || it["type"] == "link")
+            .for_each(|it| it["style"][flag] = true.into());
+    }
+    all
+}
+
+fn mention(written: &str) -> Value {
+    let name = written.trim_matches(['<', '>', '@', '!']);
+    match name.strip_prefix("subteam^") {
+        Some(group) => json!({"type": "usergroup", "usergroup_id": group}),
+        None if written.starts_with("<@") => json!({"type": "user", "user_id": name}),
+        None => json!({"type": "broadcast", "range": name}),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn styles_are_flags_and_a_code_block_is_a_section_of_its_own() {
+        let sections = &render(
+            &Document::from_markdown("**a** [b](https://c.example)\n\n```\n*d*\n```"),
+            false,
+        )[0]["elements"];
+        assert_eq!(sections[0]["elements"][0], json!({"type": "text", "text": "a", "style": {"bold": true}}));
+        assert_eq!(
+            sections[0]["elements"][2],
+            json!({"type": "link", "url": "https://c.example", "text": "b"})
+        );
+        assert_eq!(
+            sections[1],
+            json!({"type": "rich_text_preformatted", "elements": [{"type": "text", "text": "*d*"}]})
+        );
+    }
+
+    #[test]
+    fn mentions_are_elements_only_if_they_may_ping() {
+        let kinds = |may_ping| {
+            let blocks = render(&Document::plain("<@U1><!subteam^S1>@here"), may_ping);
+            blocks[0]["elements"][0]["elements"]
+                .as_array()
+                .unwrap()
+                .iter()
+                .map(|it| it["type"].clone())
+                .collect::<Vec<_>>()
+        };
+        assert_eq!(
+            (kinds(true), kinds(false)),
+            (vec![json!("user"), json!("usergroup"), json!("broadcast")], vec![json!("text")])
+        );
+    }
+}

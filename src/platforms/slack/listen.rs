@@ -1,0 +1,107 @@
+//! Socket Mode. Slack sends an envelope again unless it is acknowledged, so that happens once it is stored.
+
+use std::time::Duration;
+
+use hermes_actors::inbox::{ChatInbox, Receive};
+use hermes_actors::model::secret::Secret;
+use hermes_actors::runtime::Address;
+use serde_json::json;
+use tokio::time::{Instant, sleep_until};
+
+use super::Bot;
+use super::events::Identity;
+use crate::platforms::kit::link::store;
+use crate::platforms::kit::rest::Failure;
+use crate::platforms::kit::socket::{Closed, Socket};
+
+const BETWEEN_CONNECTIONS: Duration = Duration::from_secs(1);
+/// Slack waits three seconds for an acknowledgement.
+const LOOKUP_TIMEOUT: Duration = Duration::from_secs(2);
+/// A refused token does not mend itself in seconds.
+const AFTER_REFUSAL: Duration = Duration::from_secs(30);
+
+struct Setback {
+    reason: String,
+    advice: &'static str,
+    wait: Duration,
+}
+
+impl From<Closed> for Setback {
+    fn from(Closed { reason, .. }: Closed) -> Self {
+        Self { reason, advice: "Trying again", wait: Duration::ZERO }
+    }
+}
+
+fn setback(failure: Failure, advice: &'static str) -> Setback {
+    let (advice, wait) = if failure.refusal().is_some() {
+        (advice, AFTER_REFUSAL)
+    } else {
+        ("Trying again", failure.asked_wait())
+    };
+    Setback { reason: failure.reason().into(), advice, wait }
+}
+
+pub(super) async fn run(bot: &Bot, inbox: &Address<ChatInbox>) {
+    while let Some(app_token) = &bot.app_token {
+        let began = Instant::now();
+        if let Err(Setback { reason, advice, wait }) = connection(bot, app_token, inbox).await {
+            bot.link.down(&reason, advice, wait).await;
+        }
+        sleep_until(began + BETWEEN_CONNECTIONS).await;
+    }
+}
+
+/// Ends well when Slack asks for a new one, as it does every few hours.
+async fn connection(bot: &Bot, app_token: &Secret, inbox: &Address<ChatInbox>) -> Result<(), Setback> {
+    let auth = bot.call(bot.request("auth.test", &bot.token)).await;
+    let auth = auth.map_err(|failure| {
+        setback(failure, "Check SLACK_BOT_TOKEN in .env and restart the gateway. Alerts wait until then")
+    })?;
+    let opened = bot.call(bot.request("apps.connections.open", app_token)).await;
+    let opened = opened.map_err(|failure| {
+        setback(failure, "Check SLACK_APP_TOKEN in .env and restart the gateway. Alerts still go out")
+    })?;
+    let (profile, user) = (bot.link.profile.clone(), auth.id("user_id").unwrap_or_default());
+    let me = Identity { profile, user, answers_in_thread: bot.answers_in_thread };
+    let mut socket = Socket::open(&bot.rest.client, &opened.id("url").unwrap_or_default()).await?;
+    loop {
+        let frame = socket.next().await?;
+        match (frame["type"].as_str(), frame["reason"].as_str()) {
+            (Some("hello"), _) => bot.link.up(&format!("@{}", auth.id("user").unwrap_or_default())),
+            (Some("disconnect"), Some("link_disabled")) => {
+                let reason = "Socket Mode was switched off".into();
+                return Err(Setback {
+                    reason,
+                    advice: "Switch it on in the app's settings",
+                    wait: AFTER_REFUSAL,
+                });
+            }
+            (Some("disconnect"), _) => return Ok(()),
+            _ => {}
+        }
+        let mut acknowledgement = json!({"envelope_id": frame["envelope_id"]});
+        match me.read(&frame) {
+            Some(message)
+                if frame["type"] == "slash_commands" && is_outside(bot, &message.place.chat.id).await =>
+            {
+                acknowledgement["payload"] =
+                    json!({"text": "I cannot write here, so I did nothing. Add me with /invite first."})
+            }
+            Some(message) => drop(store(inbox, Receive(message)).await),
+            None => {}
+        }
+        if frame["envelope_id"].is_string() {
+            socket.send(&acknowledgement).await?;
+        }
+    }
+}
+
+/// A slash command also comes from where the bot could not answer it.
+async fn is_outside(bot: &Bot, channel: &str) -> bool {
+    let info =
+        bot.request("conversations.info", &bot.token).query(&[("channel", channel)]).timeout(LOOKUP_TIMEOUT);
+    bot.call(info).await.map_or_else(
+        |failure| failure.reason() == "channel_not_found",
+        |info| info.body["channel"]["is_member"] == false,
+    )
+}

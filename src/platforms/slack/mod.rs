@@ -1,0 +1,198 @@
+//! Slack: the Web API outward, and Socket Mode inward.
+
+mod blocks;
+mod events;
+mod examine;
+mod listen;
+
+use std::sync::Arc;
+
+use futures_util::future::LocalBoxFuture;
+use hermes_actors::inbox::ChatInbox;
+use hermes_actors::model::document::Document;
+use hermes_actors::model::pacing::Rate;
+use hermes_actors::model::secret::Secret;
+use hermes_actors::ports::{Connection, Limits, Parcel, Platform, SendOutcome, Traits};
+use hermes_actors::runtime::Address;
+use reqwest::{Method, RequestBuilder};
+use serde_json::json;
+
+use super::kit::keys::{Keys, shaped};
+use super::kit::link::Link;
+use super::kit::rest::{Failure, Reply, Rest};
+use super::{Adapter, Setup};
+use crate::config::routes::{Audience, Facts};
+use crate::finding::Finding;
+use crate::net;
+
+pub(super) const FACTS: Facts = Facts {
+    name: "slack",
+    title: "Slack",
+    audience: Audience::Chat,
+    needs: "SLACK_BOT_TOKEN",
+    home_variable: "SLACK_HOME_CHANNEL",
+    check_chat: |id| {
+        shaped(
+            is_id(id) || id.starts_with('#'),
+            "a channel's id looks like C0123ABCD, and is at the end of its details",
+        )
+    },
+    check_thread: |ts| {
+        shaped(ts.contains('.') && ts.parse::<f64>().is_ok(), "a thread's id looks like 1700000000.000100")
+    },
+};
+
+const API: &str = "https://slack.com/api";
+/// Slack does not edit a longer text.
+const MAX_BYTES: usize = 4000;
+/// About one a second, with short bursts.
+const CHANNEL_RATE: Rate = Rate::new(3, 3);
+const PASSING: &[&str] = &["ratelimited", "rate_limited", "service_unavailable", "request_timeout"];
+/// Slack says that a part of the call may have succeeded.
+const IN_DOUBT: &[&str] = &["internal_error", "fatal_error"];
+const OF_TOKEN: &[&str] =
+    &["invalid_auth", "not_authed", "token_revoked", "token_expired", "account_inactive", "missing_scope"];
+
+struct Bot {
+    rest: Rest,
+    link: Link,
+    token: Secret,
+    /// Without one, the bot only sends.
+    app_token: Option<Secret>,
+    is_paced: bool,
+    answers_in_thread: bool,
+}
+
+fn is_id(id: &str) -> bool {
+    id.starts_with(|c: char| c.is_ascii_uppercase())
+        && id.chars().all(|c| c.is_ascii_uppercase() || c.is_ascii_digit())
+}
+
+pub(super) fn configure(keys: &Keys) -> Option<Setup> {
+    let app = keys.either("app_token");
+    let written = keys.require(keys.get("BOT_TOKEN", "token"), &[&app]);
+    let (token, app_token) = (keys.token(&written)?, keys.token(&app));
+    if token.expose().starts_with("xapp-") {
+        written
+            .warn("this is the app-level token, which goes in SLACK_APP_TOKEN. The bot's starts with xoxb-");
+    } else if app_token.is_none() {
+        keys.variable("SLACK_APP_TOKEN").note("not set, so the Slack bot sends alerts and hears no replies");
+    }
+    let base_url = keys.either("base_url").url().unwrap_or_else(|| API.into());
+    let (path, link, is_paced) =
+        (keys.path(&base_url), Link::new(keys.config.home.profile.clone(), FACTS.title), keys.is_paced());
+    let answers_in_thread = keys.either("reply_in_thread").switch().unwrap_or(true);
+    let shown = json!({"base_url": net::without_password(&base_url), "pace_sends": is_paced, "reply_in_thread": answers_in_thread});
+    let check = |id: &str| {
+        shaped(
+            is_id(id),
+            "Slack's ids look like U0123ABCD. A person's is in their profile, under Copy member ID",
+        )
+    };
+    Some(Setup {
+        access: keys.access(check, keys.group_rules("channels", check)),
+        token: Some(token.clone()),
+        secrets: Vec::from_iter(app_token.clone()),
+        ..Setup::new(keys.home(), shown, move |clients| {
+            let secrets = app_token.iter().chain([&token]).cloned().collect();
+            let rest = Rest {
+                client: clients.get(&path)?,
+                base_url,
+                service: FACTS.title,
+                secrets,
+                speaks_json: true,
+            };
+            Ok(Bot { rest, link, token, app_token, is_paced, answers_in_thread })
+        })
+    })
+}
+
+impl Bot {
+    fn request(&self, method: &str, token: &Secret) -> RequestBuilder {
+        self.rest.request(Method::POST, &[method]).bearer_auth(token.expose())
+    }
+
+    /// Slack's refusals come under 200.
+    async fn call(&self, request: RequestBuilder) -> Result<Reply, Failure> {
+        let reply = self.rest.call(request).await?;
+        let code = reply.body["error"].as_str().unwrap_or("its reply could not be read");
+        let reason = self
+            .rest
+            .masked(&[code].into_iter().chain(reply.body["needed"].as_str()).collect::<Vec<_>>().join(": "));
+        match reply.body["ok"].as_bool() {
+            Some(true) => Ok(reply),
+            Some(false) if PASSING.contains(&code) => Err(Failure::passing(reason)),
+            Some(false) if OF_TOKEN.contains(&code) => {
+                Err(Failure::Refused { reason, reply: Reply { status: 401, ..reply }.into() })
+            }
+            Some(false) if !IN_DOUBT.contains(&code) => Err(Failure::Refused { reason, reply: reply.into() }),
+            _ => Err(Failure::Unconfirmed(reason)),
+        }
+    }
+}
+
+impl Platform for Bot {
+    fn limits(&self, _chat: &str) -> Limits {
+        Limits {
+            part_units: MAX_BYTES - 100,
+            per_chat: if self.is_paced { &[CHANNEL_RATE] } else { &[] },
+            per_bot: None,
+        }
+    }
+
+    fn traits(&self) -> Traits {
+        Traits { command_sign: '!', threads_hang: true, can_edit: true, ..Traits::default() }
+    }
+
+    fn fits(&self, part: &Document) -> bool {
+        blocks::plain(part).len() <= MAX_BYTES
+    }
+
+    fn connection(&self) -> Option<Connection> {
+        self.app_token.as_ref().map(|_| self.link.connection())
+    }
+
+    fn send<'a>(&'a self, parcel: &'a Parcel) -> LocalBoxFuture<'a, SendOutcome> {
+        let Parcel { place, part, may_ping, .. } = parcel;
+        let mut message = json!({"channel": place.chat.id, "text": blocks::plain(part), "mrkdwn": false, "unfurl_links": false});
+        // An edit with no blocks would keep the old ones, and read its text as markup.
+        if !part.is_plain() || *may_ping || parcel.replaces().is_some() {
+            message["blocks"] = blocks::render(part, *may_ping);
+        }
+        match (parcel.replaces(), &place.thread, parcel.replies_to()) {
+            (Some(ts), ..) => message["ts"] = ts.into(),
+            (None, Some(thread), _) => message["thread_ts"] = thread.as_str().into(),
+            // An update that only its thread showed would be missed.
+            (None, None, Some(first)) => {
+                (message["thread_ts"], message["reply_broadcast"]) = (first.into(), true.into())
+            }
+            (None, None, None) => {}
+        }
+        let method = if parcel.replaces().is_some() { "chat.update" } else { "chat.postMessage" };
+        Box::pin(async move {
+            match self.call(self.request(method, &self.token).json(&message)).await {
+                Ok(sent) => SendOutcome::Sent {
+                    place: sent.id("channel").map_or_else(|| (*place).clone(), |id| place.in_chat(&id)),
+                    message_id: sent.id("ts").unwrap_or_default(),
+                },
+                Err(Failure::Refused { reason, .. }) if reason.contains("blocks") => {
+                    SendOutcome::MarkupRefused { reason }
+                }
+                Err(Failure::Refused { reason, .. }) if reason == "not_in_channel" => SendOutcome::Refused {
+                    reason: format!("{reason}: add the bot to the channel with /invite"),
+                },
+                Err(failure) => failure.into(),
+            }
+        })
+    }
+}
+
+impl Adapter for Bot {
+    fn examine<'a>(&'a self, chats: &'a [String]) -> LocalBoxFuture<'a, Vec<Finding>> {
+        Box::pin(examine::run(self, chats))
+    }
+
+    fn listen(self: Arc<Self>, inbox: Address<ChatInbox>) -> LocalBoxFuture<'static, ()> {
+        Box::pin(async move { listen::run(&self, &inbox).await })
+    }
+}

@@ -1,0 +1,159 @@
+//! Takes from a lane what it sends next.
+
+use hermes_actors::model::event::{Class, Repeat, Stage};
+use hermes_actors::model::names::EventId;
+use hermes_actors::model::place::Chat;
+use hermes_actors::ports::{Claim, NextDelivery, Overdue};
+use jiff::Timestamp;
+use rusqlite::{Result, Row};
+
+use super::outbox::key;
+use super::{ACCEPTED_AT, SqliteLedger, events, origin, receipts};
+use crate::sqlite::{Cached, Columns};
+
+/// How many later messages, of any chat, are looked through for those of a digest's thread.
+const LOOK_AHEAD: i64 = 50_000;
+const OVERDUE_AT_ONCE: usize = 100;
+
+/// The oldest unsent message of one class.
+struct Head {
+    message: i64,
+    not_before: Timestamp,
+    is_begun: bool,
+    has_failed: bool,
+}
+
+fn head(ledger: &SqliteLedger, chat: &Chat, class: Class) -> Result<Option<Head>> {
+    let (profile, platform, id) = key(chat);
+    let sql = "SELECT message, not_before, sent_bytes > 0 AS is_begun, failures > 0 AS has_failed FROM outbox
+               WHERE profile = ?1 AND platform = ?2 AND chat = ?3 AND class = ?4 ORDER BY message LIMIT 1";
+    ledger.db.first(sql, (profile, platform, id, class.word()), |row| {
+        Ok(Head {
+            message: row.get("message")?,
+            not_before: row.time("not_before")?.unwrap_or_default(),
+            is_begun: row.get("is_begun")?,
+            has_failed: row.get("has_failed")?,
+        })
+    })
+}
+
+pub(super) fn next(
+    ledger: &SqliteLedger,
+    chat: &Chat,
+    alerts_from: Option<Timestamp>,
+) -> Result<NextDelivery<Claim>> {
+    let postponed =
+        |head: Head| Head { not_before: head.not_before.max(alerts_from.unwrap_or_default()), ..head };
+    let heads = [head(ledger, chat, Class::Answer)?, head(ledger, chat, Class::Alert)?.map(postponed)];
+    let sql = "SELECT until FROM holds WHERE profile = ?1 AND platform = ?2 AND chat = ?3";
+    let held_until = ledger.db.first(sql, key(chat), |row| row.time("until"))?.flatten().unwrap_or_default();
+    let due = |head: &Head| head.not_before.max(held_until).max(ledger.now);
+    // Of two that are due, one that is partly sent goes first, so that its parts stay together.
+    let message = match heads.iter().flatten().min_by_key(|head| (due(head), !head.is_begun)) {
+        None => return Ok(NextDelivery::Empty),
+        Some(head) if due(head) > ledger.now => return Ok(NextDelivery::NotBefore(due(head))),
+        Some(head) => head.message,
+    };
+    let mut claim =
+        ledger.db.prepare_cached(&select("message = ?1"))?.query_row([message], |row| read(ledger, row))?;
+    take(ledger, &claim)?;
+    claim.first_in_thread = receipts::first_in_thread(ledger, &claim)?;
+    Ok(NextDelivery::Claimed(claim.into()))
+}
+
+pub(super) fn behind(
+    ledger: &SqliteLedger,
+    head: &Claim,
+    takes: &mut dyn FnMut(&Claim) -> bool,
+) -> Result<Vec<Claim>> {
+    let (profile, platform, chat) = key(&head.outgoing.place.chat);
+    let mut statement = ledger.db.prepare_cached(&select(
+        "(outbox.profile, outbox.platform, outbox.chat, outbox.class) = (?1, ?2, ?3, 'alert')
+         AND message > ?4 AND message < ?4 + ?6 AND messages.thread IS ?5 ORDER BY message",
+    ))?;
+    let waiting = statement.query_map(
+        (profile, platform, chat, head.delivery, &head.outgoing.place.thread, LOOK_AHEAD),
+        |row| read(ledger, row),
+    )?;
+    let taken: Vec<_> =
+        waiting.take_while(|next| next.as_ref().map_or(true, &mut *takes)).collect::<Result<_>>()?;
+    taken.iter().try_for_each(|claim| take(ledger, claim))?;
+    Ok(taken)
+}
+
+fn select(condition: &str) -> String {
+    format!(
+        "SELECT outbox.*, event, mirror, messages.thread, json, kind, route, delivery_id, {ACCEPTED_AT} AS accepted_at
+         FROM outbox CROSS JOIN messages ON messages.id = message CROSS JOIN events ON events.id = event WHERE {condition}"
+    )
+}
+
+/// As it is once it is taken. One that is in flight already has met a crash.
+fn read(ledger: &SqliteLedger, row: &Row) -> Result<Claim> {
+    let repeat_in = |column| row.parsed(column, |word| Some(Repeat::from_word(word)));
+    let has_crashed: bool = row.get("in_flight")?;
+    let repeat = repeat_in("repeat")?.or(has_crashed.then_some(Repeat::Possible));
+    let is_doubt_its_own = repeat.is_some() && repeat_in("all_repeat")?.is_none();
+    Ok(Claim {
+        delivery: row.get("message")?,
+        event: EventId(row.get("event")?),
+        origin: origin(row)?,
+        outgoing: events::outgoing(row)?,
+        accepted_at: row.time("accepted_at")?.unwrap_or(ledger.now),
+        sent_bytes: row.get("sent_bytes")?,
+        repeat,
+        failures: row.get("failures")?,
+        failing_since: row.time("failing_since")?,
+        crashes: row.get::<_, u32>("crashes")? + u32::from(has_crashed),
+        tried: row
+            .get::<_, Option<String>>("tried_key")?
+            .zip(row.time("tried_at")?)
+            .filter(|_| is_doubt_its_own),
+        first_in_thread: None,
+    })
+}
+
+fn take(ledger: &SqliteLedger, claim: &Claim) -> Result<()> {
+    if ledger
+        .db
+        .run("UPDATE outbox SET in_flight = 1 WHERE message = ?1 AND NOT in_flight", [claim.delivery])?
+        > 0
+    {
+        return Ok(());
+    }
+    let sql = "UPDATE outbox SET crashes = ?2, repeat = ?3 WHERE message = ?1";
+    ledger.db.run(sql, (claim.delivery, claim.crashes, claim.repeat.map(Repeat::word)))?;
+    ledger.step(claim.event, Stage::Attempt.word(), "outcome unknown: the gateway stopped in mid-send")
+}
+
+pub(super) fn waiting_alerts(ledger: &SqliteLedger, chat: &Chat, count_up_to: usize) -> Result<usize> {
+    let (profile, platform, id) = key(chat);
+    let sql = "SELECT count(*) FROM (
+                   SELECT 1 FROM outbox WHERE profile = ?1 AND platform = ?2 AND chat = ?3 AND class = 'alert' LIMIT ?4)";
+    Ok(ledger.db.value(sql, (profile, platform, id, i64::try_from(count_up_to).unwrap_or(-1)))?.unwrap_or(0))
+}
+
+pub(super) fn note_key(ledger: &SqliteLedger, claim: &Claim, key: Option<&str>) -> Result<()> {
+    let sql = "UPDATE outbox SET tried_key = ?2, tried_at = ?3 WHERE message = ?1";
+    ledger.db.run(sql, (claim.delivery, key, ledger.micros())).map(drop)
+}
+
+pub(super) fn take_overdue(ledger: &SqliteLedger, chat: &Chat, is_unconnected: bool) -> Result<Overdue> {
+    if !is_unconnected && !head(ledger, chat, Class::Alert)?.is_some_and(|head| head.has_failed) {
+        return Ok(Overdue::default());
+    }
+    let (profile, platform, id) = key(chat);
+    let sql = select(
+        "(outbox.profile, outbox.platform, outbox.chat) = (?1, ?2, ?3) AND fallback_at <= ?4 ORDER BY fallback_at, message LIMIT ?5",
+    );
+    let overdue = ledger
+        .db
+        .all(&sql, (profile, platform, id, ledger.micros(), OVERDUE_AT_ONCE), |row| read(ledger, row))?;
+    for claim in &overdue {
+        ledger.db.run("UPDATE outbox SET fallback_at = NULL WHERE message = ?1", [claim.delivery])?;
+    }
+    let sql = "SELECT min(fallback_at) AS next FROM outbox
+               WHERE profile = ?1 AND platform = ?2 AND chat = ?3 AND fallback_at IS NOT NULL";
+    let next = ledger.db.first(sql, key(chat), |row| row.time("next"))?.flatten();
+    Ok((overdue.into_iter().map(|claim| (claim.event, claim.outgoing)).collect(), next))
+}

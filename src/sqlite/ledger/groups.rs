@@ -1,0 +1,57 @@
+//! Events that wait for others of their group.
+
+use hermes_actors::model::event::{Origin, State, Work};
+use hermes_actors::model::group::Waits;
+use hermes_actors::model::names::EventId;
+use hermes_actors::model::target::Fanout;
+use hermes_actors::ports::Ticket;
+use jiff::Timestamp;
+use rusqlite::Result;
+
+use super::{SqliteLedger, events};
+use crate::sqlite::{Cached, Columns, to_json};
+
+pub(super) fn join(
+    ledger: &mut SqliteLedger,
+    event: EventId,
+    key: &str,
+    waits: Waits,
+    then: &Fanout,
+) -> Result<()> {
+    let Origin { profile, route, .. } = events::origin_of(ledger, event)?;
+    let sql = "SELECT * FROM bundles WHERE profile = ?1 AND route = ?2 AND key = ?3 AND due_at > ?4";
+    let open = ledger.db.first(sql, (profile.as_str(), &route, key, ledger.micros()), |row| {
+        Ok((row.get("id")?, row.get("events")?, row.get("bytes")?, row.time("first_at")?))
+    })?;
+    let (id, count, bytes, first): (Option<i64>, usize, usize, _) = open.unwrap_or_default();
+    let (json, first) = (to_json(then)?, first.unwrap_or(ledger.now));
+    let (count, bytes) = (count + 1, bytes + json.len());
+    let [first, due] = [first, waits.due(first, count, bytes, ledger.now)].map(Timestamp::as_microsecond);
+    let sql = "INSERT INTO bundles VALUES (?1, ?2, ?3, ?4, ?5, ?6, ?7, ?8)
+               ON CONFLICT DO UPDATE SET events = ?5, bytes = ?6, due_at = ?8 RETURNING id";
+    let id: Option<i64> =
+        ledger.db.value(sql, (id, profile.as_str(), &route, key, count, bytes, first, due))?;
+    ledger.db.run("INSERT INTO held (event, bundle, json) VALUES (?1, ?2, ?3)", (event.0, id, json))?;
+    ledger.count_open(1, 0);
+    ledger.step(event, State::Waiting.word(), &format!("number {count} of its group"))
+}
+
+pub(super) fn take_due(ledger: &mut SqliteLedger) -> Result<Vec<(EventId, Fanout)>> {
+    let sql = "SELECT id FROM bundles WHERE due_at <= ?1 ORDER BY due_at, id LIMIT 1";
+    let Some(id) = ledger.db.value::<i64>(sql, [ledger.micros()])? else { return Ok(Vec::new()) };
+    let sql = "SELECT event, json FROM held WHERE bundle = ?1 ORDER BY id";
+    let members = ledger.db.all(sql, [id], |row| Ok((EventId(row.get("event")?), row.json("json")?)))?;
+    ledger.db.run("DELETE FROM held WHERE bundle = ?1", [id])?;
+    ledger.db.run("DELETE FROM bundles WHERE id = ?1", [id])?;
+    ledger.count_open(0, members.len());
+    Ok(members)
+}
+
+pub(super) fn go_on(ledger: &mut SqliteLedger, event: EventId, work: &Work) -> Result<(Ticket, Origin)> {
+    events::note_rendering(ledger, event, work)?;
+    Ok((events::assign(ledger, event, work)?, events::origin_of(ledger, event)?))
+}
+
+pub(super) fn next_due(ledger: &SqliteLedger) -> Result<Option<Timestamp>> {
+    Ok(ledger.db.first("SELECT min(due_at) AS due FROM bundles", [], |row| row.time("due"))?.flatten())
+}

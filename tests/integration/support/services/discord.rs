@@ -1,0 +1,141 @@
+//! Discord's REST API and gateway.
+
+use std::collections::HashSet;
+use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering};
+
+use super::socket::{Peer, listen};
+use super::*;
+use crate::support::wait_until;
+
+const PRIVATE: &str = "200";
+
+#[derive(Default)]
+pub struct Discord {
+    board: Board,
+    /// A message's sequence number is its position plus one.
+    messages: Mutex<Vec<Value>>,
+    threads: Mutex<HashSet<String>>,
+    must_disconnect: AtomicBool,
+    pub identifies: AtomicUsize,
+    pub heartbeats: AtomicUsize,
+    pub lacks_intent: AtomicBool,
+}
+
+impl Discord {
+    fn handle(&self, call: &Call, path: &[&str], socket: &str) -> Reply {
+        let is_thread = |channel: &str| self.threads.lock().unwrap().contains(channel);
+        match (&*call.method, path) {
+            _ if !call.headers["user-agent"].starts_with("DiscordBot (") => bad("user agent"),
+            ("GET", ["users", "@me"]) => ok(json!({"id": "9", "username": "hermes"})),
+            ("GET", ["applications", "@me"]) => {
+                ok(json!({"flags": if self.lacks_intent.load(Ordering::Relaxed) { 0 } else { 1 << 19 }}))
+            }
+            ("GET", ["gateway", "bot"]) => {
+                ok(json!({"url": socket, "session_start_limit": {"remaining": 999}}))
+            }
+            (_, ["channels", channel, ..])
+                if ![Self::CHAT, PRIVATE].contains(channel) && !is_thread(channel) =>
+            {
+                Reply::Json(404, json!({"code": 10003, "message": "Unknown Channel"}))
+            }
+            ("GET", ["channels", channel]) if is_thread(channel) => {
+                ok(json!({"type": 11, "parent_id": Self::CHAT}))
+            }
+            ("GET", ["channels", _]) => ok(json!({"type": 0, "parent_id": "5"})),
+            ("POST", ["channels", _, "messages", root, "threads"]) => {
+                self.threads.lock().unwrap().insert(root.to_string());
+                ok(json!({"id": root}))
+            }
+            (_, ["channels", channel, "messages", edited @ ..]) => {
+                let (content, nonce) = (call.body["content"].as_str().unwrap(), text(&call.body["nonce"]));
+                if content.encode_utf16().count() > 2000
+                    || nonce.as_ref().is_some_and(|nonce| nonce.len() > 25)
+                {
+                    return bad("Invalid Form Body");
+                }
+                let post = Post {
+                    pings: content.contains('@') && call.body["allowed_mentions"]["parse"] != json!([]),
+                    under: is_thread(channel)
+                        .then(|| channel.to_string())
+                        .or(text(&call.body["message_reference"]["message_id"])),
+                    key: nonce.filter(|_| call.body["enforce_nonce"] == true),
+                    ..Post::of_markdown(content)
+                };
+                self.board
+                    .take(post, edited.first().copied(), |n| (1000 + n).to_string())
+                    .map_or_else(Trouble::reply, |id| ok(json!({"id": id})))
+            }
+            _ => Reply::Json(404, json!({"code": 0, "message": "404: Not Found"})),
+        }
+    }
+
+    fn converse(&self, peer: &mut Peer, url: &str) -> Option<()> {
+        peer.send(json!({"op": 10, "d": {"heartbeat_interval": 2000}}))?;
+        let mut sent = None;
+        while !self.must_disconnect.swap(false, Ordering::Relaxed) {
+            let (frame, messages) = (peer.poll()?, self.messages.lock().unwrap().clone());
+            match frame["op"].as_u64() {
+                Some(1) => {
+                    self.heartbeats.fetch_add(1, Ordering::Relaxed);
+                    peer.send(json!({"op": 11}))?
+                }
+                Some(2 | 6) if frame["d"]["token"] != TOKEN => peer.close(4004)?,
+                Some(2 | 6) if self.lacks_intent.load(Ordering::Relaxed) => peer.close(4014)?,
+                Some(2) => {
+                    self.identifies.fetch_add(1, Ordering::Relaxed);
+                    sent = Some(messages.len());
+                    peer.send(json!({"op": 0, "t": "READY", "s": sent, "d": {"session_id": "s", "resume_gateway_url": url}}))?
+                }
+                Some(6) => {
+                    sent = Some(frame["d"]["seq"].as_u64()? as usize);
+                    peer.send(json!({"op": 0, "t": "RESUMED", "s": sent}))?
+                }
+                _ => {}
+            }
+            for (index, message) in messages.iter().enumerate().skip(sent.unwrap_or(usize::MAX)) {
+                peer.send(json!({"op": 0, "t": "MESSAGE_CREATE", "s": index + 1, "d": message}))?;
+                sent = Some(index + 1);
+            }
+        }
+        peer.close(4000)
+    }
+}
+
+impl Service for Discord {
+    const NAME: &str = "discord";
+    const CHAT: &str = "100";
+
+    fn board(&self) -> &Board {
+        &self.board
+    }
+
+    fn start(self: Arc<Self>) -> Value {
+        let (own, address) = (self.clone(), Arc::new(std::sync::OnceLock::<String>::new()));
+        let known = address.clone();
+        let socket = listen(move |peer| own.converse(peer, known.get()?));
+        address.set(socket.clone()).unwrap();
+        json!({"base_url": serve_with("Bot", move |call, path| self.handle(call, path, &socket)), "token": TOKEN, "allow_from": [1, 3]})
+    }
+}
+
+impl Chat for Discord {
+    fn say(&self, _: &Rig, Saying { text, who, is_private, mentions, under }: Saying) {
+        wait_until("the bot has a session", || self.identifies.load(Ordering::Relaxed) > 0);
+        self.threads.lock().unwrap().extend(under.map(String::from));
+        let mut messages = self.messages.lock().unwrap();
+        let id = (5000 + messages.len()).to_string();
+        messages.push(json!({
+            "id": id,
+            "type": 0,
+            "channel_id": under.unwrap_or(if is_private { PRIVATE } else { Self::CHAT }),
+            "guild_id": (!is_private).then_some("7"),
+            "author": {"id": (who as usize + 1).to_string(), "username": "ann", "bot": who == Who::Bot},
+            "content": format!("{}{text}", if mentions { "<@9> " } else { "" }),
+        }));
+    }
+
+    fn disconnect(&self, _: &Rig) {
+        self.must_disconnect.store(true, Ordering::Relaxed);
+        wait_until("the socket is dropped", || !self.must_disconnect.load(Ordering::Relaxed));
+    }
+}

@@ -1,0 +1,224 @@
+//! Stand-ins for the platforms, behind the one interface that the conformance kit uses.
+
+mod discord;
+mod email;
+mod matrix;
+mod outward;
+mod own;
+mod slack;
+mod socket;
+
+use std::sync::{Arc, Mutex};
+use std::time::Instant;
+
+pub use discord::Discord;
+pub use email::Smtp;
+use hermes_actors::model::document::{Document, Piece, Style};
+pub use matrix::Matrix;
+pub use outward::{Endpoint, GitHub, Mattermost, Ntfy};
+pub use own::{Local, TelegramGroup};
+use serde_json::{Value, json};
+pub use slack::Slack;
+
+use super::{Call, Reply, Rig, direct, merged, serve};
+
+/// Every stand-in's credential, which its errors repeat.
+pub const TOKEN: &str = "the-platforms-own-token";
+
+/// A message, as a reader has it.
+#[derive(Clone, Debug, Default)]
+pub struct Post {
+    pub id: String,
+    pub text: String,
+    /// The message that it replies to or is in the thread of.
+    pub under: Option<String>,
+    pub is_bold: bool,
+    pub pings: bool,
+    /// The platform takes a second post with this key for the first.
+    pub key: Option<String>,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Trouble {
+    Down,
+    Refuses,
+    Revoked,
+    /// For a second.
+    AsksToWait,
+    /// It takes the message, and never says so.
+    HangsUp,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Who {
+    Member,
+    Stranger,
+    Bot,
+}
+
+pub struct Saying<'a> {
+    pub text: &'a str,
+    pub who: Who,
+    pub is_private: bool,
+    pub mentions: bool,
+    /// A reply, or a message in that one's thread, whichever is usual on the platform.
+    pub under: Option<&'a str>,
+}
+
+impl<'a> Saying<'a> {
+    /// By a member, in the group that alerts go to.
+    pub fn of(text: &'a str) -> Self {
+        Self { text, who: Who::Member, is_private: false, mentions: false, under: None }
+    }
+}
+
+pub trait Service: Send + Sync + Default + 'static {
+    const NAME: &str;
+    const CHAT: &str;
+    const CAN_EDIT: bool = true;
+
+    fn board(&self) -> &Board;
+    /// Starts serving, and gives the platform's keys.
+    fn start(self: Arc<Self>) -> Value;
+
+    fn posts(&self, _rig: &Rig) -> Vec<Post> {
+        self.board().posts.lock().unwrap().clone()
+    }
+
+    fn attempts(&self, _rig: &Rig) -> Vec<Instant> {
+        self.board().attempts.lock().unwrap().clone()
+    }
+
+    /// For the next message.
+    fn have(&self, _rig: &Rig, trouble: Trouble) {
+        *self.board().trouble.lock().unwrap() = Some(trouble);
+    }
+}
+
+pub trait Chat: Service {
+    const COMMAND_SIGN: char = '!';
+
+    fn say(&self, rig: &Rig, saying: Saying);
+    /// Drops the connection that the bot listens on.
+    fn disconnect(&self, rig: &Rig);
+}
+
+/// What a stand-in has been sent.
+#[derive(Default)]
+pub struct Board {
+    posts: Mutex<Vec<Post>>,
+    attempts: Mutex<Vec<Instant>>,
+    trouble: Mutex<Option<Trouble>>,
+}
+
+impl Board {
+    /// Returns its id, of which `id` makes the platform's form. With `edits`, it takes that post's place.
+    fn take(&self, post: Post, edits: Option<&str>, id: fn(usize) -> String) -> Result<String, Trouble> {
+        self.attempts.lock().unwrap().push(Instant::now());
+        let (trouble, mut posts) = (self.trouble.lock().unwrap().take(), self.posts.lock().unwrap());
+        trouble.filter(|it| *it != Trouble::HangsUp).map_or(Ok(()), Err)?;
+        let same = |it: &Post| Some(&*it.id) == edits || (post.key.is_some() && it.key == post.key);
+        let index =
+            posts.iter().position(same).or(edits.is_none().then_some(posts.len())).ok_or(Trouble::Refuses)?;
+        let post = Post { id: id(index + 1), ..post };
+        if index == posts.len() {
+            posts.push(post.clone());
+        } else if edits.is_some() {
+            posts[index] = post.clone();
+        }
+        trouble.map_or(Ok(post.id), Err)
+    }
+}
+
+impl Trouble {
+    fn reply(self) -> Reply {
+        let body = json!({"message": format!("no, {TOKEN}")});
+        match self {
+            Self::Down => Reply::Json(503, body),
+            Self::Refuses => Reply::Json(403, body),
+            Self::Revoked => Reply::Json(401, body),
+            Self::AsksToWait => Reply::Later(429, body, 1),
+            Self::HangsUp => Reply::HangUp,
+        }
+    }
+}
+
+impl Post {
+    /// For a platform where `@name` pings unless it is code.
+    fn of_markdown(source: &str) -> Self {
+        let (document, mut post, mut is_code) = (Document::from_markdown(source), Self::default(), false);
+        for piece in document.pieces() {
+            match piece {
+                Piece::Open(Style::Code) | Piece::Close(Style::Code) => is_code = !is_code,
+                Piece::Open(Style::Bold) => post.is_bold = true,
+                Piece::Text(text) => post.pings |= !is_code && text.contains('@'),
+                _ => {}
+            }
+        }
+        Self { text: document.text().into(), ..post }
+    }
+}
+
+fn text(value: &Value) -> Option<String> {
+    value.as_str().filter(|text| !text.is_empty()).map(Into::into)
+}
+
+fn ok(body: Value) -> Reply {
+    Reply::Json(200, body)
+}
+
+fn bad(why: &str) -> Reply {
+    Reply::Json(400, json!({"message": why}))
+}
+
+/// Serves those who give the token, with each path in its parts.
+fn serve_with(
+    scheme: &'static str,
+    handle: impl Fn(&Call, &[&str]) -> Reply + Send + Sync + 'static,
+) -> String {
+    serve(move |call| match call.headers.get("authorization") {
+        Some(given) if given.starts_with(&format!("{scheme} {TOKEN}")) => {
+            handle(&call, &call.path.split('?').next().unwrap().split('/').skip(1).collect::<Vec<_>>())
+        }
+        _ => Trouble::Revoked.reply(),
+    })
+}
+
+/// A gateway with the route `r`, which delivers to a stand-in.
+pub struct Stage<S> {
+    pub rig: Rig,
+    pub service: Arc<S>,
+}
+
+impl<S: Service> Stage<S> {
+    pub fn with(route: Value) -> Self {
+        let (service, target) = (Arc::<S>::default(), format!("{}:{}", S::NAME, S::CHAT));
+        let keys = merged(json!({"pace_sends": false}), service.clone().start());
+        let routes = json!({"r": direct(merged(json!({"deliver": target}), route))});
+        Self { rig: Rig::configured(routes, json!({"platforms": {S::NAME: keys}})).started(), service }
+    }
+
+    pub fn posts(&self) -> Vec<Post> {
+        self.service.posts(&self.rig)
+    }
+
+    #[track_caller]
+    pub fn shows(&self, part: &str) -> Post {
+        super::eventually(&format!("{part:?} reaches {}", S::NAME), || {
+            self.posts().into_iter().find(|it| it.text.contains(part))
+        })
+    }
+}
+
+impl<S: Chat> Stage<S> {
+    pub fn say(&self, saying: Saying) {
+        self.service.say(&self.rig, saying);
+    }
+
+    /// Mentions the bot, and awaits its answer.
+    #[track_caller]
+    pub fn ask(&self, mark: &str) -> Post {
+        self.say(Saying { mentions: true, ..Saying::of(&format!("ask-{mark}")) });
+        self.shows(&format!("seen-{mark}"))
+    }
+}

@@ -1,0 +1,99 @@
+//! The HTTP services that are only sent to.
+
+use base64::Engine;
+
+use super::*;
+use crate::support::hex_mac;
+
+macro_rules! service {
+    ($service:ident, $name:literal, $chat:literal, can_edit: $can_edit:literal, $start:expr) => {
+        #[derive(Default)]
+        pub struct $service(Board);
+
+        impl Service for $service {
+            const NAME: &str = $name;
+            const CHAT: &str = $chat;
+            const CAN_EDIT: bool = $can_edit;
+
+            fn board(&self) -> &Board {
+                &self.0
+            }
+
+            fn start(self: Arc<Self>) -> Value {
+                $start(self)
+            }
+        }
+    };
+}
+
+service!(Mattermost, "mattermost", "abcdefghijklmnopqrstuvwxyz", can_edit: true, mattermost);
+service!(Ntfy, "ntfy", "alerts", can_edit: false, ntfy);
+service!(GitHub, "github_comment", "acme/shop#12", can_edit: true, github);
+service!(Endpoint, "http", "tickets", can_edit: false, endpoint);
+
+fn answer(board: &Board, post: Post, edits: Option<&str>) -> Reply {
+    board.take(post, edits, |n| n.to_string()).map_or_else(Trouble::reply, |id| ok(json!({"id": id})))
+}
+
+fn mattermost(service: Arc<Mattermost>) -> Value {
+    let url = serve_with("Bearer", move |Call { body, .. }, path| match (path, body["message"].as_str()) {
+        (["api", "v4", "posts", ..], Some(message)) if message.chars().count() > 4000 => bad("too long"),
+        (["api", "v4", "posts", edited @ ..], Some(message)) => {
+            let post = Post {
+                under: text(&body["root_id"]),
+                key: text(&body["pending_post_id"]),
+                ..Post::of_markdown(message)
+            };
+            answer(&service.0, post, edited.first().copied())
+        }
+        _ => ok(json!({"username": "hermes"})),
+    });
+    json!({"url": url, "token": TOKEN})
+}
+
+fn ntfy(service: Arc<Ntfy>) -> Value {
+    let url = serve_with("Bearer", move |call, path| match path {
+        [Ntfy::CHAT] if call.text.len() >= 4096 => bad("attachments not allowed"),
+        [Ntfy::CHAT] => answer(&service.0, Post { pings: false, ..Post::of_markdown(&call.text) }, None),
+        _ => ok(json!({})),
+    });
+    json!({"server": url, "token": TOKEN, "topic": "other", "markdown": true})
+}
+
+fn github(service: Arc<GitHub>) -> Value {
+    let url =
+        serve_with("Bearer", move |call, path| match (&*call.method, path, call.body["body"].as_str()) {
+            (_, _, Some(body)) if body.chars().count() > 65_536 => {
+                Reply::Json(422, json!({"message": "Validation Failed"}))
+            }
+            ("POST", ["repos", "acme", "shop", "issues", "12", "comments"], Some(body)) => {
+                answer(&service.0, Post::of_markdown(body), None)
+            }
+            ("PATCH", ["repos", "acme", "shop", "issues", "comments", id], Some(body)) => {
+                answer(&service.0, Post::of_markdown(body), Some(id))
+            }
+            ("GET", ..) => ok(json!({"login": "hermes"})),
+            _ => Reply::Json(404, json!({"message": "Not Found"})),
+        });
+    json!({"base_url": url, "token": TOKEN})
+}
+
+fn endpoint(service: Arc<Endpoint>) -> Value {
+    let url = serve(move |Call { headers, body, text: raw, .. }| {
+        let header = |name: &str| headers.get(&format!("webhook-{name}")).cloned().unwrap_or_default();
+        let signature =
+            hex::decode(hex_mac(TOKEN, format!("{}.{}.{raw}", header("id"), header("timestamp")).as_bytes()))
+                .unwrap();
+        if header("signature") != format!("v1,{}", base64::prelude::BASE64_STANDARD.encode(signature)) {
+            return bad("wrong signature");
+        }
+        let post = Post::of_markdown(body["data"]["markdown"].as_str().unwrap());
+        answer(
+            &service.0,
+            Post { text: text(&body["data"]["text"]).unwrap(), key: Some(header("id")), ..post },
+            None,
+        )
+    });
+    let secret = format!("whsec_{}", base64::prelude::BASE64_STANDARD.encode(TOKEN));
+    json!({"endpoints": {"tickets": {"url": url, "secret": secret, "headers": {"X-Api-Key": TOKEN}}}})
+}

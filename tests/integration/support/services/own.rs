@@ -1,0 +1,120 @@
+//! The two platforms that every rig has.
+
+use super::*;
+use crate::support::{BOT, GROUP, ME, refusal};
+
+#[derive(Default)]
+pub struct TelegramGroup(Board);
+
+impl Service for TelegramGroup {
+    const NAME: &str = "telegram";
+    const CHAT: &str = "-1001234";
+
+    fn board(&self) -> &Board {
+        &self.0
+    }
+
+    fn start(self: Arc<Self>) -> Value {
+        json!({"require_mention": true})
+    }
+
+    fn posts(&self, rig: &Rig) -> Vec<Post> {
+        let posts = rig.telegram.sent("").into_iter().map(|sent| Post {
+            id: sent.id.to_string(),
+            under: sent.replies_to.map(|id| id.to_string()),
+            is_bold: sent.raw.matches("<b>").count()
+                > usize::from(sent.raw == sent.text && sent.text.contains("<b>")),
+            pings: sent.raw.replace("<code>@", "").contains('@'),
+            text: sent.text,
+            key: None,
+        });
+        posts.collect()
+    }
+
+    fn attempts(&self, rig: &Rig) -> Vec<Instant> {
+        rig.telegram.attempts()
+    }
+
+    fn have(&self, rig: &Rig, trouble: Trouble) {
+        let (code, parameters) = match trouble {
+            Trouble::HangsUp => return rig.telegram.fault_after.first([Reply::HangUp]),
+            Trouble::Down => (503, Value::Null),
+            Trouble::Refuses => (403, Value::Null),
+            Trouble::Revoked => (401, Value::Null),
+            Trouble::AsksToWait => (429, json!({"retry_after": 1})),
+        };
+        rig.telegram.fault.first([refusal(code, &format!("no, {BOT}"), parameters)]);
+    }
+}
+
+impl Chat for TelegramGroup {
+    const COMMAND_SIGN: char = '/';
+
+    fn say(&self, rig: &Rig, Saying { text, who, is_private, mentions, under }: Saying) {
+        let fields = json!({
+            "from": {"is_bot": who == Who::Bot},
+            "reply_to_message": under.map(|id| json!({"message_id": id.parse::<i64>().unwrap(), "from": {"id": 1001}})),
+        });
+        let (user, mention) =
+            (if who == Who::Stranger { 5 } else { ME }, if mentions { "@gateway_bot " } else { "" });
+        rig.telegram.say(
+            BOT,
+            if is_private { user } else { GROUP },
+            user,
+            &format!("{mention}{text}"),
+            fields,
+        );
+    }
+
+    fn disconnect(&self, rig: &Rig) {
+        rig.telegram.polling_fault.first([Reply::HangUp]);
+        rig.logs("Trying again");
+    }
+}
+
+#[derive(Default)]
+pub struct Local(Board);
+
+impl Service for Local {
+    const NAME: &str = "local";
+    const CHAT: &str = "main";
+    const CAN_EDIT: bool = false;
+
+    fn board(&self) -> &Board {
+        &self.0
+    }
+
+    fn start(self: Arc<Self>) -> Value {
+        json!({})
+    }
+
+    fn posts(&self, rig: &Rig) -> Vec<Post> {
+        fn shown(node: &Value) -> String {
+            node.as_str().map_or_else(
+                || node.as_array().or(node["children"].as_array()).unwrap().iter().map(shown).collect(),
+                Into::into,
+            )
+        }
+        let feed = rig.api("profiles/default/chat?chat=main", None);
+        let post = |item: &Value| Post {
+            id: item["id"].to_string(),
+            text: shown(&item["formatted"]),
+            is_bold: item["formatted"].to_string().contains(r#""style":"bold""#),
+            ..Post::default()
+        };
+        feed["items"].as_array().unwrap().iter().map(post).collect()
+    }
+}
+
+impl Chat for Local {
+    const COMMAND_SIGN: char = '/';
+
+    fn say(&self, rig: &Rig, saying: Saying) {
+        rig.api("profiles/default/chat", Some(json!({"chat": Self::CHAT, "text": saying.text})));
+    }
+
+    fn disconnect(&self, rig: &Rig) {
+        rig.stop();
+        rig.start();
+    }
+}

@@ -1,0 +1,123 @@
+//! Slack's Web API and Socket Mode.
+
+use std::sync::atomic::{AtomicBool, Ordering};
+
+use super::socket::{Peer, listen};
+use super::*;
+
+#[derive(Default)]
+pub struct Slack {
+    board: Board,
+    /// Each with whether it is acknowledged.
+    envelopes: Mutex<Vec<(Value, bool)>>,
+    must_disconnect: AtomicBool,
+}
+
+fn refusal(error: &str) -> Reply {
+    ok(json!({"ok": false, "error": error}))
+}
+
+/// `None` for what Slack would refuse.
+fn read(message: &Value) -> Option<Post> {
+    let raw = text(&message["text"]).filter(|text| text.len() <= 4000)?;
+    let mut post = Post {
+        under: text(&message["thread_ts"]),
+        pings: raw.contains("<!") || raw.contains("<@"),
+        ..Post::default()
+    };
+    let Some(sections) = message["blocks"][0]["elements"].as_array() else {
+        let is_bold = message["mrkdwn"] != false && raw.contains('*');
+        return Some(Post {
+            text: raw.replace("&lt;", "<").replace("&gt;", ">").replace("&amp;", "&"),
+            is_bold,
+            ..post
+        });
+    };
+    for element in sections.iter().flat_map(|section| section["elements"].as_array().unwrap()) {
+        post.is_bold |= element["style"]["bold"] == true;
+        match element["type"].as_str()? {
+            "text" | "link" => post.text += &text(&element["text"]).or(text(&element["url"]))?,
+            _ => post.pings = true,
+        }
+    }
+    Some(post)
+}
+
+impl Slack {
+    fn handle(&self, call: &Call, method: &str, socket: &str) -> Reply {
+        match method {
+            "auth.test" => ok(json!({"ok": true, "user_id": "UBOT", "user": "hermes", "team": "Team"})),
+            "apps.connections.open" if call.headers["authorization"].ends_with("-app") => {
+                ok(json!({"ok": true, "url": format!("{socket}/link")}))
+            }
+            "conversations.info" => ok(json!({"ok": true, "channel": {"is_member": true}})),
+            "chat.postMessage" | "chat.update" => {
+                let Some(post) = read(&call.body) else { return refusal("msg_too_long") };
+                match self.board.take(post, call.body["ts"].as_str(), |n| format!("1700000000.{n:06}")) {
+                    Ok(ts) => ok(json!({"ok": true, "channel": call.body["channel"], "ts": ts})),
+                    Err(Trouble::Refuses) => refusal(&format!("channel_not_found, {TOKEN}")),
+                    Err(Trouble::Revoked) => refusal("token_revoked"),
+                    Err(trouble) => trouble.reply(),
+                }
+            }
+            _ => refusal("unknown_method"),
+        }
+    }
+
+    fn converse(&self, peer: &mut Peer) -> Option<()> {
+        peer.send(json!({"type": "hello"}))?;
+        let mut sent = 0;
+        while !self.must_disconnect.swap(false, Ordering::Relaxed) {
+            let acknowledged = peer.poll()?["envelope_id"].as_str().map(|id| id.parse::<usize>().unwrap());
+            let mut envelopes = self.envelopes.lock().unwrap();
+            acknowledged.into_iter().for_each(|id| envelopes[id].1 = true);
+            for (id, (event, _)) in
+                envelopes.iter().enumerate().skip(sent).filter(|(_, (_, is_done))| !is_done)
+            {
+                peer.send(
+                    json!({"type": "events_api", "envelope_id": id.to_string(), "payload": {"event": event}}),
+                )?;
+            }
+            sent = envelopes.len();
+        }
+        peer.send(json!({"type": "disconnect", "reason": "refresh_requested"}))
+    }
+}
+
+impl Service for Slack {
+    const NAME: &str = "slack";
+    const CHAT: &str = "C1";
+
+    fn board(&self) -> &Board {
+        &self.board
+    }
+
+    fn start(self: Arc<Self>) -> Value {
+        let own = self.clone();
+        let socket = listen(move |peer| own.converse(peer));
+        let url = serve_with("Bearer", move |call, path| self.handle(call, path[0], &socket));
+        json!({"base_url": url, "token": TOKEN, "app_token": format!("{TOKEN}-app"), "allow_from": ["U1", "UOTHERBOT"]})
+    }
+}
+
+impl Chat for Slack {
+    fn say(&self, _: &Rig, Saying { text, who, is_private, mentions, under }: Saying) {
+        let mut envelopes = self.envelopes.lock().unwrap();
+        let event = json!({
+            "type": "message",
+            "channel": if is_private { "D1" } else { Self::CHAT },
+            "user": (["U1", "U2", "UOTHERBOT"][who as usize]),
+            "bot_id": (who == Who::Bot).then_some("B2"),
+            "text": format!("{}{text}", if mentions { "<@UBOT> " } else { "" }),
+            "ts": format!("1800000000.{:06}", envelopes.len()),
+            "thread_ts": under,
+        });
+        envelopes.extend(mentions.then(|| (merged(event.clone(), json!({"type": "app_mention"})), false)));
+        envelopes.push((event, false));
+    }
+
+    fn disconnect(&self, _: &Rig) {
+        self.must_disconnect.store(true, Ordering::Relaxed);
+        crate::support::wait_until("the socket is dropped", || !self.must_disconnect.load(Ordering::Relaxed));
+    }
+}
