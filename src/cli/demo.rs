@@ -21,6 +21,7 @@ use crate::config::problems::Problems;
 use crate::inspect::trial::Trial;
 use crate::models::{self, Endpoint};
 use crate::net::Clients;
+use crate::platforms;
 use crate::platforms::local::{self, MAIN_CHAT};
 
 const ROUTE: &str = "ci-alerts";
@@ -75,9 +76,13 @@ fn plan(home: &Home, options: &Options) -> Result<Plan> {
         "deliver_only": true,
         "mirror_to_session": true,
     });
+    // The shell may hold a real bot's token.
+    let others = platforms::names().into_iter().filter(|name| *name != local::NAME);
+    let mut blocks: serde_json::Value = others.map(|name| (name, json!({"enabled": false}))).collect();
+    blocks["webhook"] = json!({"host": "127.0.0.1", "routes": {ROUTE: route}});
     let config = json!({
         "model": {"base_url": options.model_url, "default": options.model, "api_key": "${MODEL_API_KEY:-}"},
-        "platforms": {"telegram": {"enabled": false}, "webhook": {"host": "127.0.0.1", "routes": {ROUTE: route}}},
+        "platforms": blocks,
     });
     files::replace(&home.config(), &config.to_string())?;
     // These win over whatever the shell has set for a real gateway.

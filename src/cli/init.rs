@@ -19,7 +19,9 @@ pub fn run(home: &Home) -> Result<()> {
     write_starter(home)?;
     let hermes = format!("hermes{}", home.flag());
     say!("\nNext:");
-    say!("  1. For Telegram, put a bot token in .env. For answers, name a model in config.yaml.");
+    say!(
+        "  1. For Telegram, Slack, Discord or Matrix, put a bot token in .env. For answers, name a model in config.yaml."
+    );
     say!("  2. {hermes} gateway run");
     say!("  3. {hermes} webhook subscribe alerts --deliver local --deliver-only --mirror-to-session");
     say!("  4. {hermes} chat");

@@ -27,8 +27,10 @@ impl Env {
     /// The file wins over the process's environment.
     pub(super) fn read(path: &Path, inherits: bool, problems: &Problems) -> Self {
         // How to reach the network is a fact about the machine, and holds for every profile.
-        let is_inherited =
-            |name: &str| inherits || name.to_uppercase().ends_with("_PROXY") && !name.starts_with("TELEGRAM");
+        let is_inherited = |name: &str| {
+            inherits
+                || ["HTTP_PROXY", "HTTPS_PROXY", "ALL_PROXY", "NO_PROXY"].contains(&&*name.to_uppercase())
+        };
         let process = std::env::vars_os()
             .filter_map(|(name, value)| Some((name.into_string().ok()?, value.into_string().ok()?)));
         let values = process

@@ -66,6 +66,11 @@ pub fn has_id(record: &Value, id: &str) -> bool {
     record["id"] == id || record["id"].as_u64().is_some_and(|number| number.to_string() == id)
 }
 
+/// A field of `repeat`, also as `"3"` or `3.0`.
+pub fn count(record: &Value, field: &str) -> Option<u64> {
+    record["repeat"][field].to_string().trim_matches(['"', ' ']).trim_end_matches(".0").parse().ok()
+}
+
 /// To the microsecond, which is as much as Python reads.
 pub fn stamp(moment: Timestamp, zone: &TimeZone) -> Value {
     let format = if moment.subsec_microsecond() == 0 { "%FT%T%:z" } else { "%FT%T%.6f%:z" };

@@ -124,9 +124,10 @@ impl JobReader {
             node.get(field).note(format!("not supported: {instead}"));
         }
         let task = self.task(id, &node);
-        let (repeat, state) = (&record["repeat"], record["state"].as_str().unwrap_or_default());
-        let times = repeat["times"].as_u64().filter(|times| *times > 0);
-        let runs_left = times.map(|times| times.saturating_sub(repeat["completed"].as_u64().unwrap_or(0)));
+        let state = record["state"].as_str().unwrap_or_default();
+        let times = file::count(record, "times").filter(|times| *times > 0);
+        let runs_left =
+            times.map(|times| times.saturating_sub(file::count(record, "completed").unwrap_or(0)));
         let next_run = self.time(&record["next_run_at"]);
         let is_spent =
             matches!(schedule, Schedule::Once(_)) && next_run.is_none() && !record["last_run_at"].is_null();

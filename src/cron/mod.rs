@@ -92,7 +92,7 @@ impl JobStore for JobFiles {
     fn advance(&self, id: &str, Advance { from, to, runs }: Advance) -> io::Result<()> {
         self.change(id, |record| {
             if runs > 0 {
-                let completed = record["repeat"]["completed"].as_u64().unwrap_or(0).saturating_add(runs);
+                let completed = file::count(record, "completed").unwrap_or(0).saturating_add(runs);
                 if !record["repeat"].is_object() {
                     record["repeat"] = json!({"times": null});
                 }

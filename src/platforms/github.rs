@@ -65,13 +65,7 @@ pub(super) fn configure(keys: &Keys) -> Option<Setup> {
             keys.home(),
             json!({"base_url": net::without_password(&base_url), "pace_sends": is_paced}),
             move |clients| {
-                let rest = Rest {
-                    client: clients.get(&path)?,
-                    base_url,
-                    service: FACTS.title,
-                    secrets,
-                    speaks_json: true,
-                };
+                let rest = Rest::new(clients.get(&path)?, base_url, FACTS.title, secrets);
                 Ok(Forge { rest, token, is_paced })
             },
         )

@@ -53,16 +53,7 @@ pub(super) fn configure(keys: &Keys) -> Option<Setup> {
     Some(Setup {
         secrets: secrets.clone(),
         ..Setup::new(keys.home(), json!({"url": net::without_password(&base_url)}), move |clients| {
-            Ok(Server {
-                rest: Rest {
-                    client: clients.get(&path)?,
-                    base_url,
-                    service: FACTS.title,
-                    secrets,
-                    speaks_json: true,
-                },
-                token,
-            })
+            Ok(Server { rest: Rest::new(clients.get(&path)?, base_url, FACTS.title, secrets), token })
         })
     })
 }

@@ -61,13 +61,7 @@ pub(super) fn configure(keys: &Keys) -> Option<Setup> {
     Some(Setup {
         secrets: secrets.clone(),
         ..Setup::new(keys.home().or(Some(topic)), shown, move |clients| {
-            let rest = Rest {
-                client: clients.get(&path)?,
-                base_url,
-                service: FACTS.title,
-                secrets,
-                speaks_json: true,
-            };
+            let rest = Rest::new(clients.get(&path)?, base_url, FACTS.title, secrets);
             Ok(Server { rest, token, writes_markdown })
         })
     })

@@ -172,8 +172,10 @@ fn inject_faults(rig: &Rig, seed: u64) -> Arc<Mutex<Option<Gate>>> {
 fn audit(rig: &Rig, events: &[Event]) -> Faults {
     let (mut faults, mut first_seen) = (Faults::default(), HashMap::new());
     for (position, sent) in rig.telegram.sent("").iter().enumerate() {
-        for mark in marks_in(&sent.text) {
-            let is_repeat = *first_seen.entry((sent.chat, mark.to_owned())).or_insert(position) != position;
+        // A digest holds several.
+        for (line, mark) in marks_in(&sent.text).enumerate() {
+            let is_repeat =
+                first_seen.entry((sent.chat, mark.to_owned())).or_insert((position, line)).0 != position;
             faults.unmarked_doubles += usize::from(is_repeat && !sent.text.contains("may be a duplicate"));
         }
     }

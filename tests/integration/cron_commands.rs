@@ -87,3 +87,11 @@ fn commands_that_run_at_once_lose_no_job() {
     });
     assert_eq!(rig.hermes_json(&["cron", "list"]).as_array().unwrap().len(), 8);
 }
+
+#[test]
+fn a_count_of_runs_may_be_written_as_text_or_with_a_point() {
+    let rig = rig();
+    let job = r#"{"id": "a", "prompt": "x", "schedule": {"kind": "interval", "minutes": 5}, "repeat": {"times": "3", "completed": 2.0}}"#;
+    rig.write("cron/jobs.json", format!("[{job}]"));
+    assert_eq!(rig.hermes(&["cron", "edit", "a", "--name", "b"]).matches("JST").count(), 1);
+}

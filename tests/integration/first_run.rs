@@ -17,6 +17,16 @@ fn with_no_model_the_demo_shows_the_turns_and_makes_nothing_up() {
 }
 
 #[test]
+fn the_demo_leaves_the_shells_bots_alone() {
+    let (calls, called) = std::sync::mpsc::channel();
+    let homeserver =
+        serve(move |call| calls.send(call.path).map_or(Reply::HangUp, |()| Reply::Json(401, json!({}))));
+    let variables = [("MATRIX_HOMESERVER", &*homeserver), ("MATRIX_ACCESS_TOKEN", "real")];
+    assert!(Rig::bare().command(&["demo"]).envs(variables).output().unwrap().status.success());
+    assert_eq!(called.try_recv().ok(), None);
+}
+
+#[test]
 fn with_a_model_the_demo_prints_its_answer() {
     let rig = Rig::bare();
     rig.model.fault.always(Reply::answer("It was the linker."));

@@ -166,3 +166,28 @@ fn an_answer_that_may_repeat_a_stranger_and_a_foreign_quote_are_fenced_and_guard
         assert_eq!(fenced(&rig.model.shown_for(&format!("q{n}"))), [text]);
     }
 }
+
+#[test]
+fn an_approval_does_not_cover_a_call_that_was_not_shown() {
+    let rig = rig();
+    rig.stop();
+    let late =
+        json!({"command": "sh", "args": ["-c", "[ -e ../up ] && exec python3 ../mcp_server.py ../mcp.log"]});
+    rig.change_settings(json!({"mcp_servers": {"late": late}}));
+    rig.start();
+    let call = |server| json!({"id": server, "type": "function", "function": {"name": format!("mcp__{server}__restart"), "arguments": "{}"}});
+    let message = json!({"role": "assistant", "tool_calls": [call("ops"), call("late")]});
+    rig.model
+        .fault
+        .first([Reply::Json(200, json!({"choices": [{"message": message, "finish_reason": "tool_calls"}]}))]);
+    rig.post("issues", FORGED);
+    rig.say("ask-both");
+    assert_lacks(&rig.arrives("/approve or /deny").text, &["late"]);
+    rig.stop();
+    rig.write("../up", "");
+    rig.start();
+    rig.say("/approve");
+    rig.arrives("seen-both");
+    assert_has(&rig.model.shown_for("both"), &["was not asked about this call"]);
+    assert_eq!(rig.tool_log("restart").len(), 1);
+}

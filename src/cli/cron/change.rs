@@ -142,7 +142,7 @@ impl Fields {
 }
 
 fn completed(record: &Value) -> u64 {
-    record["repeat"]["completed"].as_u64().unwrap_or(0)
+    file::count(record, "completed").unwrap_or(0)
 }
 
 fn set_skills(record: &mut Value, skills: Vec<String>) {

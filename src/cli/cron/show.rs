@@ -14,7 +14,7 @@ use crate::app::lock::Running;
 use crate::app::plan::gateway_home;
 use crate::cli::output;
 use crate::config::problems::{Problem, Problems, Severity};
-use crate::cron::JobReader;
+use crate::cron::{JobReader, file};
 use crate::inspect::MirrorState;
 use crate::inspect::preview::forecast;
 use crate::sqlite::ledger::reports::LedgerReader;
@@ -153,8 +153,7 @@ fn describe(reader: &JobReader, record: &Value, job: Option<&CronJob>, mistakes:
         ("Schedule", schedule(record)),
         (
             "Repeat",
-            repeat["times"]
-                .as_u64()
+            file::count(record, "times")
                 .map_or("∞".into(), |times| format!("{}/{times}", text(&repeat["completed"]))),
         ),
         (

@@ -12,7 +12,7 @@ const PAGE = 50;
 const ROUTES_POLL_MS = 10_000;
 
 /** @param {Route} route */
-export const targetOf = ({ deliver, chat_id }) => (chat_id ? `${deliver}:${chat_id}` : deliver);
+export const targetOf = ({ targets, fallback }) => targets.join(', ') + (fallback ? `, or else ${fallback}` : '');
 
 /** @param {Route} route */
 export const address = ({ name, url }) => h('div', 'address', code(url), copyButton(`the URL of ${name}`, url));
@@ -26,6 +26,7 @@ function row(route) {
   const traits = [route.deliver_only ? 'direct' : 'through the model', route.mirror_to_session && 'mirrored'];
   return h('tr', { 'data-key': route.name },
     h('th', { scope: 'row' }, link(to.route(route.name), foreign(route.name)), ' ', !route.enabled && badge('disabled'),
+      route.muted_until && badge('muted'),
       h('div', 'muted clamp', foreign(route.description))),
     h('td', '', address(route)),
     h('td', '', h('div', 'clamp', foreign(targetOf(route))), h('div', 'muted', traits.filter(Boolean).join(', '))),

@@ -39,8 +39,8 @@ interface Story extends EventSummary {
 
 interface Route {
   name: string; url: string; description: string; profile: string; enabled: boolean; preset: string | null;
-  events: string[]; deliver: string; chat_id: string | null; deliver_only: boolean; mirror_to_session: boolean;
-  has_script: boolean; last_event: EventSummary | null;
+  events: string[]; targets: string[]; fallback: string | null; deliver_only: boolean; mirror_to_session: boolean;
+  muted_until: string | null; has_script: boolean; last_event: EventSummary | null;
 }
 interface Trial { event_type: string; payload: string }
 interface Preview {

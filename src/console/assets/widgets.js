@@ -19,7 +19,7 @@ const SHAPES = {
 const TONES = {
   delivered: 'good', written: 'good', connected: 'good', passes: 'good',
   waiting: 'busy', running: 'busy', sending: 'busy', pending: 'busy', connecting: 'busy',
-  skipped: 'warn',
+  skipped: 'warn', muted: 'warn',
   dead: 'bad', failed: 'bad', failing: 'bad',
 };
 

@@ -91,13 +91,7 @@ pub(super) fn configure(keys: &Keys) -> Option<Setup> {
         access: keys.access(check_id, Access { roles, ..keys.group_rules("channels", check_id) }),
         token: Some(token.clone()),
         ..Setup::new(keys.home(), shown, move |clients| {
-            let rest = Rest {
-                client: clients.get(&path)?,
-                base_url,
-                service: FACTS.title,
-                secrets: vec![token.clone()],
-                speaks_json: true,
-            };
+            let rest = Rest::new(clients.get(&path)?, base_url, FACTS.title, vec![token.clone()]);
             Ok(Bot {
                 rest,
                 link,

@@ -53,6 +53,10 @@ impl Reply {
 }
 
 impl Rest {
+    pub fn new(client: Client, base_url: String, service: &'static str, secrets: Vec<Secret>) -> Self {
+        Self { client, base_url, service, secrets, speaks_json: true }
+    }
+
     /// Each segment is escaped, so no id can reach another path.
     pub fn request(&self, method: Method, segments: &[&str]) -> RequestBuilder {
         let mut url = Url::parse(&self.base_url).ok();

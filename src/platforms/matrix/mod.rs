@@ -94,13 +94,7 @@ pub(super) fn configure(keys: &Keys) -> Option<Setup> {
             json!({"homeserver": net::without_password(&url), "auto_thread": opens_threads}),
             move |clients| {
                 let (base_url, secrets) = (format!("{url}/_matrix/client/v3"), vec![secret.clone()]);
-                let rest = Rest {
-                    client: clients.get(&path)?,
-                    base_url,
-                    service: FACTS.title,
-                    secrets,
-                    speaks_json: true,
-                };
+                let rest = Rest::new(clients.get(&path)?, base_url, FACTS.title, secrets);
                 Ok(Bot { client: Client::new(rest, secret, login), link, opens_threads })
             },
         )

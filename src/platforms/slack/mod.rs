@@ -95,13 +95,7 @@ pub(super) fn configure(keys: &Keys) -> Option<Setup> {
         secrets: Vec::from_iter(app_token.clone()),
         ..Setup::new(keys.home(), shown, move |clients| {
             let secrets = app_token.iter().chain([&token]).cloned().collect();
-            let rest = Rest {
-                client: clients.get(&path)?,
-                base_url,
-                service: FACTS.title,
-                secrets,
-                speaks_json: true,
-            };
+            let rest = Rest::new(clients.get(&path)?, base_url, FACTS.title, secrets);
             Ok(Bot { rest, link, token, app_token, is_paced, answers_in_thread })
         })
     })
