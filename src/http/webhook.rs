@@ -155,7 +155,10 @@ impl Intake {
 
 fn outcome(verdict: &Verdict) -> &'static str {
     match verdict {
-        Verdict::Stored { progress: Progress::Queued | Progress::Sending(_), .. } => "accepted",
+        Verdict::Stored {
+            progress: Progress::Queued | Progress::Sending(_) | Progress::Coalesced | Progress::Muted,
+            ..
+        } => "accepted",
         Verdict::Stored { progress: Progress::Busy, .. } | Verdict::Unavailable(_) => "unavailable",
         Verdict::Stored { .. } => "failed",
         Verdict::Ignored { .. } => "ignored",

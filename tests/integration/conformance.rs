@@ -273,7 +273,7 @@ fn each_bot_listens_through_its_own_proxy() {
     let (calls, called) = std::sync::mpsc::channel();
     let proxy =
         serve(move |call| calls.send(call.path).map_or(Reply::HangUp, |()| Reply::Json(502, json!({}))));
-    let keys = |address, name| json!({address: format!("http://127.0.0.1:1/{name}"), "token": TOKEN, "app_token": TOKEN, "proxy_url": proxy});
+    let keys = |address: &str, name: &str| json!({address: format!("http://127.0.0.1:1/{name}"), "token": TOKEN, "app_token": TOKEN, "proxy_url": proxy});
     let platforms = json!({"slack": keys("base_url", "slack"), "discord": keys("base_url", "discord"), "matrix": keys("homeserver", "matrix")});
     let _rig = Rig::configured(json!({}), json!({"platforms": platforms})).started();
     let mut asked = String::new();

@@ -118,6 +118,7 @@ fn a_mute_outlives_a_kill_keeps_events_and_ends_with_a_count() {
         [rig.post("r", "two"), rig.post("other", "heard")].map(|it| it.body["status"].clone()),
         ["muted", "delivered"]
     );
+    assert_eq!(rig.metric(r#"requests_total{outcome="accepted",route="r"}"#), 1.0);
     assert_has(&rig.hermes(&["webhook", "list"]), &["2 event(s) so far"]);
     rig.say("/unmute");
     assert_has(&rig.arrives("no longer muted").text, &["2 event(s)", "--state muted"]);

@@ -156,7 +156,12 @@ impl SessionStorage for SqliteSessions {
     }
 
     fn prune_mirrors(&mut self, before: Timestamp) -> StoreResult<bool> {
-        let sql = "DELETE FROM gw_turns WHERE id IN (SELECT id FROM gw_turns WHERE place IS NOT NULL AND at < ?1 LIMIT ?2)";
-        self.write(|db| Ok(db.run(sql, (before.as_microsecond(), PRUNE_BATCH))? == PRUNE_BATCH))
+        let sql = "DELETE FROM gw_turns WHERE id IN (SELECT id FROM gw_turns WHERE place IS NOT NULL AND at < ?1 LIMIT ?2)
+                   RETURNING id";
+        self.write(|db| {
+            let removed: Vec<u64> = db.all(sql, (before.as_microsecond(), PRUNE_BATCH), |row| row.get(0))?;
+            removed.iter().min().into_iter().try_for_each(|first| search::compact_if_due(db, *first))?;
+            Ok(removed.len() == PRUNE_BATCH)
+        })
     }
 }

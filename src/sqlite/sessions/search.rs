@@ -70,3 +70,18 @@ pub(super) fn mirror_of(db: &Connection, place: &Place, event: EventId) -> Resul
                WHERE event = ?1 AND place IN (SELECT value FROM json_each(?2)) ORDER BY id DESC";
     db.first(sql, (event.0, to_json(&covered(db, place)?)?), turn)
 }
+
+/// A removal adds to the index, until a merge that may be months away. So the index is rewritten each time
+/// that about an eighth of the mirrors have gone. `first_removed` is the oldest that just went.
+pub(super) fn compact_if_due(db: &Connection, first_removed: u64) -> Result<()> {
+    let sql = "SELECT id, (SELECT max(id) FROM gw_turns) FROM gw_turns WHERE id > ?1 AND kind = 'mirror' ORDER BY id LIMIT 1";
+    let kept: Option<(u64, u64)> = db.first(sql, [first_removed], |row| row.try_into())?;
+    let is_due = kept.is_none_or(|(oldest, newest)| {
+        let stride = ((newest - oldest) / 8).next_power_of_two();
+        first_removed / stride != oldest / stride
+    });
+    if is_due {
+        db.run("INSERT INTO gw_trigrams (gw_trigrams) VALUES ('optimize')", [])?;
+    }
+    Ok(())
+}

@@ -7,8 +7,6 @@ CREATE INDEX gw_mirrors_by_event ON gw_turns (event) WHERE event IS NOT NULL;
 -- Every three characters in a row of each mirror, so that a search finds parts of words, and words in
 -- scripts that have no spaces. It keeps no positions, and so names only candidates.
 CREATE VIRTUAL TABLE gw_trigrams USING fts5 (text, content = '', tokenize = 'trigram', detail = none, columnsize = 0);
--- Otherwise a removal adds to the index, until a merge that may be months away.
-INSERT INTO gw_trigrams (gw_trigrams, rank) VALUES ('secure-delete', 1);
 INSERT INTO gw_trigrams (rowid, text) SELECT id, text FROM gw_turns WHERE kind = 'mirror';
 
 CREATE TRIGGER gw_mirror_added AFTER INSERT ON gw_turns WHEN new.kind = 'mirror' BEGIN
