@@ -145,9 +145,11 @@ pub fn describe(error: reqwest::Error) -> String {
     if error.is_timeout() {
         return "timed out".into();
     }
-    let error = error.without_url();
-    let causes = std::iter::successors(Some(&error as &dyn Error), |&error| error.source());
-    one_line(&causes.last().map(ToString::to_string).unwrap_or_default(), MAX_REASON_CHARS)
+    quoted(&root_cause(&error.without_url()))
+}
+
+pub fn root_cause(error: &dyn Error) -> String {
+    error.source().map_or_else(|| error.to_string(), root_cause)
 }
 
 /// An address, fit to show.

@@ -1,15 +1,13 @@
 //! `Ledger` owns the ledger's storage, and commits what the other actors ask for in groups.
 //!
-//! One batch is in flight, off the actors' thread; whatever arrives meanwhile is the next. Callers wait for
-//! their commit, and each caller is bounded by its own permits. A crash costs the batch in flight, of which
-//! nobody has been told yet.
+//! One batch is in flight, off the actors' thread. It takes in what arrives until it begins to sync, and what
+//! arrives after that is the next. Callers wait for their commit, and each caller is bounded by its own permits.
+//! A crash costs the batch in flight, of which nobody has been told yet.
 
-use std::cell::RefCell;
 use std::collections::VecDeque;
 use std::panic::{AssertUnwindSafe, catch_unwind};
-use std::rc::Rc;
 use std::sync::atomic::{AtomicBool, Ordering};
-use std::sync::{Arc, Mutex, PoisonError};
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::Duration;
 
 use actix::{Actor, AsyncContext, Context, Handler, Message, Supervised, WrapFuture};
@@ -45,7 +43,7 @@ impl LedgerHandle {
                 meter,
                 is_failing: handle.is_failing.clone(),
             })),
-            waiting: Rc::default(),
+            waiting: Waiting::default(),
             handle: handle.clone(),
         });
         handle
@@ -68,21 +66,49 @@ impl LedgerHandle {
         async { replied.await.unwrap_or_else(|_| Err(StoreError("the ledger dropped the request".into()))) }
     }
 
-    /// For work that has nobody to refuse: tries until the ledger can commit.
-    pub(crate) async fn insist<T, F>(&self, work: F) -> T
+    /// For work that has nobody to refuse: tries until the ledger can commit. The first try is in order, as
+    /// for `call`.
+    pub(crate) fn insist<T, F>(&self, work: F) -> impl Future<Output = T>
     where
         T: Send + 'static,
         F: Fn(&mut dyn LedgerStore) -> StoreResult<T> + Send + Sync + 'static,
     {
-        let (work, mut failures) = (Arc::new(work), 0u32);
-        loop {
+        let work = Arc::new(work);
+        let try_once = move || {
             let work = work.clone();
-            if let Ok(output) = self.call(move |ledger| work(ledger)).await {
-                return output;
+            self.call(move |ledger| work(ledger))
+        };
+        let (mut tried, mut failures) = (try_once(), 0u32);
+        async move {
+            loop {
+                if let Ok(output) = tried.await {
+                    return output;
+                }
+                failures = failures.saturating_add(1);
+                sleep(backoff(failures, MAX_RETRY_DELAY, fastrand::f64())).await;
+                tried = try_once();
             }
-            failures = failures.saturating_add(1);
-            sleep(backoff(failures, MAX_RETRY_DELAY, fastrand::f64())).await;
         }
+    }
+}
+
+type Batch = Vec<Box<dyn Operation>>;
+
+/// Calls that no batch has taken yet.
+#[derive(Clone, Default)]
+struct Waiting(Arc<Mutex<VecDeque<Box<dyn Operation>>>>);
+
+impl Waiting {
+    fn calls(&self) -> MutexGuard<'_, VecDeque<Box<dyn Operation>>> {
+        self.0.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    /// Says whether it added any.
+    fn fill(&self, batch: &mut Batch) -> bool {
+        let mut calls = self.calls();
+        let count = calls.len().min(MAX_BATCH.saturating_sub(batch.len()));
+        batch.extend(calls.drain(..count));
+        count > 0
     }
 }
 
@@ -126,13 +152,21 @@ struct Committer {
 }
 
 impl Committer {
-    fn commit(&mut self, batch: &mut [Box<dyn Operation>]) {
+    fn commit(&mut self, batch: &mut Batch, latecomers: &Waiting) {
         if let Err(error) = self.store.begin(self.clock.now()) {
             return self.fail(batch, &error);
         }
         let store = self.store.as_mut();
-        let applied =
-            catch_unwind(AssertUnwindSafe(|| batch.iter_mut().try_for_each(|call| call.apply(store))));
+        let applied = catch_unwind(AssertUnwindSafe(|| {
+            let mut done = 0;
+            loop {
+                batch[done..].iter_mut().try_for_each(|call| call.apply(store))?;
+                done = batch.len();
+                if !latecomers.fill(batch) {
+                    return Ok(());
+                }
+            }
+        }));
         let applied = applied.unwrap_or_else(|_| {
             self.meter.count_restart();
             Err(StoreError("the ledger panicked".into()))
@@ -144,10 +178,14 @@ impl Committer {
             Ok(_) => {}
             Err(error) => {
                 self.store.rollback();
-                match batch {
-                    [_] => self.fail(batch, &error),
-                    // One bad call must not take the others with it.
-                    _ => batch.chunks_mut(1).for_each(|single| self.commit(single)),
+                if batch.len() == 1 {
+                    return self.fail(batch, &error);
+                }
+                // One bad call must not take the others with it.
+                for call in std::mem::take(batch) {
+                    let mut single = vec![call];
+                    self.commit(&mut single, &Waiting::default());
+                    batch.append(&mut single);
                 }
             }
         }
@@ -165,7 +203,7 @@ impl Committer {
 
 struct Ledger {
     committer: Arc<Mutex<Committer>>,
-    waiting: Rc<RefCell<VecDeque<Box<dyn Operation>>>>,
+    waiting: Waiting,
     worker: Workers<()>,
     handle: LedgerHandle,
 }
@@ -197,27 +235,25 @@ impl Handler<Commit> for Ledger {
     type Result = ();
 
     fn handle(&mut self, Commit(call): Commit, _: &mut Context<Self>) {
-        self.waiting.borrow_mut().push_back(call);
+        self.waiting.calls().push_back(call);
         let (committer, waiting) = (self.committer.clone(), self.waiting.clone());
         self.worker.wake((), move |(), _: Bell| commit_waiting(committer.clone(), waiting.clone()));
     }
 }
 
-async fn commit_waiting(
-    committer: Arc<Mutex<Committer>>,
-    waiting: Rc<RefCell<VecDeque<Box<dyn Operation>>>>,
-) {
-    loop {
-        let mut batch: Vec<_> =
-            std::iter::from_fn(|| waiting.borrow_mut().pop_front()).take(MAX_BATCH).collect();
-        if batch.is_empty() {
-            return;
-        }
-        let committer = committer.clone();
-        let committed = tokio::task::spawn_blocking(move || {
-            committer.lock().unwrap_or_else(PoisonError::into_inner).commit(&mut batch);
-            batch
-        });
-        committed.await.into_iter().flatten().for_each(Operation::reply);
+/// The thread goes from one batch to the next by itself, since the actors' thread may be busy for a while.
+async fn commit_waiting(committer: Arc<Mutex<Committer>>, waiting: Waiting) {
+    while !waiting.calls().is_empty() {
+        let (committer, waiting) = (committer.clone(), waiting.clone());
+        let commit_all = move || {
+            let (mut committer, mut batch) =
+                (committer.lock().unwrap_or_else(PoisonError::into_inner), Batch::new());
+            while waiting.fill(&mut batch) {
+                committer.commit(&mut batch, &waiting);
+                batch.drain(..).for_each(Operation::reply);
+            }
+        };
+        // A panic drops its batch, whose callers are told so.
+        let _ = tokio::task::spawn_blocking(commit_all).await;
     }
 }

@@ -13,6 +13,7 @@ pub mod pipeline;
 pub mod ports;
 pub mod profile;
 pub mod renderer;
+mod route_table;
 pub mod runner;
 pub mod runtime;
 pub mod scheduler;

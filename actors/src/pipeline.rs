@@ -1,9 +1,9 @@
 //! Starts the actors, connects them, and stops them in order.
 
-use std::collections::HashMap;
+use std::collections::{BTreeMap, HashMap};
 use std::io;
 use std::sync::atomic::{AtomicU64, Ordering};
-use std::sync::{Arc, PoisonError, RwLock};
+use std::sync::{Arc, RwLock};
 use std::time::Duration;
 
 use jiff::Timestamp;
@@ -16,18 +16,18 @@ use crate::inbox::ChatInbox;
 use crate::ingress::WebhookIngress;
 use crate::ledger::LedgerHandle;
 use crate::metrics::Metrics;
-use crate::model::cron;
+use crate::model::cron::CronJob;
 use crate::model::event::{Origin, State, Work};
 use crate::model::names::{EventId, ProfileName};
 use crate::model::place::{Chat, Place};
 use crate::model::route::Route;
-use crate::model::secret::{Scrubber, Secret};
 use crate::model::session::{Change, Entry};
 use crate::model::target::{Recipient, TargetError};
 use crate::notices::NoticeTarget;
 use crate::ports::{Clock, Host, JobStore, LedgerStore, Next, SessionStorage, StoreResult, Ticket};
 use crate::profile::{Channel, Profile};
 use crate::renderer::{RouteRenderer, Screen};
+use crate::route_table::RouteTable;
 use crate::runner::{AgentRunner, WakeQueue};
 use crate::runtime::{Address, Phase, Phases, Unborn};
 use crate::scheduler::{CheckGroups, Scheduler};
@@ -69,7 +69,7 @@ pub struct Pipeline {
     pub(crate) settled: watch::Sender<()>,
     /// Requests that were refused since the ledger last stored one.
     pub(crate) unstored: AtomicU64,
-    scrubber: RwLock<Scrubber>,
+    pub(crate) routes: RwLock<RouteTable>,
     profiles: HashMap<ProfileName, (Arc<Profile>, Address<SessionStore>)>,
     clock: Arc<dyn Clock>,
 }
@@ -104,14 +104,13 @@ impl Pipeline {
             lanes: TaskTracker::new(),
             settled: watch::Sender::new(()),
             unstored: AtomicU64::new(0),
-            scrubber: RwLock::default(),
+            routes: RouteTable::new(BTreeMap::new(), stores.iter().map(|(profile, ..)| profile)).into(),
             profiles: stores
                 .iter()
                 .map(|(profile, _, store)| (profile.name.clone(), (profile.clone(), store.address())))
                 .collect(),
             clock: parts.clock,
         });
-        pipeline.mask_route_secrets([]);
         ingress.start(WebhookIngress::new(&pipeline));
         renderer.start(RouteRenderer::new(&pipeline));
         runner.start(AgentRunner::new(&pipeline));
@@ -189,19 +188,8 @@ impl Pipeline {
         self.settled.subscribe()
     }
 
-    /// Masks every profile's tokens and keys, and every route's secrets.
-    pub(crate) fn scrubber(&self) -> Scrubber {
-        self.scrubber.read().unwrap_or_else(PoisonError::into_inner).clone()
-    }
-
     pub fn screen(&self) -> Screen<'_> {
         Screen { host: &self.host, scrubber: self.scrubber() }
-    }
-
-    pub(crate) fn mask_route_secrets<'s>(&'s self, secrets: impl IntoIterator<Item = &'s Secret>) {
-        let of_profiles = self.profiles.values().flat_map(|(profile, _)| &profile.secrets);
-        *self.scrubber.write().unwrap_or_else(PoisonError::into_inner) =
-            Scrubber::new(of_profiles.chain(secrets));
     }
 
     pub(crate) fn channel(&self, chat: &Chat) -> Option<&Channel> {
@@ -216,7 +204,11 @@ impl Pipeline {
     }
 
     pub(crate) fn wake(&self, ticket: Ticket) {
-        match ticket.next {
+        self.wake_for(ticket.next);
+    }
+
+    fn wake_for(&self, next: Next) {
+        match next {
             Next::Run(queue) => self.runner.do_send(WakeQueue(queue)),
             Next::Send(chat) => self.delivery.do_send(WakeLane { chat, watcher: None }),
             Next::Group => self.scheduler.do_send(CheckGroups),
@@ -224,11 +216,23 @@ impl Pipeline {
         }
     }
 
+    /// For work whose commit has been asked for and is not done. Whoever is to claim the work then mostly does so
+    /// in that same commit, which saves a sync. It does not replace `wake`.
+    pub(crate) fn wake_ahead(&self, next: Option<Next>) {
+        next.into_iter().for_each(|next| self.wake_for(next));
+    }
+
+    pub(crate) async fn wake_lanes(&self) {
+        for chat in self.ledger.insist(|ledger| ledger.lanes()).await {
+            self.wake_for(Next::Send(chat));
+        }
+    }
+
     /// The route's targets that people read and that no payload moves, or those of its job.
     pub(crate) fn chats_of(&self, route: &Route) -> Vec<Recipient> {
         let mut all = route.fixed_recipients(&|platform| self.home_chat(&route.profile, platform));
         if let Some((wanted, profile)) = route.cron_job().zip(self.profile(&route.profile))
-            && let Ok(job) = cron::find(&profile.jobs.jobs(), wanted, |job| (&job.task.id, &job.task.name))
+            && let Ok(job) = CronJob::find(&profile.jobs.jobs(), wanted)
         {
             all = self.job_recipients(&route.profile, &job.task).0;
         }
@@ -297,7 +301,7 @@ impl Pipeline {
             ledger.owe(&Entry::for_everyone(place, Change::Moved { to: to.into() }, self.now()), None)?;
             // What these two ask the ledger comes after this transaction.
             self.offer_owed(&chat.profile);
-            self.delivery.do_send(WakeLane { chat: Chat { id: to.into(), ..chat.clone() }, watcher: None });
+            self.wake_for(Next::Send(Chat { id: to.into(), ..chat.clone() }));
         }
         Ok(())
     }

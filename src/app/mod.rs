@@ -126,7 +126,11 @@ impl Gateway {
             profiles: parts,
             notify_failures,
         });
-        let http = http::Settings { body_timeout: settings.listener.body_timeout, max_connections };
+        let http = http::Settings {
+            own_profile: home.profile.clone(),
+            body_timeout: settings.listener.body_timeout,
+            max_connections,
+        };
         let routes = Arc::new(RouteSource::start(
             home.clone(),
             settings.listener,

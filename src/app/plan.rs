@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use hermes_actors::model::cron;
+use hermes_actors::model::cron::CronJob;
 
 use super::lock::Running;
 use super::profile::ProfilePlan;
@@ -58,9 +58,7 @@ impl Plan {
         for profile in &self.profiles {
             let jobs = profile.job_reader().read(problems).unwrap_or_default();
             for route in routes.values().filter(|route| route.profile == profile.home.profile) {
-                if let Some(Err(why)) =
-                    route.cron_job().map(|job| cron::find(&jobs, job, |it| (&it.task.id, &it.task.name)))
-                {
+                if let Some(Err(why)) = route.cron_job().map(|job| CronJob::find(&jobs, job)) {
                     let message =
                         format!("{why}, so the events of route '{}' are kept as dead letters", route.name);
                     problems.warn(&profile.home.jobs(), "", message);

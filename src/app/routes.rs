@@ -3,7 +3,6 @@
 use std::collections::{BTreeMap, HashSet};
 use std::sync::{Arc, Mutex, PoisonError};
 
-use hermes_actors::ingress::RouteTable;
 use hermes_actors::model::event::Mirror;
 use hermes_actors::model::route::Route;
 use hermes_actors::pipeline::Pipeline;
@@ -101,7 +100,7 @@ impl RouteSource {
         source
     }
 
-    /// Once this returns, `WebhookIngress` gets the current table before any later message.
+    /// Once this returns, the pipeline has the routes that the files held when it was called.
     pub fn refresh(&self) {
         let stamp = RouteFiles::stamp(&self.home);
         let mut state = self.state.lock().unwrap_or_else(PoisonError::into_inner);
@@ -188,7 +187,7 @@ impl RouteSource {
             .into_iter()
             .filter(&mut is_news)
             .for_each(|line| tracing::error!("{line}. The last good routes stay in force"));
-        self.pipeline.ingress.do_send(RouteTable { own_profile: self.home.profile.clone(), routes });
+        self.pipeline.set_routes(routes);
     }
 
     fn describe(&self, route: &Route) -> String {

@@ -1,18 +1,35 @@
 //! Reads and replaces small files that people also edit.
 
 use std::fs::{self, DirBuilder, File};
-use std::io::{self, ErrorKind, Write};
+use std::io::{self, ErrorKind, Read, Write};
 use std::os::unix::fs::{DirBuilderExt, MetadataExt, OpenOptionsExt, fchown};
 use std::path::Path;
 
 use encoding_rs::UTF_8;
 
+const MAX_BYTES: usize = 16 << 20;
+
 /// `None` if there is no such file.
 pub fn read_text(path: &Path) -> io::Result<Option<String>> {
-    match fs::read(path) {
+    match File::open(path) {
         Err(error) if error.kind() == ErrorKind::NotFound => Ok(None),
-        read => decode(&read?).map(Some),
+        file => read_up_to(file?, MAX_BYTES).map(Some),
     }
+}
+
+/// Reads no further than it must to refuse a longer text.
+pub fn read_up_to(source: impl Read, limit: usize) -> io::Result<String> {
+    let mut bytes = Vec::new();
+    source.take(limit as u64 + 1).read_to_end(&mut bytes)?;
+    if bytes.len() > limit {
+        let size = match limit.trailing_zeros() {
+            20.. => format!("{} MB", limit >> 20),
+            10.. => format!("{} kB", limit >> 10),
+            _ => format!("{limit} bytes"),
+        };
+        return Err(io::Error::new(ErrorKind::FileTooLarge, format!("it has more than {size}")));
+    }
+    decode(&bytes)
 }
 
 /// Differs whenever the file has changed.

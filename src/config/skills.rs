@@ -1,5 +1,6 @@
 //! Skills: instructions in files named `SKILL.md`, which routes and jobs load by name.
 
+use std::fs::File;
 use std::io;
 use std::path::{Path, PathBuf};
 
@@ -10,7 +11,7 @@ use super::{Config, files, yaml};
 const FILE: &str = "SKILL.md";
 /// Categories may nest. This also ends a loop of links.
 const MAX_DEPTH: usize = 4;
-const MAX_BYTES: u64 = 256 << 10;
+const MAX_BYTES: usize = 256 << 10;
 
 /// Where a profile's skills are looked for.
 pub struct Shelf {
@@ -75,10 +76,7 @@ impl Shelf {
 
 /// Its name and its instructions.
 pub fn read(path: &Path) -> io::Result<(String, String)> {
-    if path.metadata()?.len() > MAX_BYTES {
-        return Err(io::Error::other(format!("it is larger than {} kB", MAX_BYTES >> 10)));
-    }
-    let text = files::read_text(path)?.unwrap_or_default().replace("\r\n", "\n");
+    let text = files::read_up_to(File::open(path)?, MAX_BYTES)?.replace("\r\n", "\n");
     let parts = text.trim_start().strip_prefix("---").and_then(|rest| rest.split_once("\n---"));
     let (front, body) = parts.unwrap_or(("", &text));
     let name = yaml::parse(front).ok().and_then(|front| front["name"].as_str().map(String::from));

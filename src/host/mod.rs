@@ -22,7 +22,6 @@ const RUNS_OF_ONE_SCRIPT: usize = 4;
 const RUNS_OF_ALL_SCRIPTS: usize = 16;
 /// Half of the intake permits, which leaves the rest to routes with no script.
 const MAX_WAITING: usize = 1024;
-const MAX_LIST_BYTES: u64 = 16 << 20;
 
 pub struct Machine {
     waiting: Semaphore,
@@ -83,9 +82,9 @@ impl Host for Machine {
     }
 
     fn read_list(&self, path: &Path) -> io::Result<String> {
-        let file = path.metadata()?;
-        if !file.is_file() || file.len() > MAX_LIST_BYTES {
-            return Err(io::Error::other(format!("it is not a file of up to {} MB", MAX_LIST_BYTES >> 20)));
+        // A pipe would never answer.
+        if !path.metadata()?.is_file() {
+            return Err(io::Error::other("it is not a file"));
         }
         Ok(files::read_text(path)?.unwrap_or_default())
     }

@@ -58,6 +58,9 @@ impl BodyReader {
                     body.share = self.budget.acquire_many(whole).await.ok();
                     if_late = Unread::TooSlow;
                 }
+                if body.bytes.is_empty() {
+                    body.bytes.reserve_exact(declared.unwrap_or(0).min(FREE_BYTES));
+                }
                 body.bytes.extend_from_slice(&chunk);
             }
             Ok(())

@@ -7,18 +7,18 @@ mod webhook;
 
 use std::io;
 use std::net::{SocketAddr, TcpListener};
+use std::sync::Arc;
 use std::time::Duration;
 
 use actix_web::dev::Server;
 use actix_web::http::StatusCode;
 use actix_web::middleware::from_fn;
 use actix_web::{App, HttpResponse, HttpServer, web};
+use hermes_actors::model::names::ProfileName;
 use hermes_actors::pipeline::Pipeline;
 use serde_json::json;
 use socket2::{Domain, Socket, Type};
-use std::sync::Arc;
 
-use self::body::BodyReader;
 use self::webhook::Intake;
 
 const MAX_WORKERS: usize = 4;
@@ -29,6 +29,8 @@ const KEEP_ALIVE: Duration = Duration::from_secs(95);
 const BACKLOG: i32 = 4096;
 
 pub struct Settings {
+    /// The profile that a URL without `/p/<profile>` means.
+    pub own_profile: ProfileName,
     pub body_timeout: Duration,
     pub max_connections: usize,
 }
@@ -44,18 +46,14 @@ pub fn bind(address: SocketAddr) -> io::Result<TcpListener> {
     Ok(socket.into())
 }
 
-/// `refresh_routes` is called before each lookup, and has a changed route table sent to `WebhookIngress` first.
+/// `refresh_routes` is called before each lookup.
 pub fn serve(
     listeners: Vec<TcpListener>,
     settings: &Settings,
     pipeline: Arc<Pipeline>,
     refresh_routes: impl Fn() + Send + Sync + 'static,
 ) -> io::Result<Server> {
-    let intake = web::Data::new(Intake::new(
-        pipeline,
-        BodyReader::new(settings.body_timeout),
-        Box::new(refresh_routes),
-    ));
+    let intake = web::Data::new(Intake::new(pipeline, settings, Box::new(refresh_routes)));
     let workers = std::thread::available_parallelism().map_or(1, usize::from).min(MAX_WORKERS);
     let webhook_paths = [
         "/webhooks/{route}",

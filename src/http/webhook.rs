@@ -5,8 +5,9 @@ use std::sync::{Arc, Mutex, PoisonError};
 
 use actix_web::http::StatusCode;
 use actix_web::{HttpRequest, HttpResponse, web};
-use hermes_actors::ingress::{FindRoute, NoRoute, Progress, Submit, Unavailable, Verdict, VerifiedEvent};
+use hermes_actors::ingress::{Progress, Submit, Unavailable, Verdict, VerifiedEvent};
 use hermes_actors::model::auth::Request;
+use hermes_actors::model::names::ProfileName;
 use hermes_actors::model::pacing::{Rate, Window};
 use hermes_actors::model::request::Headers;
 use hermes_actors::model::route::Route;
@@ -15,8 +16,8 @@ use hermes_actors::pipeline::Pipeline;
 use jiff::Timestamp;
 use tokio::sync::oneshot;
 
-use super::answers;
 use super::body::{BodyReader, Unread};
+use super::{Settings, answers};
 
 const MAX_LOGGED_NAME_CHARS: usize = 100;
 /// Strangers must not be able to fill the disk through the log.
@@ -24,6 +25,7 @@ const LOGGED_REFUSALS: Rate = Rate::new(60, 60);
 
 pub(super) struct Intake {
     pipeline: Arc<Pipeline>,
+    own_profile: ProfileName,
     bodies: BodyReader,
     refresh_routes: Box<dyn Fn() + Send + Sync>,
     logged_refusals: Mutex<Window>,
@@ -40,10 +42,11 @@ pub(super) async fn receive(
 impl Intake {
     pub fn new(
         pipeline: Arc<Pipeline>,
-        bodies: BodyReader,
+        settings: &Settings,
         refresh_routes: Box<dyn Fn() + Send + Sync>,
     ) -> Self {
-        Self { pipeline, bodies, refresh_routes, logged_refusals: Mutex::default() }
+        let (own_profile, bodies) = (settings.own_profile.clone(), BodyReader::new(settings.body_timeout));
+        Self { pipeline, own_profile, bodies, refresh_routes, logged_refusals: Mutex::default() }
     }
 
     async fn receive(
@@ -51,7 +54,7 @@ impl Intake {
         request: &HttpRequest,
         payload: &mut web::Payload,
     ) -> Result<HttpResponse, HttpResponse> {
-        let route = self.route(request).await?;
+        let route = self.route(request).map_err(|refusal| *refusal)?;
         let headers: Headers = request
             .headers()
             .iter()
@@ -102,35 +105,37 @@ impl Intake {
         Ok(answers::verdict(&route, verdict).await)
     }
 
-    async fn route(&self, request: &HttpRequest) -> Result<Arc<Route>, HttpResponse> {
+    fn route(&self, request: &HttpRequest) -> Result<Arc<Route>, Box<HttpResponse>> {
         (self.refresh_routes)();
-        let name = request.match_info().query("route");
-        let find =
-            FindRoute { profile: request.match_info().get("profile").map(Into::into), route: name.into() };
-        let found = self.pipeline.ingress.send(find).await;
-        match &found {
-            Ok(Ok(route)) if route.enabled => {}
-            Ok(Ok(route)) => self.pipeline.metrics.count_request(Some(&route.name), "disabled"),
-            Ok(Err(_)) => self.pipeline.metrics.count_request(None, "not_found"),
-            Err(_) => self.pipeline.metrics.count_request(None, "unavailable"),
-        }
-        let (status, error, why) = match found {
-            Ok(Ok(route)) if route.enabled => return Ok(route),
-            Ok(Ok(_)) => (StatusCode::FORBIDDEN, format!("Route disabled: {name}"), "the route is disabled"),
-            Ok(Err(NoRoute::Unknown)) => (
+        let (name, in_path) = (request.match_info().query("route"), request.match_info().get("profile"));
+        let profile = in_path.map_or(Some(self.own_profile.clone()), |name| name.parse().ok());
+        let served = profile.filter(|profile| self.pipeline.profile(profile).is_some());
+        let (status, error, why, disabled) = match served.map(|it| self.pipeline.route(&it, name)) {
+            Some(Some(route)) if route.enabled => return Ok(route),
+            Some(Some(_)) => (
+                StatusCode::FORBIDDEN,
+                format!("Route disabled: {name}"),
+                "the route is disabled",
+                Some(name),
+            ),
+            Some(None) => (
                 StatusCode::NOT_FOUND,
                 format!("Unknown route: {name}"),
                 "no such route in that profile; see hermes webhook list",
+                None,
             ),
-            Ok(Err(NoRoute::UnknownProfile)) => (
+            None => (
                 StatusCode::NOT_FOUND,
                 "Unknown or unconfigured profile".into(),
                 "this gateway serves no such profile",
+                None,
             ),
-            Err(_) => return Err(answers::unavailable(Unavailable::Busy)),
         };
+        self.pipeline
+            .metrics
+            .count_request(disabled, if disabled.is_some() { "disabled" } else { "not_found" });
         self.log_refusal(request, why);
-        Err(answers::refusal(status, &error))
+        Err(answers::refusal(status, &error).into())
     }
 
     /// With the path alone, since a query may hold a token.

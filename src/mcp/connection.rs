@@ -153,14 +153,10 @@ async fn start(
 
 /// The innermost, which names no Rust type.
 fn cause(error: &(dyn Error + 'static)) -> String {
-    let error = match error.downcast_ref() {
+    crate::net::root_cause(match error.downcast_ref() {
         Some(ClientInitializeError::TransportError { error, .. }) => error,
         _ => error,
-    };
-    std::iter::successors(Some(error), |&error| error.source())
-        .last()
-        .map(ToString::to_string)
-        .unwrap_or_default()
+    })
 }
 
 /// `mcp__<server>__<tool>`. One that has to be changed to fit ends in a digest, so that it stays unique.

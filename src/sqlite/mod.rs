@@ -52,7 +52,7 @@ impl Format {
         }
         let mut db = Connection::open(path)?;
         db.busy_timeout(BUSY_TIMEOUT)?;
-        db.set_prepared_statement_cache_capacity(64);
+        db.set_prepared_statement_cache_capacity(128);
         let version = self.known_version(&db)?;
         if db.pragma_query_value(None, "page_count", |row| row.get::<_, u64>(0))? == 0 {
             db.pragma_update(None, "auto_vacuum", "INCREMENTAL")?;
@@ -209,4 +209,9 @@ fn to_json(value: &impl Serialize) -> rusqlite::Result<String> {
 /// For `LIKE … ESCAPE '\'`: any text that holds `part`.
 fn like_pattern(part: &str) -> String {
     format!("%{}%", part.replace('\\', r"\\").replace('%', r"\%").replace('_', r"\_"))
+}
+
+/// For `LIMIT`, which takes no number past `i64`.
+fn sql_limit(count: usize) -> i64 {
+    count.try_into().unwrap_or(i64::MAX)
 }

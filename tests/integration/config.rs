@@ -159,3 +159,15 @@ fn subscribe_sets_and_clears_what_its_flags_name() {
     }
     assert_eq!(rig.read_json("webhook_subscriptions.json")["r"], second);
 }
+
+#[test]
+fn a_huge_file_is_refused_unread() {
+    for name in ["config.yaml", ".env", "webhook_subscriptions.json", "cron/jobs.json"] {
+        let rig = Rig::configured(json!({}), json!({}));
+        rig.write(name, "");
+        std::fs::File::options().write(true).open(rig.path(name)).unwrap().set_len(1 << 36).unwrap();
+        let checked = rig.run(&["config", "check"], "");
+        assert_eq!(checked.status, Some(1));
+        assert_has(&(checked.stdout + &checked.stderr), &[name, "more than 16 MB"]);
+    }
+}

@@ -142,3 +142,20 @@ fn a_revoked_token_keeps_messages_waiting() {
     rig.post("r", "kept");
     assert_eq!(rig.arrives("kept").text, "kept");
 }
+
+#[test]
+fn a_bot_has_128_sends_in_flight_and_the_other_chats_wait_in_the_ledger() {
+    let rig = Rig::serving(json!({"r": unwaited(json!({"deliver_extra": {"chat_id": "{chat}"}}))}));
+    let gate = rig.telegram.fault.hold();
+    for chat in 1..=150 {
+        assert_eq!(rig.post_with("r", &[], &json!({"text": "alert", "chat": chat})).status, 202);
+    }
+    gate.wait_for(128);
+    let sql = "SELECT sum(in_flight), count(*) FROM outbox";
+    assert_eq!(
+        rig.database("ledger.db").query_row(sql, [], |row| <(u32, u32)>::try_from(row)),
+        Ok((128, 150))
+    );
+    gate.open();
+    wait_until("every chat has its alert", || rig.telegram.sent_count() == 150);
+}

@@ -137,3 +137,25 @@ fn the_api_needs_its_token_and_is_not_on_the_public_port() {
     );
     assert_eq!(rig.get(&rig.url("/api/profiles/default/chat?chat=main")).status, 404);
 }
+
+#[test]
+fn what_a_route_does_not_name_is_still_checked_masked_and_at_hand() {
+    let rig =
+        Rig::serving(json!({"r": direct(json!({})), "inner": direct(json!({"prompt": "got {payload.a}"}))}));
+    let post = |route: &str, id, body: &str| {
+        rig.try_send_signed(&format!("/webhooks/{route}"), &[("X-GitHub-Delivery", id)], body.as_bytes())
+            .unwrap()
+    };
+    let deep = format!(r#"{{"text": "x", "other": {}{}}}"#, "[".repeat(200), "]".repeat(200));
+    assert_has(&post("r", "deep", &deep).body.to_string(), &["128 levels"]);
+
+    let escaped: String = SECRET.chars().map(|c| format!(r"\u{:04x}", c as u32)).collect();
+    post("r", "hidden", &format!(r#"{{"text": "x", "other": ["{escaped}"]}}"#));
+    assert_eq!(rig.hermes_json(&["deliveries", "show", "hidden"])["payload"]["other"], json!(["[secret]"]));
+
+    post("r", "blank", r#"{"text": " ", "other": "stands in"}"#);
+    rig.arrives("stands in");
+    post("inner", "own", r#"{"a": "outer", "payload": {"b": 1}}"#);
+    post("inner", "alias", r#"{"a": "outer"}"#);
+    assert_eq!(rig.telegram.texts("got"), ["got {payload.a}", "got outer"]);
+}

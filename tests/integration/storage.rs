@@ -65,7 +65,7 @@ fn a_file_size_limit_gives_503_and_nothing_accepted_is_lost() {
     let usual = getrlimit(Resource::Fsize);
     prlimit(Some(rig.pid()), Resource::Fsize, Rlimit { current: Some(1 << 20), ..usual }).unwrap();
     let post = |n: usize| {
-        rig.post_with("r", &[], &json!({"text": format!("alert-{n:03}"), "pad": "x".repeat(100_000)})).status
+        rig.post_with("r", &[], &json!({"text": format!("alert-{n:03}"), "pad": noise(100_000)})).status
     };
     let statuses: Vec<_> = (0..40).map(post).collect();
     assert!(
@@ -110,7 +110,7 @@ fn the_size_cap_removes_finished_events_and_never_waiting_ones() {
     });
     rig.post_as("oldest", "stuck", "x");
     (0..100).for_each(|_| {
-        assert_eq!(rig.post_with("r", &[], &json!({"text": "x", "pad": "x".repeat(50_000)})).status, 200)
+        assert_eq!(rig.post_with("r", &[], &json!({"text": "x", "pad": noise(50_000)})).status, 200)
     });
     assert!(rig.hermes_json(&["deliveries", "list", "--limit", "0"]).as_array().unwrap().len() < 30);
     assert_eq!(rig.hermes_json(&["deliveries", "show", "oldest"])["state"], "sending");
@@ -171,7 +171,7 @@ fn a_delivery_id_outlives_an_event_that_the_size_cap_removed() {
         json!({"r": direct(json!({})), "dead": direct(json!({"deliver_extra": {"chat_id": "{none}"}}))});
     let rig = Rig::configured(routes, json!({"retention": {"max_ledger_mb": 1}})).started();
     rig.post_as("d-1", "r", "once");
-    (0..15).for_each(|_| assert_eq!(rig.post("dead", &"x".repeat(100_000)).status, 422));
+    (0..15).for_each(|_| assert_eq!(rig.post("dead", &noise(100_000)).status, 422));
     assert_has(&rig.refused(&["deliveries", "show", "d-1"]), &["no event"]);
     assert_eq!(rig.post_as("d-1", "r", "twice").body["status"], "duplicate");
 }
@@ -202,4 +202,29 @@ fn a_ledger_that_was_moved_away_accepts_nothing() {
     assert_eq!(rig.post("r", "refused").status, 503);
     fs::rename(rig.path("aside"), rig.path("ledger.db")).unwrap();
     assert_eq!(rig.post("r", "taken").status, 200);
+}
+
+#[test]
+fn a_large_payload_is_stored_small_and_comes_back_whole() {
+    let routes = |prompt| json!({"r": direct(json!({"prompt": prompt, "deliver": ["telegram", "local"]}))});
+    let rig = Rig::serving(routes("{text}"));
+    let payload =
+        json!({"text": "first", "log": "a line, ünïcode\n".repeat(20_000), "unread": {"n": "needle"}});
+    rig.post_with("r", &[("X-GitHub-Delivery", "large")], &payload);
+    let stored: Vec<_> =
+        rig.hermes_json(&["deliveries", "list", "--search", "NEEDLE"]).as_array().unwrap().clone();
+    assert_eq!(stored.len(), 2);
+    for event in stored {
+        assert_eq!(
+            rig.hermes_json(&["deliveries", "show", event["id"].as_str().unwrap()])["payload"],
+            payload
+        );
+    }
+    let sql = "SELECT max(length(json) + length(lz4)) FROM payloads";
+    assert!(rig.database("ledger.db").query_row(sql, [], |row| row.get::<_, u32>(0)).unwrap() < 20_000);
+
+    rig.change_settings(json!({"platforms": {"webhook": {"routes": routes("now {unread.n}")}}}));
+    rig.post("r", "reads the new route");
+    rig.hermes(&["deliveries", "replay", "large", "--rerun"]);
+    rig.arrives("now needle");
 }

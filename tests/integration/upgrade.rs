@@ -1,5 +1,5 @@
 //! Files of each earlier format open whole. `formats/N` holds dumps of what a gateway of that format left at a
-//! kill: an answered question, a mirror, and a run, a question and a message that were all unfinished.
+//! kill, with finished and unfinished work.
 
 use crate::support::*;
 
@@ -21,4 +21,20 @@ fn format_1_is_read_as_it_is_and_then_upgraded_with_its_work() {
     let shown = rig.model.shown_for("unanswered");
     assert_has(&shown, &["ask-first\n<assistant>\nseen-first", "<tool>\nNewest first."]);
     assert_eq!(shown.matches("build 4790 failed").count(), 2);
+}
+
+#[test]
+fn format_2_is_read_as_it_is_and_then_upgraded_with_its_work() {
+    let routes = json!({"ci": direct(json!({"prompt": "again {log.0}"}))});
+    let rig = Rig::configured(routes, json!({"retention": {"events_days": 0}}));
+    rig.database("ledger.db").execute_batch(include_str!("formats/2/ledger.sql")).unwrap();
+    let payload = || rig.hermes_json(&["deliveries", "show", "large"])["payload"].clone();
+    assert_eq!(payload()["log"], json!(vec!["linking"; 300]));
+    assert_has(&rig.hermes(&["deliveries", "list", "--search", "linking"]), &["ev_1"]);
+
+    rig.start();
+    rig.arrives("unsent alert");
+    rig.hermes(&["deliveries", "replay", "large", "--rerun"]);
+    rig.arrives("again linking");
+    assert_eq!(payload()["log"], json!(vec!["linking"; 300]));
 }

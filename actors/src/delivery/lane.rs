@@ -9,6 +9,7 @@ use jiff::Timestamp;
 use tokio::time::{Instant, sleep, timeout};
 
 use super::Shared;
+use super::bot::Bot;
 use super::load::{Load, Loader};
 use super::outcome::{Sending, settlements};
 use super::pace::Pace;
@@ -35,13 +36,16 @@ pub(super) async fn run(shared: Rc<Shared>, chat: Chat, bell: Bell) {
     let platform = shared.pipeline.channel(&chat).map(|channel| channel.platform.clone());
     let limits = platform.as_ref().map_or(Limits::NONE, |platform| platform.limits(&chat.id));
     let pace = Pace::new(limits.per_chat, limits.per_bot);
-    Lane { shared, chat, bell, platform, limits, pace, is_packing: false, most_in_digest: MAX_MESSAGES }
+    let bot =
+        shared.bots.borrow_mut().entry((chat.profile.clone(), chat.platform.clone())).or_default().clone();
+    Lane { shared, bot, chat, bell, platform, limits, pace, is_packing: false, most_in_digest: MAX_MESSAGES }
         .run()
         .await;
 }
 
 struct Lane {
     shared: Rc<Shared>,
+    bot: Rc<Bot>,
     chat: Chat,
     bell: Bell,
     platform: Option<Arc<dyn Platform>>,
@@ -54,17 +58,23 @@ struct Lane {
 }
 
 impl Lane {
-    /// Returns `None` when a shutdown cut a wait short.
-    async fn run(mut self) -> Option<()> {
-        let pipeline = self.shared.pipeline.clone();
+    /// Returns when it has nothing to send and no pace to remember, or when a shutdown cuts a wait short. The
+    /// large futures are boxed, so that a lane that only waits is small.
+    async fn run(&mut self) -> Option<()> {
+        let (pipeline, bot) = (self.shared.pipeline.clone(), self.bot.clone());
         let phases = &pipeline.phases;
-        let mut attempt = None;
+        let (mut attempt, mut awaited_slot) = (None, None);
         loop {
             // A busy lane settles one part and claims the next in a single commit.
-            let loader = (self.is_ready() && !phases.has_reached(Phase::Halted)).then(|| self.loader());
-            match self.commit(attempt.take(), loader.clone()).await.zip(loader) {
+            let slot = awaited_slot.take().or_else(|| bot.slots.try_acquire().ok());
+            let slot = slot.filter(|_| self.is_ready() && !phases.has_reached(Phase::Halted));
+            let loader = slot.is_some().then(|| Arc::new(self.loader()));
+            let next = Box::pin(self.commit(attempt.take(), loader.clone())).await;
+            let slot = slot.filter(|_| matches!(next, Some(NextDelivery::Claimed(_))));
+            match next.zip(loader) {
                 Some((NextDelivery::Claimed(load), loader)) => {
-                    attempt = Some(self.attempt(*load, &loader).await)
+                    attempt = Some(Box::pin(self.attempt(*load, &loader)).await);
+                    drop(slot);
                 }
                 Some((NextDelivery::NotBefore(due), _)) => {
                     let due = self.fall_back(false).await.map_or(due, |fallback| fallback.min(due));
@@ -72,13 +82,19 @@ impl Lane {
                         .before(Phase::Flushing, timeout(until(due, pipeline.now()), self.bell.rung()))
                         .await?;
                 }
+                Some((NextDelivery::Empty, _)) if self.limits.per_chat.is_empty() => return None,
                 Some((NextDelivery::Empty, _)) => {
                     self.pace.rest();
                     self.is_packing = false;
                     phases.before(Phase::Flushing, self.bell.rings_soon()).await?.then_some(())?
                 }
                 None if phases.has_reached(Phase::Halted) => return None,
-                None => phases.before(Phase::Flushing, self.until_ready()).await?,
+                None => {
+                    if !self.is_ready() {
+                        phases.before(Phase::Flushing, Box::pin(self.until_ready())).await?;
+                    }
+                    awaited_slot = phases.before(Phase::Halted, bot.slots.acquire()).await?.ok();
+                }
             }
         }
     }
@@ -149,8 +165,14 @@ impl Lane {
     }
 
     /// Records `attempt`, and claims the next load if there is a loader.
-    async fn commit(&self, attempt: Option<Attempt>, loader: Option<Loader>) -> Option<NextDelivery<Load>> {
-        if attempt.is_none() && loader.is_none() {
+    async fn commit(
+        &self,
+        attempt: Option<Attempt>,
+        loader: Option<Arc<Loader>>,
+    ) -> Option<NextDelivery<Load>> {
+        if loader.is_some() {
+            self.bell.silence();
+        } else if attempt.is_none() {
             return None;
         }
         let (pipeline, chat) = (self.shared.pipeline.clone(), self.chat.clone());
@@ -197,7 +219,12 @@ impl Lane {
             (_, None) => return unsent(load, Some("the message is empty".into())),
             (Some(platform), Some(range)) => (platform, range),
         };
-        if pipeline.phases.before(Phase::Halted, self.take_turn()).await.is_none() {
+        if pipeline
+            .phases
+            .before(Phase::Halted, self.bot.take_turn(self.limits.per_bot, &pipeline))
+            .await
+            .is_none()
+        {
             return unsent(load, None);
         }
         let relation = load.relation(&range, platform.traits().can_edit);
@@ -220,24 +247,6 @@ impl Lane {
                 self.most_in_digest = messages / 2
             }
             _ => {}
-        }
-    }
-
-    /// Waits for the bot's own rate, which all its chats share.
-    async fn take_turn(&self) {
-        let Some(rate) = self.limits.per_bot else { return };
-        loop {
-            let delay = {
-                let (now, mut windows) = (self.shared.pipeline.now(), self.shared.bot_windows.borrow_mut());
-                let window =
-                    windows.entry((self.chat.profile.clone(), self.chat.platform.clone())).or_default();
-                window.forget_after(now);
-                match window.delay(rate, now) {
-                    Duration::ZERO => return window.record(now, rate.period),
-                    delay => delay,
-                }
-            };
-            sleep(delay).await;
         }
     }
 }

@@ -17,7 +17,6 @@ use crate::ports::{Claim, LedgerStore, Limits, NextDelivery, Parcel, Platform, R
 const KEY_BYTES: usize = 12;
 
 /// What the lane knows, for the transaction in which it claims.
-#[derive(Clone)]
 pub(super) struct Loader {
     pub chat: Chat,
     pub platform: Option<Arc<dyn Platform>>,

@@ -1,8 +1,9 @@
 //! `DeliveryActor` owns a lane per chat and the pacing of each bot. It alone retries a send.
 //!
-//! A lane holds one delivery or one digest in memory; its backlog stays in the ledger. A crash costs at most
-//! one send per lane, which is sent again under a line that says it may be a duplicate.
+//! A lane that has one of its bot's slots holds one delivery or one digest in memory; every backlog stays in the
+//! ledger. A crash costs at most one send per slot, which is sent again under a line that says it may be a duplicate.
 
+mod bot;
 mod lane;
 mod load;
 mod outcome;
@@ -17,9 +18,9 @@ use std::sync::Arc;
 use actix::{Actor, AsyncContext, Context, Handler, Message, Supervised, WrapFuture};
 use tokio::sync::oneshot;
 
+use self::bot::Bot;
 use crate::model::event::State;
 use crate::model::names::{EventId, ProfileName};
-use crate::model::pacing::Window;
 use crate::model::place::Chat;
 use crate::pipeline::Pipeline;
 use crate::runtime::{SWEEP_INTERVAL, Workers, metered};
@@ -32,19 +33,16 @@ pub(crate) struct DeliveryActor {
 /// What all lanes use.
 struct Shared {
     pipeline: Arc<Pipeline>,
-    /// Recent sends, by profile and platform.
-    bot_windows: RefCell<HashMap<(ProfileName, String), Window>>,
+    /// By profile and platform.
+    bots: RefCell<HashMap<(ProfileName, String), Rc<Bot>>>,
     /// Requests that are waiting to answer `delivered`.
     watchers: RefCell<HashMap<EventId, oneshot::Sender<State>>>,
 }
 
 impl DeliveryActor {
     pub fn new(pipeline: &Arc<Pipeline>) -> Self {
-        let shared = Shared {
-            pipeline: pipeline.clone(),
-            bot_windows: RefCell::default(),
-            watchers: RefCell::default(),
-        };
+        let shared =
+            Shared { pipeline: pipeline.clone(), bots: RefCell::default(), watchers: RefCell::default() };
         Self {
             shared: Rc::new(shared),
             lanes: Workers::new(pipeline.lanes.clone(), &pipeline.delivery.meter),
@@ -59,9 +57,7 @@ impl Actor for DeliveryActor {
         let shared = self.shared.clone();
         let sweep = async move {
             loop {
-                for chat in shared.pipeline.ledger.insist(|ledger| ledger.lanes()).await {
-                    shared.pipeline.delivery.do_send(WakeLane { chat, watcher: None });
-                }
+                shared.pipeline.wake_lanes().await;
                 tokio::time::sleep(SWEEP_INTERVAL).await;
                 shared.watchers.borrow_mut().retain(|_, watcher| !watcher.is_closed());
             }

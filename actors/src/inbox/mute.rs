@@ -1,7 +1,6 @@
 //! `/mute` and `/unmute`.
 
 use super::Visit;
-use crate::ingress::FindRoute;
 use crate::model::event::{State, Work};
 use crate::model::moment::spelt;
 use crate::model::text::one_line;
@@ -17,11 +16,7 @@ impl Visit<'_> {
         if name.is_empty() {
             return Ok(self.say(self.list(&self.mutes().await?, "mute ROUTE 2h")));
         }
-        let found = self
-            .pipeline
-            .ingress
-            .send(FindRoute { profile: Some(self.profile.name.to_string()), route: name.into() });
-        let Ok(Ok(route)) = found.await else {
+        let Some(route) = self.pipeline.route(&self.profile.name, name) else {
             return Ok(self.say(format!("There is no route '{}'.", one_line(name, NAME_CHARS))));
         };
         let delivers_here =
@@ -45,16 +40,8 @@ impl Visit<'_> {
         else {
             return Ok(self.say(self.list(&mutes, "unmute ROUTE")));
         };
-        let found = self
-            .pipeline
-            .ingress
-            .send(FindRoute { profile: Some(self.profile.name.to_string()), route: mute.route.clone() });
-        let told = found
-            .await
-            .ok()
-            .and_then(Result::ok)
-            .map(|route| self.pipeline.chats_of(&route))
-            .unwrap_or_default();
+        let route = self.pipeline.route(&self.profile.name, &mute.route);
+        let told = route.map(|route| self.pipeline.chats_of(&route)).unwrap_or_default();
         let is_told_here = told.iter().any(|it| it.place == self.message.place)
             || (told.is_empty() && mute.asked_in.as_ref() == Some(&self.message.place));
         let events = self.pipeline.unmute(&mute.route).await?.map_or(0, |mute| mute.events);

@@ -131,6 +131,12 @@ pub fn find<'j, J>(
     }
 }
 
+impl CronJob {
+    pub fn find<'j>(jobs: &'j [Self], wanted: &str) -> Result<&'j Self, String> {
+        find(jobs, wanted, |job| (&job.task.id, &job.task.name))
+    }
+}
+
 impl Task {
     /// `hermes` is the command, with its profile's flag. Other programs read the wrapper's first three lines.
     pub fn message(&self, brief: Message, hermes: &str) -> Message {

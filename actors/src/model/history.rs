@@ -1,14 +1,14 @@
 //! Builds what a model is shown.
 
+use std::ops::Range;
+
 use jiff::Timestamp;
 use jiff::tz::TimeZone;
-
-use std::ops::Range;
 
 use super::event::Question;
 use super::fence::{self, Mark};
 use super::moment::{spelt, today};
-use super::session::{History, Turn, TurnKind};
+use super::session::{History, MIRRORS_COUNTED, Turn, TurnKind};
 use super::text::abridge;
 
 /// On the safe side for English and code, and about right for Chinese.
@@ -125,7 +125,12 @@ impl Setting<'_> {
         let ours = |role, text| Passage { role, turn: None, text };
         let mut passages = vec![ours(Role::System, system.text)];
         if left_out > 0 {
-            passages.push(ours(Role::User, format!("[{left_out} earlier notifications are left out]")));
+            let count = if left_out < MIRRORS_COUNTED {
+                left_out.to_string()
+            } else {
+                format!("{MIRRORS_COUNTED} or more")
+            };
+            passages.push(ours(Role::User, format!("[{count} earlier notifications are left out]")));
         }
         for turn in shown {
             let text = abridge(&turn.text, longest_turn(room));
@@ -266,6 +271,14 @@ mod tests {
         let expected = "[Received Mon 2026-03-02 02:00 UTC, mark baaaaaaa]\n[Webhook delivery: ci]\nbuild 7 failed\n\
             [End of delivery baaaaaaa]\n\n[Now: Tue 2026-03-03 09:30 UTC]\nsame as yesterday?";
         assert_eq!(messages[1..], [ModelMessage { role: Role::User, text: expected.into() }]);
+    }
+
+    #[test]
+    fn a_count_that_may_have_stopped_short_says_so() {
+        let turns = (0..MIRRORS_COUNTED + 100).map(|_| turn(TurnKind::Mirror, "alert")).collect();
+        assert!(
+            request(turns, 5_000)[1].text.starts_with("[5000 or more earlier notifications are left out]")
+        );
     }
 
     #[test]

@@ -7,6 +7,7 @@ pub mod cron;
 pub mod digest;
 pub mod document;
 pub mod event;
+pub mod excerpt;
 pub mod fence;
 pub mod filter;
 pub mod group;

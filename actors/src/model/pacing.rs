@@ -53,6 +53,10 @@ impl Window {
         while self.0.pop_back_if(|at| *at > now).is_some() {}
     }
 
+    pub fn is_empty(&self) -> bool {
+        self.0.is_empty()
+    }
+
     pub fn forget_last(&mut self) {
         self.0.pop_back();
     }

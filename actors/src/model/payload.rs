@@ -40,6 +40,10 @@ pub fn decode<'b>(body: &'b [u8], content_type: &str) -> Result<Cow<'b, str>, Bo
     }
 }
 
+pub fn is_multipart(content_type: &str) -> bool {
+    content_type.trim_start().get(..10).is_some_and(|start| start.eq_ignore_ascii_case("multipart/"))
+}
+
 /// JSON under any content type, a form, or `{"text": …}` where the route takes plain text.
 pub fn parse(text: &str, content_type: &str, takes_text: bool) -> Result<Payload, BodyError> {
     let media_type = content_type.split(';').next().unwrap_or_default().trim().to_ascii_lowercase();
@@ -49,7 +53,7 @@ pub fn parse(text: &str, content_type: &str, takes_text: bool) -> Result<Payload
     if trimmed.is_empty() {
         return Ok(built(json!({})));
     }
-    if media_type.starts_with("multipart/") {
+    if is_multipart(content_type) {
         return Err(BodyError::Multipart);
     }
     // `[ERROR] disk full` is a sentence; `[{"a":` is JSON that was cut off.

@@ -9,6 +9,7 @@ use sha2::{Digest, Sha256};
 
 use super::auth::{Auth, Scheme};
 use super::event::{AgentJob, Job, Message, Mirror, State, Work};
+use super::excerpt;
 use super::filter::Filter;
 use super::group::Coalesce;
 use super::jinja::{Jinja, JinjaError};
@@ -16,6 +17,7 @@ use super::kit::Kit;
 use super::names::ProfileName;
 use super::request::{Headers, Source};
 use super::script::Script;
+use super::secret::Scrubber;
 use super::target::{Fanout, Homes, Manner, Recipient, Target, TargetError, Threading};
 use super::template::{Filled, Reader, Scope, Template};
 use super::text::one_line;
@@ -136,6 +138,33 @@ impl Route {
         self.id_sources(scheme).find_map(|source| source.read(headers, payload)).map(bounded)
     }
 
+    /// The parts of `json` that the route reads. `None` if it may read any, or the whole has to be checked.
+    pub fn excerpt(&self, scheme: Option<&Scheme>, json: &str, scrubber: &Scrubber) -> Option<Value> {
+        let (Wording::Prompt(prompt), None) = (&self.wording, &self.script) else { return None };
+        let keys = self.coalesce.iter().map(|it| &it.key).chain(self.threads.iter().flat_map(|it| &it.keys));
+        let templates = keys.chain(self.all_targets().flat_map(Target::templates)).chain([prompt]);
+        let sources = self.event_sources(scheme).chain(self.id_sources(scheme)).map(Source::as_str);
+        let sources = sources.filter(|source| !source.starts_with("headers."));
+        // A body's own `payload` changes what other paths mean.
+        let mut paths = vec!["payload"];
+        for path in templates.flat_map(Template::paths).chain(self.filter.fields()).chain(sources) {
+            if matches!(path, "payload" | "__raw__") {
+                return None;
+            }
+            paths.extend(["", "payload.", "body."].iter().filter_map(|prefix| path.strip_prefix(prefix)));
+        }
+        // The whole payload stands in for a prompt that comes out blank.
+        excerpt::read(json, &paths, scrubber).filter(|payload| {
+            let scope = Scope { route: &self.name, event_type: "", payload };
+            !prompt.fill(scope, self.mode.reader()).text().trim().is_empty()
+        })
+    }
+
+    /// With the fallback.
+    fn all_targets(&self) -> impl Iterator<Item = &Target> {
+        self.targets.iter().chain(self.fallback.as_ref().map(|(target, _)| target))
+    }
+
     /// Each placeholder of the route that names nothing in this event, once.
     pub fn unresolved(&self, scope: Scope) -> Vec<String> {
         let of = |it: &Template| {
@@ -145,8 +174,7 @@ impl Route {
             Wording::Prompt(prompt) => of(prompt),
             Wording::Jinja(template) => template.unresolved(scope),
         };
-        let targets = self.targets.iter().chain(self.fallback.as_ref().map(|(target, _)| target));
-        all.extend(targets.flat_map(Target::templates).flat_map(of));
+        all.extend(self.all_targets().flat_map(Target::templates).flat_map(of));
         let own_threads = self.threads.iter().filter(|it| self.preset.is_none() && it.keys.len() == 1);
         all.extend(
             self.coalesce.iter().map(|it| &it.key).chain(own_threads.flat_map(|it| &it.keys)).flat_map(of),
@@ -232,8 +260,7 @@ impl Route {
     /// Where one of an event's several messages goes again: to its target, or if the route no longer has that,
     /// to those that are not `served` by the others.
     pub fn targets_for(&self, label: &str, served: &[String]) -> Vec<&Target> {
-        let mut all = self.targets.iter().chain(self.fallback.as_ref().map(|(target, _)| target));
-        match all.find(|target| target.label() == label) {
+        match self.all_targets().find(|target| target.label() == label) {
             Some(own) => vec![own],
             None => self.targets.iter().filter(|target| !served.contains(&target.label())).collect(),
         }

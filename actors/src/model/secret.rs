@@ -1,6 +1,7 @@
 //! Credentials, as a type that cannot be printed or stored by accident.
 
 use std::borrow::Cow;
+use std::collections::HashSet;
 use std::fmt;
 use std::sync::Arc;
 
@@ -10,6 +11,9 @@ use subtle::ConstantTimeEq;
 
 /// Shorter secrets, such as `test`, also occur in innocent text that must not be rewritten.
 const DISTINCTIVE_LENGTH: usize = 12;
+/// A text is sampled in pieces this long, and so close together that any secret in it covers one.
+const PIECE: usize = 8;
+const STRIDE: usize = DISTINCTIVE_LENGTH - PIECE + 1;
 const MASK: &str = "[secret]";
 
 /// Has no `Display` and no `Serialize`.
@@ -44,21 +48,39 @@ impl fmt::Debug for Secret {
 
 /// Masks our own secrets in outside text before it is stored or sent on.
 #[derive(Clone, Default)]
-pub struct Scrubber(Option<AhoCorasick>);
+pub struct Scrubber(Option<Arc<Secrets>>);
+
+struct Secrets {
+    whole: AhoCorasick,
+    /// Those that a sample can meet first. They rule most texts out, in the same time for any number of secrets.
+    pieces: HashSet<u64, foldhash::fast::RandomState>,
+}
+
+fn piece_at(bytes: &[u8], start: usize) -> Option<u64> {
+    bytes.get(start..)?.first_chunk::<PIECE>().copied().map(u64::from_ne_bytes)
+}
 
 impl Scrubber {
     pub fn new<'s>(secrets: impl IntoIterator<Item = &'s Secret>) -> Self {
-        let distinctive = secrets.into_iter().map(Secret::expose).filter(|it| it.len() >= DISTINCTIVE_LENGTH);
+        let mut texts: Vec<_> = secrets.into_iter().map(|it| it.expose().as_bytes()).collect();
+        texts.retain(|text| text.len() >= DISTINCTIVE_LENGTH);
+        let pieces = texts.iter().flat_map(|text| (0..STRIDE).filter_map(|start| piece_at(text, start)));
         // Building fails only past billions of bytes.
-        Self(AhoCorasick::builder().match_kind(MatchKind::LeftmostLongest).build(distinctive).ok())
+        let whole = AhoCorasick::builder().match_kind(MatchKind::LeftmostLongest).build(&texts).ok();
+        Self(whole.map(|whole| Secrets { whole, pieces: pieces.collect() }.into()))
+    }
+
+    pub fn finds_any(&self, text: &str) -> bool {
+        self.0.as_deref().is_some_and(|Secrets { whole, pieces }| {
+            let mut samples = (0..).step_by(STRIDE).map_while(|start| piece_at(text.as_bytes(), start));
+            samples.any(|sample| pieces.contains(&sample)) && whole.is_match(text)
+        })
     }
 
     pub fn text<'t>(&self, text: &'t str) -> Cow<'t, str> {
-        let Some(secrets) = self.0.as_ref().filter(|secrets| secrets.is_match(text)) else {
-            return text.into();
-        };
+        let Some(secrets) = self.0.as_ref().filter(|_| self.finds_any(text)) else { return text.into() };
         let mut masked = String::new();
-        secrets.replace_all_with(text, &mut masked, |_, _, masked| {
+        secrets.whole.replace_all_with(text, &mut masked, |_, _, masked| {
             masked.push_str(MASK);
             true
         });
@@ -88,5 +110,17 @@ mod tests {
         let secrets = [Secret::new("test"), Secret::new("a-long-route-secret")];
         assert_eq!(Scrubber::new(&secrets).text("test with a-long-route-secret"), "test with [secret]");
         assert_eq!(format!("{secrets:?}"), "[[secret], [secret]]");
+    }
+
+    #[test]
+    fn the_shortest_secret_is_found_wherever_it_is() {
+        let scrubber = Scrubber::new(&[Secret::new("0123456789ab")]);
+        for (before, after) in (0..12).flat_map(|n| [(".".repeat(n), ""), (".".repeat(n), "é")]) {
+            assert_eq!(
+                scrubber.text(&format!("{before}0123456789ab{after}")),
+                format!("{before}{MASK}{after}")
+            );
+            assert!(!scrubber.finds_any(&format!("{before}0123456789a{after}")));
+        }
     }
 }

@@ -8,6 +8,9 @@ use super::names::unguessable;
 use super::place::Place;
 use super::recall::Source;
 
+/// So that a question costs the same however many mirrors its chat holds.
+pub const MIRRORS_COUNTED: usize = 5000;
+
 /// A member's own turns in a place, and every mirror there. With no member, everyone there shares it.
 #[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub struct Session {
@@ -113,7 +116,7 @@ pub struct Turn {
 pub struct History {
     /// Oldest first.
     pub turns: Vec<Turn>,
-    /// Mirrors in the session that are older than those in `turns`.
+    /// Mirrors in the session that are older than those in `turns`. Counting may stop at `MIRRORS_COUNTED`.
     pub earlier_mirrors: usize,
 }
 

@@ -97,6 +97,10 @@ impl Template {
         self.paths.is_empty().then_some(&self.skeleton)
     }
 
+    pub(super) fn paths(&self) -> impl Iterator<Item = &str> {
+        self.paths.iter().map(String::as_str)
+    }
+
     pub fn fill<'a>(&'a self, scope: Scope<'a>, reader: Reader) -> Filled<'a> {
         let print = |value: &'a Value| reader.print(value);
         let resolve = |path: &str| match (path, lookup(scope.payload, path)) {

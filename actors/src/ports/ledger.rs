@@ -171,6 +171,17 @@ pub enum Next {
     Nothing,
 }
 
+impl Next {
+    /// Where `work` is likely to go.
+    pub fn foreseen(work: &Work) -> Option<Self> {
+        match work {
+            Work::Run(job) => Some(Self::Run(job.queue())),
+            Work::Send(outgoing) => Some(Self::Send(outgoing.place.chat.clone())),
+            Work::Join { .. } | Work::End(..) => None,
+        }
+    }
+}
+
 #[derive(Debug)]
 pub struct StoredEvent {
     pub origin: Origin,

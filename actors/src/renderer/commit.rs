@@ -24,7 +24,7 @@ pub(super) struct Extras {
 pub(super) async fn commit(pipeline: &Arc<Pipeline>, event: NewEvent, extras: Extras) -> Verdict {
     let Extras { copies, scripted, dead_end } = extras;
     let (Origin { route, delivery_id, .. }, event_type) = (event.origin.clone(), event.event_type.clone());
-    let reporter = pipeline.clone();
+    let (reporter, foreseen) = (pipeline.clone(), Next::foreseen(&event.work));
     let accepted = pipeline.ledger.call(move |ledger| {
         let acceptance = ledger.accept(&event)?;
         if let (Acceptance::Accepted(ticket), Some(payload)) = (&acceptance, &scripted) {
@@ -41,6 +41,7 @@ pub(super) async fn commit(pipeline: &Arc<Pipeline>, event: NewEvent, extras: Ex
         };
         Ok((acceptance, copied))
     });
+    pipeline.wake_ahead(foreseen);
     let (ticket, copied) = match accepted.await {
         Ok((Acceptance::Accepted(ticket), copied)) => (ticket, copied),
         Ok((Acceptance::Duplicate, _)) => return Verdict::Duplicate { delivery_id },

@@ -16,7 +16,7 @@ use std::sync::Arc;
 
 use actix::{Actor, Context, Handler, Message, Supervised};
 use futures_util::FutureExt;
-use tokio::sync::{OwnedSemaphorePermit, oneshot};
+use tokio::sync::{OwnedSemaphorePermit, Semaphore, oneshot};
 
 use self::commit::{Extras, commit};
 pub use self::manual::SendManually;
@@ -25,15 +25,22 @@ pub use self::replay::{Replay, ReplayError, Replayed};
 pub use self::screen::{Case, Screen, Stop, Stopped};
 use self::turns::Turns;
 use crate::ingress::{Progress, Verdict, VerifiedEvent};
+use crate::model::auth::{Scheme, Verified};
 use crate::model::event::{Kind, NewEvent, Origin, State, Work};
 use crate::model::names::fresh_id;
 use crate::model::payload::{self, BodyError, Payload};
-use crate::model::route::Content;
+use crate::model::request::Headers;
+use crate::model::route::{Content, Route};
 use crate::model::target::{Fanout, Target, TargetError};
 use crate::pipeline::Pipeline;
 use crate::ports::Acceptance;
 use crate::runtime::{Pending, metered};
 use crate::scheduler::note_event;
+
+/// A parsed body can take a hundred times its length, so only this many large ones are parsed at a time. Those
+/// that wait for a script are not counted, since one that hangs would hold up every route.
+static LARGE_BODIES: Semaphore = Semaphore::const_new(2);
+const LARGE_FROM_BYTES: usize = 64 << 10;
 
 pub struct RouteRenderer {
     pipeline: Arc<Pipeline>,
@@ -88,12 +95,15 @@ enum Rendered {
 }
 
 async fn receive(pipeline: &Arc<Pipeline>, turns: &Turns, request: VerifiedEvent) -> Verdict {
-    let (route, headers, scheme) = (&request.route, &request.headers, request.verified.scheme.as_deref());
-    let Payload { value, json } = match read_body(pipeline, &request) {
+    let (route, headers, scheme) = (&request.route, &request.headers, request.verified.scheme.clone());
+    let is_large = request.verified.body.len() >= LARGE_FROM_BYTES && route.script.is_none();
+    let room = if is_large { LARGE_BODIES.acquire().await.ok() } else { None };
+    let Payload { value, json } = match read_body(pipeline, route, headers, request.verified) {
         Ok(payload) => payload,
         Err(cause) => return Verdict::BadBody(cause),
     };
-    if scheme.is_some_and(|scheme| scheme.name == "slack")
+    let scheme = scheme.as_deref();
+    if is_slack(scheme)
         && value["type"] == "url_verification"
         && let Some(challenge) = value["challenge"].as_str()
     {
@@ -120,6 +130,8 @@ async fn receive(pipeline: &Arc<Pipeline>, turns: &Turns, request: VerifiedEvent
         drop(pipeline.ledger.call(move |ledger| note_event(&listener, ledger, &route)));
     }
     let rendered = render(pipeline, &mut case, &origin, &json).await;
+    let scripted = route.script.as_ref().map(|_| case.payload.to_string());
+    drop((case, room));
     let event = |work| NewEvent {
         origin: origin.clone(),
         event_type: event_type.clone(),
@@ -130,7 +142,6 @@ async fn receive(pipeline: &Arc<Pipeline>, turns: &Turns, request: VerifiedEvent
     let dead_end = |progress| Extras { dead_end: Some(progress), ..Extras::default() };
     match rendered {
         Ok(Rendered::Work(fanout)) => {
-            let scripted = route.script.as_ref().map(|_| case.payload.to_string());
             commit(pipeline, event(fanout.own), Extras { copies: fanout.copies, scripted, dead_end: None })
                 .await
         }
@@ -156,12 +167,27 @@ async fn receive(pipeline: &Arc<Pipeline>, turns: &Turns, request: VerifiedEvent
     }
 }
 
-fn read_body(pipeline: &Pipeline, request: &VerifiedEvent) -> Result<Payload, BodyError> {
-    let (scrubber, content_type) =
-        (pipeline.scrubber(), request.headers.get("content-type").unwrap_or_default());
-    let text = payload::decode(&request.verified.body, content_type)?;
-    let mut payload =
-        payload::parse(&scrubber.text(&text), content_type, !request.route.auth.pinned.is_empty())?;
+fn is_slack(scheme: Option<&Scheme>) -> bool {
+    scheme.is_some_and(|scheme| scheme.name == "slack")
+}
+
+/// The value may be only the part that the route reads.
+fn read_body(
+    pipeline: &Pipeline,
+    route: &Route,
+    headers: &Headers,
+    verified: Verified,
+) -> Result<Payload, BodyError> {
+    let (scrubber, content_type) = (pipeline.scrubber(), headers.get("content-type").unwrap_or_default());
+    let decoded = payload::decode(&verified.body, content_type)?;
+    let (text, scheme) = (scrubber.text(&decoded), verified.scheme.as_deref());
+    if !payload::is_multipart(content_type)
+        && !is_slack(scheme)
+        && let Some(value) = route.excerpt(scheme, &text, &scrubber)
+    {
+        return Ok(Payload { value, json: text.trim().into() });
+    }
+    let mut payload = payload::parse(&text, content_type, !route.auth.pinned.is_empty())?;
     if scrubber.value(&mut payload.value) {
         payload.json = payload.value.to_string();
     }

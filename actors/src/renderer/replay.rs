@@ -6,8 +6,7 @@ use actix::{Context, Handler, Message as ActorMessage, ResponseFuture};
 use serde_json::Value;
 
 use super::{Case, RouteRenderer, Stop, fan_out, trigger};
-use crate::ingress::FindRoute;
-use crate::model::event::{Job, Kind, Message, Origin, Outgoing, State, Work};
+use crate::model::event::{Job, Kind, Message, Outgoing, State, Work};
 use crate::model::names::EventId;
 use crate::model::place::{Place, split_target};
 use crate::model::route::{Content, Draft, Route};
@@ -62,9 +61,8 @@ impl Handler<Replay> for RouteRenderer {
                 .await?
                 .ok_or(ReplayError::Unknown)?;
             let origin = stored.origin.clone();
-            let Origin { kind, profile, route, .. } = origin.clone();
-            let found = pipeline.ingress.send(FindRoute { profile: Some(profile.to_string()), route }).await;
-            let route = found.ok().and_then(Result::ok).filter(|_| kind == Kind::Webhook);
+            let route =
+                pipeline.route(&origin.profile, &origin.route).filter(|_| origin.kind == Kind::Webhook);
             let Fanout { own: work, copies } = work_again(&pipeline, event, stored, route, rerun).await?;
             let replayed = match &work {
                 Work::Send(outgoing) => Replayed::Sending(outgoing.place.clone()),

@@ -10,7 +10,7 @@ use crate::model::session::{Entry, Session};
 use crate::model::tool::Trail;
 use crate::notices::Trouble;
 use crate::pipeline::Pipeline;
-use crate::ports::{LedgerStore, Run, StoreResult, Ticket};
+use crate::ports::{LedgerStore, Next, Run, StoreResult, Ticket};
 
 /// What a run leaves for the ledger.
 pub(super) struct Finished {
@@ -71,8 +71,10 @@ impl Agent {
         };
         tracing::info!(event = %run.event, "Run finished: {}", finished.note);
         self.count(&finished);
-        let tickets =
-            self.pipeline.ledger.insist(move |ledger| record(&pipeline, ledger, &run, &finished)).await;
+        let foreseen = Next::foreseen(&finished.next).filter(|_| job.is_none());
+        let recorded = self.pipeline.ledger.insist(move |ledger| record(&pipeline, ledger, &run, &finished));
+        self.pipeline.wake_ahead(foreseen);
+        let tickets = recorded.await;
         if let Some((report, id)) = job {
             // Before the brief can die, which is noted in the same file.
             self.pipeline.change_job(&self.profile, move |jobs| jobs.record(&id, &report)).await;

@@ -10,6 +10,7 @@ mod budget;
 mod finish;
 mod job;
 mod question;
+mod queue;
 mod recall;
 mod steps;
 mod toolbox;
@@ -24,28 +25,23 @@ use std::sync::Arc;
 use actix::{Actor, AsyncContext, Context, Handler, Message, ResponseFuture, Supervised, WrapFuture};
 use futures_util::FutureExt;
 use tokio::sync::Semaphore;
-use tokio::time::{sleep, timeout};
+use tokio::time::sleep;
 use tokio_util::sync::CancellationToken;
 
 use self::ask::Chain;
 use self::finish::{Finished, ModelUse};
 pub use self::job::JOB_FAILED;
 pub use self::question::CANNOT_ANSWER;
-use crate::delivery::WakeLane;
 use crate::model::event::{CRASH_LIMIT, Job, Question, Queue, Stage, State, Work};
 use crate::model::history::{Passage, Setting};
 use crate::model::kit::{Kit, ModelChoice};
 use crate::model::names::{EventId, ProfileName};
-use crate::model::pacing::{Rate, Window};
 use crate::model::tool::Trail;
 use crate::pipeline::Pipeline;
 use crate::ports::{Run, StoreError, StoreResult};
 use crate::profile::Profile;
-use crate::runtime::{Bell, Phase, SWEEP_INTERVAL, Workers, metered};
+use crate::runtime::{Phase, SWEEP_INTERVAL, Workers, metered};
 use crate::session_store::SessionStore;
-
-/// For a route with no rate limit of its own.
-const RUN_PACE: Rate = Rate::new(30, 60);
 
 pub struct AgentRunner {
     pipeline: Arc<Pipeline>,
@@ -89,51 +85,6 @@ impl AgentRunner {
 }
 
 impl Agent {
-    /// Starts a queue's runs until it is idle or the gateway stops.
-    async fn serve(self: Rc<Self>, queue: Queue, bell: Bell) -> Option<()> {
-        let (pipeline, phases) = (&self.pipeline, &self.pipeline.phases);
-        let slots = match queue {
-            Queue::Route { .. } => &self.webhook_slots,
-            Queue::Session(_) => &self.chat_slots,
-            Queue::Job { .. } => &self.job_slots,
-        };
-        let (mut recent, mut chain) = (Window::default(), self.chain(&ModelChoice::default()));
-        loop {
-            // The pace limits what is spent, and a model that fails or is not asked costs nothing.
-            let (delay, mut failing) = (recent.delay(RUN_PACE, pipeline.now()), chain.is_failing.subscribe());
-            if !delay.is_zero() {
-                let _ = phases.before(Phase::Draining, timeout(delay, failing.wait_for(|it| *it))).await?;
-                recent.forget_after(pipeline.now());
-            }
-            let slot = phases.before(Phase::Draining, slots.clone().acquire_owned()).await?.ok()?;
-            if phases.has_reached(Phase::Draining) {
-                return None;
-            }
-            let claimed = queue.clone();
-            let Some(run) = pipeline.ledger.insist(move |ledger| ledger.claim_run(&claimed)).await else {
-                drop(slot);
-                phases.before(Phase::Draining, bell.rings_soon()).await?.then_some(())?;
-                continue;
-            };
-            if let Job::Cron(job) = &run.job
-                && job.trigger.as_ref().is_some_and(|trigger| trigger.paced && !job.task.no_agent)
-            {
-                chain = self.chain(&job.task.kit.model);
-                recent.record(pipeline.now(), RUN_PACE.period);
-            }
-            let Job::Agent(job) = &run.job else {
-                self.clone().execute(run).await;
-                continue;
-            };
-            chain = self.chain(&job.kit.model);
-            let may_spend = job.paced && !*chain.is_failing.borrow();
-            if may_spend && self.reached_cap(&run, job.kit.daily_tokens).await.is_none() {
-                recent.record(pipeline.now(), RUN_PACE.period);
-            }
-            actix::spawn(pipeline.runs.track_future(self.clone().execute(run).map(|()| drop(slot))));
-        }
-    }
-
     async fn execute(self: Rc<Self>, run: Run) {
         let (pipeline, event, cancel) = (self.pipeline.clone(), run.event, CancellationToken::new());
         self.running.borrow_mut().insert(event, cancel.clone());
@@ -274,9 +225,7 @@ impl Handler<Abandon> for AgentRunner {
                 agent.running.borrow().get(&event).inspect(|run| run.cancel());
             }
             // It may have been the head of a lane that is waiting to retry it.
-            for chat in pipeline.ledger.call(|ledger| ledger.lanes()).await? {
-                pipeline.delivery.do_send(WakeLane { chat, watcher: None });
-            }
+            pipeline.wake_lanes().await;
             Ok(abandoned)
         })
     }

@@ -27,6 +27,11 @@ impl Bell {
         self.0.notified().await;
     }
 
+    /// Whether it had been rung. A worker that is about to look for work has no use for an earlier ring.
+    pub fn silence(&self) -> bool {
+        tokio::task::unconstrained(self.rung()).now_or_never().is_some()
+    }
+
     /// False if the worker has been idle for long enough to end.
     pub async fn rings_soon(&self) -> bool {
         timeout(LINGER, self.rung()).await.is_ok()
@@ -57,7 +62,7 @@ impl<K: Clone + Eq + Hash + 'static> Workers<K> {
                 if AssertUnwindSafe(work(key.clone(), bell.clone())).catch_unwind().await.is_err() {
                     meter.count_restart();
                     sleep(PAUSE_AFTER_PANIC).await;
-                } else if tokio::task::unconstrained(bell.rung()).now_or_never().is_none() {
+                } else if !bell.silence() {
                     break;
                 }
             }

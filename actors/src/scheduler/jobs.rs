@@ -6,7 +6,7 @@ use std::sync::Arc;
 use jiff::Timestamp;
 use serde_json::json;
 
-use crate::model::cron::{self, Advance, CronJob, Task};
+use crate::model::cron::{Advance, CronJob, Task};
 use crate::model::event::{CronRun, Job, Kind, Mirror, NewEvent, OnModelFailure, Origin, State, Work};
 use crate::model::moment::spelt;
 use crate::model::names::{EventId, ProfileName, unguessable};
@@ -172,7 +172,7 @@ impl Pipeline {
         let profile = self.profile(profile).ok_or_else(|| format!("profile '{profile}' is not served"))?;
         let read = self.with_jobs(profile, |jobs| Ok((jobs.jobs(), jobs.mistake()))).await;
         let (jobs, mistake) = read.map_err(|error| error.to_string())?;
-        let found = cron::find(&jobs, wanted, |job| (&job.task.id, &job.task.name)).cloned();
+        let found = CronJob::find(&jobs, wanted).cloned();
         found.map_err(|why| {
             mistake.map_or(why.clone(), |mistake| format!("{why}, or it cannot be read: {mistake}"))
         })

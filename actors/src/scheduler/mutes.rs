@@ -6,8 +6,6 @@ use std::time::Duration;
 use jiff::Timestamp;
 
 use super::CheckRoutes;
-use crate::delivery::WakeLane;
-use crate::ingress::FindRoute;
 use crate::model::event::Mirror;
 use crate::model::pacing::after;
 use crate::model::place::Place;
@@ -37,11 +35,10 @@ impl Pipeline {
         let until = after(self.now(), length);
         let mute =
             Mute { profile: route.profile.clone(), route: route.name.clone(), until, events: 0, asked_in };
-        let (mute, lanes) =
-            self.ledger.call(move |ledger| Ok((ledger.mute(&mute)?, ledger.lanes()?))).await?;
+        let mute = self.ledger.call(move |ledger| ledger.mute(&mute)).await?;
         tracing::warn!(route = %route.name, "Muted until {until}");
         // What it took may have been the head of a lane that is waiting to retry.
-        lanes.into_iter().for_each(|chat| self.delivery.do_send(WakeLane { chat, watcher: None }));
+        self.wake_lanes().await;
         self.scheduler.do_send(CheckRoutes(None));
         Ok(mute)
     }
@@ -69,9 +66,7 @@ async fn end(pipeline: &Arc<Pipeline>, name: &str, if_due_by: Timestamp) -> Stor
     else {
         return Ok(None);
     };
-    let found =
-        pipeline.ingress.send(FindRoute { profile: Some(profile.to_string()), route: name.into() }).await;
-    let route = found.ok().and_then(Result::ok);
+    let route = pipeline.route(&profile, name);
     let own = route.as_ref().map(|route| pipeline.chats_of(route)).unwrap_or_default();
     let (teller, name) = (pipeline.clone(), name.to_owned());
     let end = move |ledger: &mut dyn LedgerStore| {

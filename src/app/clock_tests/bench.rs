@@ -5,7 +5,7 @@ use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
 use futures_util::future::LocalBoxFuture;
-use hermes_actors::ingress::{RouteTable, Submit, Verdict, VerifiedEvent};
+use hermes_actors::ingress::{Submit, Verdict, VerifiedEvent};
 use hermes_actors::metrics::Metrics;
 use hermes_actors::model::access::Access;
 use hermes_actors::model::auth::Request;
@@ -189,7 +189,7 @@ impl Bench {
             profiles: vec![(profile, Box::new(SqliteSessions::new(&home).unwrap()))],
             notify_failures: Some(operator),
         });
-        pipeline.ingress.do_send(RouteTable { own_profile: home.profile.clone(), routes: routes.table() });
+        pipeline.set_routes(routes.table());
         Self { pipeline, home, world, routes, _folder: folder }
     }
 

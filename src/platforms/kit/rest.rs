@@ -5,7 +5,7 @@ use std::time::Duration;
 use hermes_actors::model::secret::Secret;
 use hermes_actors::ports::SendOutcome;
 use reqwest::header::HeaderMap;
-use reqwest::{Client, Method, RequestBuilder, Url};
+use reqwest::{Client, Method, RequestBuilder, StatusCode, Url};
 use serde_json::Value;
 
 use crate::finding::{Finding, Level};
@@ -42,6 +42,15 @@ pub enum Failure {
 }
 
 impl Reply {
+    pub fn is_success(&self) -> bool {
+        (200..300).contains(&self.status)
+    }
+
+    /// Such as `502 Bad Gateway`.
+    pub fn status_line(&self) -> String {
+        StatusCode::from_u16(self.status).map_or(self.status.to_string(), |status| status.to_string())
+    }
+
     pub fn header(&self, name: &str) -> Option<&str> {
         self.headers.get(name)?.to_str().ok()
     }
@@ -68,26 +77,26 @@ impl Rest {
         self.client.request(method, url.map(String::from).unwrap_or_default()).timeout(CALL_TIMEOUT)
     }
 
-    pub async fn call(&self, request: RequestBuilder) -> Result<Reply, Failure> {
-        let service = self.service;
-        let response =
-            request.send().await.map_err(|error| match error.is_connect() || error.is_builder() {
-                true => Failure::passing(format!(
-                    "cannot connect to {service}: {}",
-                    self.masked(&net::describe(error))
-                )),
-                false => Failure::Unconfirmed(self.masked(&net::describe(error))),
-            })?;
+    /// Any answer, with the wait that its header asks for. The body is null unless it is JSON.
+    pub async fn exchange(&self, request: RequestBuilder) -> Result<(Reply, Option<Duration>), Failure> {
+        let response = request.send().await.map_err(|error| {
+            let (is_unsent, why) =
+                (error.is_connect() || error.is_builder(), self.masked(&net::describe(error)));
+            match is_unsent {
+                true => Failure::passing(format!("cannot connect to {}: {why}", self.service)),
+                false => Failure::Unconfirmed(why),
+            }
+        })?;
         let (status, headers, asked) =
-            (response.status(), response.headers().clone(), net::retry_after(&response));
+            (response.status().as_u16(), response.headers().clone(), net::retry_after(&response));
         let bytes = net::read_body(response).await.unwrap_or_default();
-        let reply = Reply {
-            status: status.as_u16(),
-            headers,
-            body: serde_json::from_slice(&bytes).unwrap_or_default(),
-        };
+        Ok((Reply { status, headers, body: serde_json::from_slice(&bytes).unwrap_or_default() }, asked))
+    }
+
+    pub async fn call(&self, request: RequestBuilder) -> Result<Reply, Failure> {
+        let (service, (reply, asked)) = (self.service, self.exchange(request).await?);
         let is_foreign = self.speaks_json && reply.body.is_null() && reply.status != 204;
-        if status.is_success() {
+        if reply.is_success() {
             return if is_foreign {
                 Err(Failure::Unconfirmed(format!("{service}'s reply could not be read")))
             } else {
@@ -96,6 +105,7 @@ impl Rest {
         }
         let words =
             ["errcode", "message", "error"].into_iter().filter_map(|field| reply.body[field].as_str());
+        let status = reply.status_line();
         let reason = match words.collect::<Vec<_>>().join(": ") {
             _ if is_foreign => format!("HTTP {status} on the way to {service}"),
             words if words.is_empty() => format!("HTTP {status}"),

@@ -5,8 +5,9 @@ use std::time::Duration;
 use serde_json::{Value, json};
 
 use super::Bot;
-use super::api::Failure;
+use super::api::moved_to;
 use crate::finding::{Finding, Level};
+use crate::platforms::kit::rest::Failure;
 
 const TIMEOUT: Duration = Duration::from_secs(10);
 const PRIVACY_FIX: &str = "Make the bot an admin there, or send /setprivacy to @BotFather, choose Disable, and add the bot to the group again";
@@ -44,8 +45,8 @@ async fn examine_chat(bot: &Bot, me: &Value, chat: &str, is_private: bool) -> Op
     let id = super::id(chat);
     let found = match bot.api.call("getChat", &json!({"chat_id": id}), TIMEOUT).await {
         // Deliveries follow the upgrade by themselves.
-        Err(Failure::Refused { moved_to: Some(_), .. }) => return None,
-        Err(Failure::Refused { code: 400 | 403, reason, .. }) => {
+        Err(failure) if moved_to(&failure).is_some() => return None,
+        Err(Failure::Refused { reason, reply }) if matches!(reply.status, 400 | 403) => {
             let fix = "Add the bot to that chat, or have the person write to it first. /status in a chat shows its id";
             return Some(Finding::new(
                 Level::Error,
@@ -54,7 +55,7 @@ async fn examine_chat(bot: &Bot, me: &Value, chat: &str, is_private: bool) -> Op
             ));
         }
         // A server of one's own may lack the method.
-        Err(Failure::Refused { code: 404, .. }) => None,
+        Err(failure) if failure.status() == Some(404) => None,
         Err(failure) => {
             return Some(Finding::new(
                 Level::Warning,

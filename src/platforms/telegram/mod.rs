@@ -18,12 +18,13 @@ use hermes_actors::runtime::Address;
 use serde_json::{Value, json};
 use tokio::sync::watch;
 
-use self::api::{Api, Failure};
+use self::api::{Api, moved_to};
 pub(super) use self::settings::configure;
 use super::Adapter;
 use super::kit::html;
 use super::kit::keys::shaped;
 use super::kit::link::Link;
+use super::kit::rest::Failure;
 use crate::config::routes::{Audience, Facts};
 use crate::finding::Finding;
 
@@ -153,28 +154,21 @@ fn outcome(result: Result<Value, Failure>, parcel: &Parcel) -> SendOutcome {
                 .map_or_else(|| place.clone(), |id| place.in_chat(&id.to_string())),
             message_id: message["message_id"].to_string(),
         },
-        Err(Failure::Unreached { reason, retry_after }) => SendOutcome::Retry { after: retry_after, reason },
-        Err(Failure::Unconfirmed(reason)) => SendOutcome::Unknown { reason },
-        Err(Failure::Refused { moved_to: Some(to), .. }) => SendOutcome::Moved { to: to.to_string() },
+        Err(failure) if let Some(to) = moved_to(&failure) => SendOutcome::Moved { to: to.to_string() },
         Err(Failure::Refused { reason, .. })
             if let Some(first) = parcel.replaces()
                 && reason.contains("not modified") =>
         {
             parcel.sent_as(first)
         }
-        // The token was revoked. That is no verdict on the message, which a new token can send.
-        Err(Failure::Refused { code: 401, reason, .. }) => SendOutcome::Retry { after: None, reason },
-        Err(Failure::Refused { code, reason, .. }) => {
-            let words = reason.to_lowercase();
-            if code == 400
-                && ["entit", "text is too long", "must be non-empty", "url"]
-                    .iter()
-                    .any(|sign| words.contains(sign))
-            {
-                SendOutcome::MarkupRefused { reason }
-            } else {
-                SendOutcome::Refused { reason }
-            }
+        Err(Failure::Refused { reason, reply }) if reply.status == 400 && blames_markup(&reason) => {
+            SendOutcome::MarkupRefused { reason }
         }
+        Err(failure) => failure.into(),
     }
+}
+
+fn blames_markup(reason: &str) -> bool {
+    let words = reason.to_lowercase();
+    ["entit", "text is too long", "must be non-empty", "url"].iter().any(|sign| words.contains(sign))
 }

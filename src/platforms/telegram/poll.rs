@@ -9,10 +9,10 @@ use hermes_actors::runtime::Address;
 use serde_json::{Value, json};
 use tokio::time::{Instant, sleep_until};
 
-use super::api::Failure;
 use super::updates::{Identity, Update};
 use super::{Bot, CALL_TIMEOUT};
 use crate::platforms::kit::link::store;
+use crate::platforms::kit::rest::Failure;
 
 /// Short enough to notice a dead connection soon, and for proxies that cut idle ones at a minute.
 const POLL_SECONDS: u64 = 25;
@@ -88,7 +88,7 @@ impl Poller<'_> {
                 Err(failure) => {
                     // A short poll shows at once that the fault is over. A rival shows only in a long one.
                     if let Some(seconds) = request.get_mut("timeout") {
-                        let has_rival = matches!(failure, Failure::Refused { code: 409, .. });
+                        let has_rival = failure.status() == Some(409);
                         *seconds = if has_rival { RIVAL_POLL_SECONDS } else { 0 }.into();
                     }
                     self.recover(failure).await
@@ -98,19 +98,17 @@ impl Poller<'_> {
     }
 
     async fn recover(&mut self, failure: Failure) {
-        let (mut advice, mut delay) = ("Trying again", Duration::ZERO);
-        match &failure {
-            Failure::Refused { code: 401 | 404, .. } => {
-                advice = "Check TELEGRAM_BOT_TOKEN in .env and restart the gateway. Alerts wait until then";
+        let advice = match failure.status() {
+            Some(401 | 404) => {
+                "Check TELEGRAM_BOT_TOKEN in .env and restart the gateway. Alerts wait until then"
             }
-            Failure::Refused { code: 409, reason, .. } if reason.to_lowercase().contains("webhook") => {
-                advice = "Removing the bot's webhook; its waiting messages are kept";
+            Some(409) if failure.reason().to_lowercase().contains("webhook") => {
                 let _ = self.bot.api.call("deleteWebhook", &json!({}), CALL_TIMEOUT).await;
+                "Removing the bot's webhook; its waiting messages are kept"
             }
-            Failure::Refused { code: 409, .. } => advice = "Another program is using this bot token; stop it",
-            Failure::Unreached { retry_after: Some(asked), .. } => delay = *asked,
-            _ => {}
-        }
-        self.bot.link.down(failure.reason(), advice, delay).await;
+            Some(409) => "Another program is using this bot token; stop it",
+            _ => "Trying again",
+        };
+        self.bot.link.down(failure.reason(), advice, failure.asked_wait()).await;
     }
 }

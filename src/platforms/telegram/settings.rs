@@ -36,7 +36,7 @@ pub fn configure(keys: &Keys) -> Option<Setup> {
         access: access(keys),
         token: Some(token.clone()),
         ..Setup::new(keys.home(), shown, move |clients| {
-            let api = Api { client: clients.get(&path)?, base_url, token };
+            let api = Api::new(clients.get(&path)?, base_url, token);
             Ok(Bot { link, api, is_paced, previews_links, is_connected: watch::Sender::new(false) })
         })
     })

@@ -9,7 +9,7 @@ use rusqlite::{Result, Row};
 
 use super::outbox::key;
 use super::{ACCEPTED_AT, SqliteLedger, events, origin, receipts};
-use crate::sqlite::{Cached, Columns};
+use crate::sqlite::{Cached, Columns, sql_limit};
 
 /// How many later messages, of any chat, are looked through for those of a digest's thread.
 const LOOK_AHEAD: i64 = 50_000;
@@ -130,7 +130,7 @@ pub(super) fn waiting_alerts(ledger: &SqliteLedger, chat: &Chat, count_up_to: us
     let (profile, platform, id) = key(chat);
     let sql = "SELECT count(*) FROM (
                    SELECT 1 FROM outbox WHERE profile = ?1 AND platform = ?2 AND chat = ?3 AND class = 'alert' LIMIT ?4)";
-    Ok(ledger.db.value(sql, (profile, platform, id, i64::try_from(count_up_to).unwrap_or(-1)))?.unwrap_or(0))
+    Ok(ledger.db.value(sql, (profile, platform, id, sql_limit(count_up_to)))?.unwrap_or(0))
 }
 
 pub(super) fn note_key(ledger: &SqliteLedger, claim: &Claim, key: Option<&str>) -> Result<()> {

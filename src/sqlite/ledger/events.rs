@@ -3,15 +3,16 @@
 use std::time::Duration;
 
 use hermes_actors::model::event::{Class, Job, Kind, Mirror, NewEvent, Origin, Outgoing, Stage, State, Work};
-use hermes_actors::model::names::EventId;
+use hermes_actors::model::names::{EventId, ProfileName};
 use hermes_actors::model::pacing::Rate;
 use hermes_actors::model::place::Place;
 use hermes_actors::model::target::{COPY_MARK, label_of_copy, original_id};
 use hermes_actors::ports::{Acceptance, Next, StoredEvent, Ticket};
 use hermes_actors::scheduler::job_of;
+use jiff::Timestamp;
 use rusqlite::{Connection, Result};
 
-use super::{SqliteLedger, groups, mutes, origin, outbox, place, retention, runs};
+use super::{SqliteLedger, groups, mutes, origin, outbox, payloads, place, retention, runs};
 use crate::sqlite::{Cached, Columns};
 
 fn earlier(ledger: &SqliteLedger, origin: &Origin) -> Result<Option<(EventId, State)>> {
@@ -69,7 +70,7 @@ pub(super) fn accept(ledger: &mut SqliteLedger, new: &NewEvent) -> Result<Accept
         }
     };
     job_of(origin).iter().try_for_each(|job| link_to_job(ledger, event, job))?;
-    ledger.db.run("INSERT OR REPLACE INTO payloads VALUES (?1, ?2)", (event.0, payload))?;
+    let stored_bytes = payloads::put(&ledger.db, event, payload)?;
     let again = if earlier.is_some() { ", posted again" } else { "" };
     ledger.step(event, Stage::Received.word(), &format!("{event_type}, {} bytes{again}", payload.len()))?;
     if origin.kind == Kind::Webhook {
@@ -84,7 +85,7 @@ pub(super) fn accept(ledger: &mut SqliteLedger, new: &NewEvent) -> Result<Accept
     if is_ignored {
         retention::cap_ignored(ledger, origin)?;
     }
-    retention::after_storing(ledger, payload.len())?;
+    retention::after_storing(ledger, stored_bytes)?;
     Ok(Acceptance::Accepted(ticket))
 }
 
@@ -116,9 +117,9 @@ pub(super) fn copy(
                SELECT ?2, route, profile, kind, event_type, 'waiting', received_at, cron_job FROM events WHERE id = ?1";
     ledger.db.run(sql, (event.0, &origin.delivery_id))?;
     let copy = EventId(ledger.db.last_insert_rowid());
-    for table in ["payloads", "scripted", "jobs"] {
+    for (table, columns) in [("payloads", "json, lz4"), ("scripted", "json"), ("jobs", "json")] {
         ledger.db.run(
-            &format!("INSERT INTO {table} SELECT ?2, json FROM {table} WHERE event = ?1"),
+            &format!("INSERT INTO {table} SELECT ?2, {columns} FROM {table} WHERE event = ?1"),
             (event.0, copy.0),
         )?;
     }
@@ -264,7 +265,7 @@ pub(super) fn stored(db: &Connection, event: EventId) -> Result<Option<StoredEve
                FROM messages JOIN events ON events.id = event WHERE event = ?1 ORDER BY messages.id DESC LIMIT 1";
     let last_message = db.first(sql, [event.0], outgoing)?;
     let sql = "SELECT events.*, payloads.json AS payload, jobs.json AS job
-               FROM events JOIN payloads ON payloads.event = id LEFT JOIN jobs ON jobs.event = id WHERE id = ?1";
+               FROM events JOIN payload_texts payloads ON payloads.event = id LEFT JOIN jobs ON jobs.event = id WHERE id = ?1";
     db.first(sql, [event.0], |row| {
         Ok(StoredEvent {
             origin: origin(row)?,
@@ -284,4 +285,11 @@ pub(super) fn outgoing(row: &rusqlite::Row) -> Result<Outgoing> {
         mirror: row.parsed("mirror", Mirror::from_word)?,
         message: row.json("json")?,
     })
+}
+
+pub(super) fn talked_in(db: &Connection, profile: &ProfileName) -> Result<Vec<(Place, Timestamp)>> {
+    let sql = "SELECT profile, platform, chat, thread, min(received_at) AS first FROM events
+               WHERE kind = 'chat' AND event_type != 'pairing' AND profile = ?1 AND chat IS NOT NULL
+               GROUP BY platform, chat, thread";
+    db.all(sql, [profile.as_str()], |row| Ok((place(row)?, row.time("first")?.unwrap_or_default())))
 }

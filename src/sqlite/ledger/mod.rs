@@ -1,5 +1,6 @@
 //! `ledger.db`.
 
+mod bookmarks;
 mod claims;
 mod events;
 mod groups;
@@ -8,6 +9,8 @@ mod mutes;
 mod outbox;
 pub mod overview;
 mod owed;
+mod payloads;
+mod port;
 mod receipts;
 pub mod reports;
 mod retention;
@@ -21,26 +24,18 @@ use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
-use hermes_actors::model::event::{Kind, NewEvent, Origin, Queue, Stage, State, Work};
+use hermes_actors::model::event::{Kind, Origin};
 use hermes_actors::model::names::{EventId, ProfileName};
 use hermes_actors::model::pacing::Window;
-use hermes_actors::model::place::{Chat, Place};
-use hermes_actors::model::session::{Applied, Entry, Session};
-use hermes_actors::model::target::Fanout;
-use hermes_actors::model::tool::Trail;
-use hermes_actors::model::usage::{Spending, Tokens};
-use hermes_actors::ports::{
-    Acceptance, Claim, Delivered, Heard, LedgerStore, Mute, NextDelivery, Overdue, Owed, OwedId, Run,
-    Settlement, StoreError, StoreResult, StoredEvent, Ticket,
-};
+use hermes_actors::model::place::Place;
 use jiff::Timestamp;
-use jiff::civil::Date;
+use rusqlite::ffi::SQLITE_CONSTRAINT_FOREIGNKEY;
 use rusqlite::{Connection, Row};
 
 use super::{Cached, Columns, DbError, Format};
 
 const FORMAT: Format = Format {
-    migrations: &[include_str!("v1.sql"), include_str!("v2.sql")],
+    migrations: &[include_str!("v1.sql"), include_str!("v2.sql"), include_str!("v3.sql")],
     version: |db| db.pragma_query_value(None, "user_version", |row| row.get(0)),
     set_version: |db, version| db.pragma_update(None, "user_version", version),
 };
@@ -80,6 +75,7 @@ impl SqliteLedger {
     /// The caller holds the home's lock, which proves that whoever claimed a run is gone.
     pub fn open(path: &Path, limits: LedgerLimits) -> Result<Self, DbError> {
         let db = FORMAT.open(path)?;
+        payloads::make_readable(&db)?;
         let interrupted =
             db.all("SELECT event FROM runs WHERE claimed", [], |row| row.get(0).map(EventId))?;
         Ok(Self {
@@ -104,11 +100,13 @@ impl SqliteLedger {
         self.now.as_microsecond()
     }
 
+    /// Does nothing if retention has taken the event.
     fn step(&self, event: EventId, stage: &str, detail: &str) -> rusqlite::Result<()> {
-        let sql = "INSERT INTO steps
-                   SELECT id, coalesce((SELECT max(number) FROM steps WHERE event = ?1), 0) + 1, ?2, ?3, ?4
-                   FROM events WHERE id = ?1";
-        self.db.run(sql, (event.0, self.micros(), stage, detail)).map(drop)
+        let sql = "INSERT INTO steps VALUES (?1, coalesce((SELECT max(number) FROM steps WHERE event = ?1), 0) + 1, ?2, ?3, ?4)";
+        match self.db.run(sql, (event.0, self.micros(), stage, detail)) {
+            Err(error) if error.sqlite_extended_error_code() == Some(SQLITE_CONSTRAINT_FOREIGNKEY) => Ok(()),
+            added => added.map(drop),
+        }
     }
 
     /// Keeps the count in step with the rows of `runs`, `outbox` and `held`.
@@ -149,277 +147,4 @@ fn place(row: &Row) -> rusqlite::Result<Place> {
     let (platform, chat, thread): (String, String, Option<String>) =
         (row.get("platform")?, row.get("chat")?, row.get("thread")?);
     Ok(Place::new(&profile, &platform, &chat, thread.as_deref()))
-}
-
-fn ported<T>(result: rusqlite::Result<T>) -> StoreResult<T> {
-    result.map_err(|error| StoreError(format!("ledger.db: {error}")))
-}
-
-impl LedgerStore for SqliteLedger {
-    fn begin(&mut self, now: Timestamp) -> StoreResult<()> {
-        (self.now, self.changes_at_begin) = (now, self.db.total_changes());
-        self.rate_spent.clear();
-        // SQLite would go on writing to a file that the next start does not find.
-        if identity(&self.file.0).ok() != Some(self.file.1) {
-            return Err(StoreError(
-                "ledger.db was moved or removed. Put it back, or restart the gateway".into(),
-            ));
-        }
-        ported(self.db.run("BEGIN IMMEDIATE", []))?;
-        ported(self.release_interrupted()).inspect_err(|_| self.rollback())
-    }
-
-    fn commit(&mut self) -> StoreResult<bool> {
-        ported(self.db.run("COMMIT", []))?;
-        self.interrupted.clear();
-        Ok(self.db.total_changes() > self.changes_at_begin)
-    }
-
-    fn rollback(&mut self) {
-        self.backlog = None;
-        for route in self.rate_spent.drain(..) {
-            self.rate_windows.entry(route).and_modify(Window::forget_last);
-        }
-        // SQLite may have rolled back by itself. On a full disk, a checkpoint lets the log be reused.
-        let _ = self.db.execute_batch("ROLLBACK");
-        let _ = self.db.execute_batch("PRAGMA wal_checkpoint(PASSIVE)");
-    }
-
-    fn is_duplicate(&mut self, origin: &Origin) -> StoreResult<bool> {
-        ported(events::is_duplicate(self, origin))
-    }
-
-    fn accept(&mut self, event: &NewEvent) -> StoreResult<Acceptance> {
-        ported(events::accept(self, event))
-    }
-
-    fn stored(&mut self, event: EventId) -> StoreResult<Option<StoredEvent>> {
-        ported(events::stored(&self.db, event))
-    }
-
-    fn reopen(&mut self, event: EventId, work: &Work) -> StoreResult<Option<Ticket>> {
-        ported(events::reopen(self, event, work))
-    }
-
-    fn copy(&mut self, event: EventId, label: &str, work: &Work) -> StoreResult<Option<Ticket>> {
-        ported(events::copy(self, event, label, work))
-    }
-
-    fn served_targets(&mut self, event: EventId) -> StoreResult<Vec<String>> {
-        ported(events::served_targets(self, event))
-    }
-
-    fn keep_scripted(&mut self, event: EventId, payload: &str) -> StoreResult<()> {
-        ported(self.db.run("INSERT OR REPLACE INTO scripted VALUES (?1, ?2)", (event.0, payload)).map(drop))
-    }
-
-    fn scripted(&mut self, event: EventId) -> StoreResult<Option<String>> {
-        ported(self.db.value("SELECT json FROM scripted WHERE event = ?1", [event.0]))
-    }
-
-    fn abandon(&mut self, event: EventId, reason: &str) -> StoreResult<bool> {
-        ported(events::abandon(self, event, reason))
-    }
-
-    fn note(&mut self, event: EventId, stage: Stage, detail: &str) -> StoreResult<()> {
-        ported(self.step(event, stage.word(), detail))
-    }
-
-    fn take_due_group(&mut self) -> StoreResult<Vec<(EventId, Fanout)>> {
-        ported(groups::take_due(self))
-    }
-
-    fn go_on(&mut self, event: EventId, work: &Work) -> StoreResult<(Ticket, Origin)> {
-        ported(groups::go_on(self, event, work))
-    }
-
-    fn next_group_due(&mut self) -> StoreResult<Option<Timestamp>> {
-        ported(groups::next_due(self))
-    }
-
-    fn mute(&mut self, mute: &Mute) -> StoreResult<Mute> {
-        ported(mutes::begin(self, mute))
-    }
-
-    fn mutes(&mut self) -> StoreResult<Vec<Mute>> {
-        ported(mutes::all(&self.db))
-    }
-
-    fn unmute(&mut self, route: &str, if_due_by: Timestamp) -> StoreResult<Option<Mute>> {
-        ported(mutes::end(&self.db, route, if_due_by))
-    }
-
-    fn queues(&mut self) -> StoreResult<Vec<Queue>> {
-        ported(self.db.all("SELECT DISTINCT queue FROM runs WHERE NOT claimed", [], |row| row.json("queue")))
-    }
-
-    fn oldest_run(&mut self, queue: &Queue) -> StoreResult<Option<EventId>> {
-        ported(runs::oldest(self, queue))
-    }
-
-    fn has_run_of(&mut self, queue: &Queue, kind: Kind) -> StoreResult<bool> {
-        ported(runs::has_one_of(self, queue, kind))
-    }
-
-    fn claim_run(&mut self, queue: &Queue) -> StoreResult<Option<Run>> {
-        ported(runs::claim(self, queue))
-    }
-
-    fn release_run(&mut self, event: EventId, crashed: bool) -> StoreResult<()> {
-        ported(runs::release(self, event, crashed))
-    }
-
-    fn save_trail(&mut self, event: EventId, trail: &Trail) -> StoreResult<()> {
-        ported(runs::save_trail(self, event, trail))
-    }
-
-    fn finish_run(&mut self, event: EventId, next: &Work) -> StoreResult<Option<Ticket>> {
-        ported(runs::finish(self, event, next))
-    }
-
-    fn keep_waiting(&mut self, session: &Session, trail: &Trail) -> StoreResult<()> {
-        ported(runs::keep_waiting(self, session, trail))
-    }
-
-    fn take_waiting(
-        &mut self,
-        session: &Session,
-        before: Timestamp,
-    ) -> StoreResult<Option<(Timestamp, Trail)>> {
-        ported(runs::take_waiting(self, session, before))
-    }
-
-    fn spend(&mut self, origin: &Origin, day: Date, tokens: Tokens) -> StoreResult<()> {
-        ported(usage::spend(&self.db, origin, day, tokens))
-    }
-
-    fn spent(&mut self, origin: &Origin, day: Date) -> StoreResult<(u64, u64)> {
-        ported(usage::spent(&self.db, origin, day))
-    }
-
-    fn spending(&mut self, profile: &ProfileName, since: Date) -> StoreResult<Vec<Spending>> {
-        ported(usage::spending(&self.db, profile, since))
-    }
-
-    fn is_first_today(&mut self, profile: &ProfileName, key: &str, day: Date) -> StoreResult<bool> {
-        ported(usage::is_first_today(&self.db, profile, key, day))
-    }
-
-    fn expect_only(&mut self, routes: &[&str]) -> StoreResult<Vec<Heard>> {
-        ported(heard::expect_only(self, routes))
-    }
-
-    fn set_heard(&mut self, route: &str, heard: Heard) -> StoreResult<Option<Heard>> {
-        ported(heard::set(&self.db, route, heard))
-    }
-
-    fn lanes(&mut self) -> StoreResult<Vec<Chat>> {
-        let sql = "SELECT DISTINCT profile, platform, chat, NULL AS thread FROM outbox";
-        ported(self.db.all(sql, [], |row| Ok(place(row)?.chat)))
-    }
-
-    fn claim_delivery(
-        &mut self,
-        chat: &Chat,
-        alerts_from: Option<Timestamp>,
-    ) -> StoreResult<NextDelivery<Claim>> {
-        ported(claims::next(self, chat, alerts_from))
-    }
-
-    fn claim_behind(
-        &mut self,
-        head: &Claim,
-        takes: &mut dyn FnMut(&Claim) -> bool,
-    ) -> StoreResult<Vec<Claim>> {
-        ported(claims::behind(self, head, takes))
-    }
-
-    fn waiting_alerts(&mut self, chat: &Chat, count_up_to: usize) -> StoreResult<usize> {
-        ported(claims::waiting_alerts(self, chat, count_up_to))
-    }
-
-    fn note_key(&mut self, claim: &Claim, key: Option<&str>) -> StoreResult<()> {
-        ported(claims::note_key(self, claim, key))
-    }
-
-    fn take_overdue(&mut self, chat: &Chat, is_unconnected: bool) -> StoreResult<Overdue> {
-        ported(claims::take_overdue(self, chat, is_unconnected))
-    }
-
-    fn settle(&mut self, claim: &Claim, settlement: &Settlement) -> StoreResult<Option<State>> {
-        ported(outbox::settle(self, claim, settlement))
-    }
-
-    fn delivered(&mut self, chat: &Chat, message_id: &str) -> StoreResult<Vec<Delivered>> {
-        ported(receipts::delivered(self, chat, message_id))
-    }
-
-    fn move_chat(&mut self, chat: &Chat, to: &str) -> StoreResult<bool> {
-        ported(outbox::move_chat(self, chat, to))
-    }
-
-    fn former_id(&mut self, chat: &Chat) -> StoreResult<Option<String>> {
-        let sql = "SELECT old FROM chat_moves WHERE profile = ?1 AND platform = ?2 AND new = ?3";
-        ported(self.db.value(sql, (chat.profile.as_str(), &chat.platform, &chat.id)))
-    }
-
-    fn bookmark(
-        &mut self,
-        profile: &ProfileName,
-        stream: &str,
-        position: Option<&str>,
-    ) -> StoreResult<Option<String>> {
-        let sql = "SELECT position FROM bookmarks WHERE profile = ?1 AND stream = ?2";
-        let stored = ported(self.db.value(sql, (profile.as_str(), stream)))?;
-        if position.is_some() {
-            ported(self.db.run(
-                "INSERT OR REPLACE INTO bookmarks VALUES (?1, ?2, ?3)",
-                (profile.as_str(), stream, position),
-            ))?;
-        }
-        Ok(stored)
-    }
-
-    fn owe(&mut self, entry: &Entry, event: Option<EventId>) -> StoreResult<()> {
-        ported(owed::add(self, entry, event))
-    }
-
-    fn owed(&mut self, profile: &ProfileName, limit: usize) -> StoreResult<Vec<Owed>> {
-        ported(owed::oldest(self, profile, limit))
-    }
-
-    fn discharge(&mut self, owed: OwedId, outcome: Applied) -> StoreResult<()> {
-        ported(owed::discharge(self, owed, outcome))
-    }
-
-    fn talked_in(&mut self, profile: &ProfileName) -> StoreResult<Vec<(Place, Timestamp)>> {
-        let sql = "SELECT profile, platform, chat, thread, min(received_at) AS first FROM events
-                   WHERE kind = 'chat' AND event_type != 'pairing' AND profile = ?1 AND chat IS NOT NULL
-                   GROUP BY platform, chat, thread";
-        ported(
-            self.db.all(sql, [profile.as_str()], |row| {
-                Ok((place(row)?, row.time("first")?.unwrap_or_default()))
-            }),
-        )
-    }
-
-    fn set_trouble(&mut self, key: &str, present: bool) -> StoreResult<bool> {
-        ported(troubles::set(self, key, present))
-    }
-
-    fn forget_trouble(&mut self, key: &str) -> StoreResult<()> {
-        ported(self.db.run("DELETE FROM troubles WHERE key = ?1", [key]).map(drop))
-    }
-
-    fn probe(&mut self, bytes: usize) -> StoreResult<()> {
-        ported(
-            self.db
-                .run("INSERT OR REPLACE INTO probe VALUES (1, ?1, zeroblob(?2))", (self.micros(), bytes))
-                .map(drop),
-        )
-    }
-
-    fn prune(&mut self) -> StoreResult<bool> {
-        ported(retention::prune(self))
-    }
 }

@@ -7,7 +7,7 @@ use hermes_actors::model::place::{Chat, Place};
 use hermes_actors::ports::{Claim, Settlement};
 use rusqlite::{Connection, Result};
 
-use super::{SqliteLedger, events, mutes, receipts};
+use super::{SqliteLedger, events, mutes, place, receipts};
 use crate::sqlite::{Cached, to_json};
 
 pub(super) fn key(chat: &Chat) -> (&str, &str, &str) {
@@ -18,6 +18,17 @@ pub(super) fn key(chat: &Chat) -> (&str, &str, &str) {
 pub(super) fn redirected(db: &Connection, place: &Place) -> Result<Place> {
     let sql = "SELECT new FROM chat_moves WHERE profile = ?1 AND platform = ?2 AND old = ?3";
     Ok(db.value::<String>(sql, key(&place.chat))?.map_or_else(|| place.clone(), |id| place.in_chat(&id)))
+}
+
+/// It seeks from one to the next, so that a long lane costs no more than a short one.
+pub(super) fn lanes(ledger: &SqliteLedger) -> Result<Vec<Chat>> {
+    let sql = "SELECT profile, platform, chat, NULL AS thread FROM outbox
+               WHERE (profile, platform, chat, class) > (?1, ?2, ?3, '~') ORDER BY profile, platform, chat LIMIT 1";
+    let mut lanes = Vec::new();
+    while let Some(next) = ledger.db.first(sql, lanes.last().map(key).unwrap_or_default(), place)? {
+        lanes.push(next.chat);
+    }
+    Ok(lanes)
 }
 
 pub(super) fn add(
@@ -124,4 +135,8 @@ pub(super) fn move_chat(ledger: &SqliteLedger, chat: &Chat, to: &str) -> Result<
     let moved = (profile, platform, old, to);
     ledger.db.run("UPDATE outbox SET chat = ?4 WHERE profile = ?1 AND platform = ?2 AND chat = ?3", moved)?;
     Ok(ledger.db.run("INSERT OR IGNORE INTO chat_moves VALUES (?1, ?2, ?3, ?4)", moved)? > 0)
+}
+
+pub(super) fn former_id(db: &Connection, chat: &Chat) -> Result<Option<String>> {
+    db.value("SELECT old FROM chat_moves WHERE profile = ?1 AND platform = ?2 AND new = ?3", key(chat))
 }

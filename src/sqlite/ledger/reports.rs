@@ -12,8 +12,8 @@ use rusqlite::{Connection, Result, Row};
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-use super::{FORMAT, events, outbox};
-use crate::sqlite::{Cached, Columns, DbError};
+use super::{FORMAT, events, outbox, payloads};
+use crate::sqlite::{Cached, Columns, DbError, sql_limit};
 
 pub struct LedgerReader(pub(super) Connection);
 
@@ -58,7 +58,9 @@ pub(super) const SUMMARY: &str = "SELECT events.*, platform || ':' || chat || co
 impl LedgerReader {
     /// `None` if no gateway has run on this home yet.
     pub fn open(path: &Path) -> std::result::Result<Option<Self>, DbError> {
-        Ok(FORMAT.open_to_read(path)?.map(Self))
+        let db = FORMAT.open_to_read(path)?;
+        db.iter().try_for_each(payloads::make_readable)?;
+        Ok(db.map(Self))
     }
 
     pub fn last_of(&self, route: &str) -> Result<Option<EventSummary>> {
@@ -86,7 +88,7 @@ impl LedgerReader {
         );
         let read =
             |row: &Row| Ok((summary(row)?, row.get::<_, Option<String>>("outcome")?.unwrap_or_default()));
-        self.0.all(&sql, (profile.as_str(), job, i64::try_from(limit).unwrap_or(-1)), read)
+        self.0.all(&sql, (profile.as_str(), job, sql_limit(limit)), read)
     }
 
     /// The place under the id that its chat has now.
@@ -143,7 +145,7 @@ impl LedgerReader {
         let order = if after.is_some() { "ASC" } else { "DESC" };
         let sql = format!(
             "SELECT receipts.id, event, repeat, json, received_at, CASE kind WHEN 'chat' THEN NULL ELSE route END AS route,
-                 (SELECT p.json ->> 'text' FROM payloads p WHERE p.event = events.id AND kind = 'chat') AS question
+                 (SELECT p.json ->> 'text' FROM payload_texts p WHERE p.event = events.id AND kind = 'chat') AS question
              FROM receipts NOT INDEXED JOIN messages ON messages.id = message JOIN events ON events.id = event
              WHERE receipts.id > ?4 AND receipts.profile = ?1 AND receipts.platform = ?2 AND receipts.chat = ?3
              ORDER BY receipts.id {order} LIMIT ?5"

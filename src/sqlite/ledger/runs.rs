@@ -23,6 +23,15 @@ pub(super) fn add(ledger: &mut SqliteLedger, event: EventId, job: &Job) -> Resul
     Ok(queue)
 }
 
+/// It seeks from one to the next, so that a long queue costs no more than a short one.
+pub(super) fn queues(ledger: &SqliteLedger) -> Result<Vec<Queue>> {
+    let sql = "WITH RECURSIVE found (queue) AS (
+                   SELECT '' UNION ALL
+                   SELECT (SELECT min(queue) FROM runs WHERE queue > found.queue) FROM found WHERE queue IS NOT NULL)
+               SELECT queue FROM found WHERE EXISTS (SELECT 1 FROM runs WHERE queue = found.queue AND claimed = 0)";
+    ledger.db.all(sql, [], |row| row.json("queue"))
+}
+
 pub(super) fn oldest(ledger: &SqliteLedger, queue: &Queue) -> Result<Option<EventId>> {
     Ok(ledger.db.value("SELECT min(event) FROM runs WHERE queue = ?1", [to_json(queue)?])?.map(EventId))
 }

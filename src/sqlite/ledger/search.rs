@@ -9,7 +9,7 @@ use rusqlite::Result;
 use rusqlite::types::Value;
 
 use super::reports::{EventSummary, LedgerReader, SUMMARY, summary};
-use crate::sqlite::{Cached, like_pattern};
+use crate::sqlite::{Cached, like_pattern, sql_limit};
 
 /// Ids that are looked through between two glances at the clock.
 const WINDOW: i64 = 2000;
@@ -50,7 +50,7 @@ impl LedgerReader {
             if events.len() >= limit || began.elapsed() > patience {
                 return Ok(Page { events, next: Some(EventId(before)) });
             }
-            let wanted = i64::try_from(limit - events.len()).unwrap_or(-1);
+            let wanted = sql_limit(limit - events.len());
             let bounds = [top - WINDOW, top, wanted].map(Value::from);
             events.extend(self.0.all(
                 &sql,
@@ -71,7 +71,7 @@ fn conditions(filter: &EventFilter) -> (String, Vec<Value>) {
         Some(_) => "state IN ('dead', 'dropped', 'ignored', 'silent') AND state = ?",
     };
     let text = r"(delivery_id LIKE ? ESCAPE '\' OR event_type LIKE ? ESCAPE '\'
-        OR EXISTS (SELECT 1 FROM payloads WHERE event = events.id AND json LIKE ? ESCAPE '\')
+        OR EXISTS (SELECT 1 FROM payload_texts WHERE event = events.id AND json LIKE ? ESCAPE '\')
         OR EXISTS (SELECT 1 FROM messages WHERE event = events.id AND json ->> 'text' LIKE ? ESCAPE '\')
         OR EXISTS (SELECT 1 FROM steps WHERE event = events.id AND detail LIKE ? ESCAPE '\'))";
     let since = "(received_at >= ? OR state = 'dead' AND (SELECT max(at) FROM steps WHERE event = id) >= ?)";

@@ -20,3 +20,7 @@ pub(super) fn set(ledger: &SqliteLedger, key: &str, present: bool) -> Result<boo
     ledger.db.run(sql, (key, present, flapping, ledger.micros()))?;
     Ok(present != was_present)
 }
+
+pub(super) fn forget(ledger: &SqliteLedger, key: &str) -> Result<()> {
+    ledger.db.run("DELETE FROM troubles WHERE key = ?1", [key]).map(drop)
+}

@@ -1,6 +1,7 @@
 //! Carries live chats over from Python Hermes, once. Its tables are only ever read.
 
 use std::collections::BTreeMap;
+use std::fs::File;
 use std::path::Path;
 
 use hermes_actors::model::place::Place;
@@ -20,6 +21,8 @@ const MIRROR_LABELS: [&str; 2] = ["[Webhook delivery:", "[Cron delivery:"];
 const UNASKED: &str = "(The next message was not asked for.)";
 const MULTI_PART: &str = "\0json:";
 const MAX_COMPRESSIONS: usize = 1000;
+/// Python Hermes's list of chats, which grows with their number.
+const MAX_ROUTING_BYTES: usize = 256 << 20;
 
 /// A chat's current session.
 struct Live {
@@ -106,7 +109,8 @@ fn live_chats(source: &Connection, folder: &Home, home: &Home, prefixes: &[&str]
         Ok(text(row, "session_key").map(|key| (key, entry)))
     })?;
     let mut routing: BTreeMap<String, Value> = open_sessions.into_iter().flatten().collect();
-    let copy = files::read_text(&folder.folder().join("sessions/sessions.json")).ok().flatten();
+    let copy = File::open(folder.folder().join("sessions/sessions.json"));
+    let copy = copy.and_then(|file| files::read_up_to(file, MAX_ROUTING_BYTES)).ok();
     routing
         .extend(copy.and_then(|text| serde_json::from_str::<BTreeMap<_, _>>(&text).ok()).unwrap_or_default());
     if source.table_exists(None, "gateway_routing")? {

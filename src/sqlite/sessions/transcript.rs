@@ -3,11 +3,11 @@
 use hermes_actors::model::place::Place;
 use hermes_actors::model::recall::Source;
 use hermes_actors::model::session::{
-    Applied, Change, Entry, History, Session, SessionSummary, Turn, TurnKind,
+    Applied, Change, Entry, History, MIRRORS_COUNTED, Session, SessionSummary, Turn, TurnKind,
 };
 use rusqlite::{Connection, Params, Result, Row};
 
-use crate::sqlite::{Cached, Columns};
+use crate::sqlite::{Cached, Columns, sql_limit};
 
 /// What a turn counts for at least when a history is read, so that tiny turns are bounded too.
 const MIN_TURN_BYTES: usize = 64;
@@ -158,7 +158,7 @@ pub(super) fn history(db: &Connection, session: &Session, sees_chat: bool, bytes
     let (mut turns, mut mirrors) = (Vec::new(), 0);
     for place in place.into_iter().chain(chat) {
         turns.extend(newest(db, sql, (place, sees_from), bytes)?);
-        mirrors += count_mirrors(db, Some(place), sees_from)?;
+        mirrors += count_mirrors(db, place, sees_from, turns.len() + MIRRORS_COUNTED)?;
     }
     let earlier_mirrors = mirrors - turns.len();
     let sql = "SELECT * FROM gw_turns WHERE session = ?1 ORDER BY at DESC, id DESC";
@@ -196,8 +196,9 @@ pub(super) fn turn(row: &Row) -> Result<Turn> {
     Ok(Turn { kind, key, at, speaker: row.get("speaker")?, text: row.get("text")?, untrusted, source })
 }
 
-fn count_mirrors(db: &Connection, place: Option<i64>, since: i64) -> Result<usize> {
-    Ok(db.value("SELECT count(*) FROM gw_turns WHERE place = ?1 AND at >= ?2", (place, since))?.unwrap_or(0))
+fn count_mirrors(db: &Connection, place: i64, since: i64, up_to: usize) -> Result<usize> {
+    let sql = "SELECT count(*) FROM (SELECT 1 FROM gw_turns WHERE place = ?1 AND at >= ?2 LIMIT ?3)";
+    Ok(db.value(sql, (place, since, sql_limit(up_to)))?.unwrap_or(0))
 }
 
 pub(super) fn summary(db: &Connection, session: &Session) -> Result<Option<SessionSummary>> {
@@ -207,7 +208,7 @@ pub(super) fn summary(db: &Connection, session: &Session) -> Result<Option<Sessi
         id,
         started_at,
         own_turns,
-        mirrors: count_mirrors(db, Some(place), sees_from)?,
+        mirrors: count_mirrors(db, place, sees_from, usize::MAX)?,
     }))
 }
 

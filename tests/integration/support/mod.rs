@@ -63,6 +63,12 @@ pub fn merged(mut base: Value, changes: Value) -> Value {
     }
 }
 
+/// Text that does not compress.
+pub fn noise(bytes: usize) -> String {
+    let mut random = fastrand::Rng::with_seed(1);
+    (0..bytes).map(|_| random.alphanumeric()).collect()
+}
+
 /// A route that delivers `{text}` to the Telegram home chat.
 pub fn direct(keys: Value) -> Value {
     merged(json!({"prompt": "{text}", "deliver": "telegram", "deliver_only": true}), keys)

@@ -104,6 +104,13 @@ impl Filter {
         })
     }
 
+    pub(super) fn fields(&self) -> impl Iterator<Item = &str> {
+        self.leaves().into_iter().filter_map(|leaf| match leaf {
+            Self::Field(field, _) | Self::Private(field, _) => Some(field.as_str()),
+            _ => None,
+        })
+    }
+
     pub fn files(&self) -> Vec<&Path> {
         self.tests()
             .filter_map(|test| if let Test::InFile(path) = test { Some(&**path) } else { None })
