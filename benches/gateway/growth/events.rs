@@ -1,0 +1,103 @@
+//! A ledger full of finished events.
+
+use std::fs;
+use std::time::{Duration, Instant};
+
+use anyhow::{Result, ensure};
+use serde_json::json;
+use tokio::time::sleep;
+
+use super::{PROBES, RARE_WORD, post_rare};
+use crate::gateway::Gateway;
+use crate::home::Route;
+use crate::sender::{Endpoint, FIRST_CHAT, Load, Sender};
+use crate::table::Figure::{Bytes, Time};
+use crate::table::{Column, median_of, percentile};
+
+/// Wide, so that each commit holds many events.
+const FILL_CHATS: usize = 256;
+const KEPT_WHILE_PRUNING: Duration = Duration::from_secs(1);
+const LONGEST_PRUNING: Duration = Duration::from_secs(1800);
+
+pub async fn measure(gateway: &mut Gateway, from: usize, to: usize) -> Result<Column> {
+    gateway.home.config["retention"] = json!({"max_ledger_mb": 1 << 20});
+    gateway.stop().await?;
+    gateway.start().await?;
+    if from == 0 {
+        post_rare(gateway, Route::Mirrored.name()).await?;
+    }
+    let (direct, queued) =
+        ([Endpoint::small(Route::Direct.name())?], [Endpoint::small(Route::Queued.name())?]);
+    let chats = FIRST_CHAT..FIRST_CHAT + FILL_CHATS;
+    let fill =
+        Load { chats, connections: FILL_CHATS, ..Load::saturating(&direct, to - from) }.run(gateway).await?;
+    let accepts = Load::one_at_a_time(&queued, PROBES).run(gateway).await?.to_answer;
+
+    let stored = gateway.newest_event().await?;
+    let (oldest, newest) = ("ev_1 ", format!("ev_{stored} "));
+    let delivery_id = gateway.api("deliveries/ev_1").await?["delivery_id"].take();
+    let show = format!("deliveries show {}", delivery_id.as_str().unwrap_or_default());
+    let time = async |command: &str, expected: &str| gateway.command_time(command, expected).await.map(Time);
+    let metrics = median_of(5, async || {
+        let began = Instant::now();
+        ensure!(gateway.get("/metrics").await?.is_some(), "there is no /metrics");
+        Ok(began.elapsed())
+    });
+    let mut column = vec![
+        ("CPU per event, while filling", Time(fill.cpu_per_event)),
+        ("Accept, p50", Time(percentile(&accepts, 50))),
+        ("Accept, p99", Time(percentile(&accepts, 99))),
+        ("`deliveries list`", time("deliveries list", &newest).await?),
+        ("`--route`, of the oldest event only", time("deliveries list --route mirrored", oldest).await?),
+        ("`--state`, of none", time("deliveries list --state dropped --json", "[]").await?),
+        (
+            "`--search`, for a word in the oldest",
+            time(&format!("deliveries list --search {RARE_WORD}"), oldest).await?,
+        ),
+        ("`deliveries show`, by delivery id", time(&show, "ev_1").await?),
+        ("`gateway status`", time("gateway status --json", "backlog").await?),
+        ("`/metrics`", Time(metrics.await?)),
+        ("Peak memory", Bytes(gateway.process.peak_memory()?)),
+        ("`ledger.db`", Bytes(gateway.home.bytes("ledger.db"))),
+    ];
+    column.push(("Start", Time(gateway.start_time().await?)));
+
+    // The first stage's ledger is set aside, for the next to build on.
+    gateway.stop().await?;
+    let (ledger, spare) = (gateway.home.path("ledger.db"), gateway.home.path("spare.db"));
+    if from == 0 {
+        ensure!(gateway.home.bytes("ledger.db-wal") == 0.0, "the stop left commits outside ledger.db");
+        fs::copy(&ledger, &spare)?;
+        // Else the pruning's syncs would wait for the copy.
+        fs::File::open(&spare)?.sync_all()?;
+    }
+    column.extend(prune(gateway, stored, &queued[0]).await?);
+    gateway.finish().await?;
+    if from == 0 {
+        fs::rename(spare, ledger)?;
+    }
+    Ok(column)
+}
+
+/// Starts with a retention that covers none of the events. They go oldest first.
+async fn prune(gateway: &mut Gateway, stored: usize, probe: &Endpoint) -> Result<Column> {
+    gateway.home.config["retention"]["events_days"] = (KEPT_WHILE_PRUNING.as_secs_f64() / 86_400.0).into();
+    sleep(KEPT_WHILE_PRUNING).await;
+
+    let began = Instant::now();
+    gateway.start().await?;
+    let (mut sender, mut accepts) = (Sender::connect(gateway.port).await?, Vec::new());
+    loop {
+        accepts.push(sender.post(gateway, probe, FIRST_CHAT).await?.issued.elapsed());
+        if gateway.get(&format!("/api/deliveries/ev_{stored}")).await?.is_none() {
+            break;
+        }
+        ensure!(began.elapsed() < LONGEST_PRUNING, "ev_{stored} was not pruned");
+        sleep(Duration::from_millis(20)).await;
+    }
+    Ok(vec![
+        ("Pruning them all, per event", Time(began.elapsed().div_f64(stored as f64))),
+        ("Accept meanwhile, p50", Time(percentile(&accepts, 50))),
+        ("Accept meanwhile, at worst", Time(percentile(&accepts, 100))),
+    ])
+}

@@ -1,0 +1,107 @@
+//! Each thing that can grow, at a usual size and at ten times that.
+
+mod backlog;
+mod chats;
+mod events;
+mod settings;
+
+use std::time::{Duration, Instant};
+
+use anyhow::{Result, ensure};
+
+use crate::gateway::Gateway;
+use crate::scaled;
+use crate::sender::{Endpoint, Load};
+use crate::table::Figure::{Bytes, Share};
+use crate::table::{Column, print_columns, print_head, print_row, with_commas};
+
+const WORDS: [&str; 7] = ["events", "routes", "profiles", "chats", "turns", "backlog", "idle"];
+/// In one early event only, so that a search from the newest goes all the way.
+const RARE_WORD: &str = "zeppelin";
+/// For a figure at saturation.
+const LOAD_EVENTS: usize = 10_000;
+/// For a figure one at a time.
+const PROBES: usize = 200;
+const IDLE_SECONDS: usize = 10;
+/// Takes in one of the gateway's sweeps, which come each minute.
+const LONG_IDLE_SECONDS: usize = 60;
+
+pub async fn run(words: &[&str]) -> Result<()> {
+    ensure!(words.iter().all(|word| WORDS.contains(word)), "growth takes any of: {}", WORDS.join(" "));
+    for word in if words.is_empty() { &WORDS } else { words } {
+        let began = Instant::now();
+        match *word {
+            "events" => in_stages("Stored events", 100_000, events::measure).await?,
+            "routes" => afresh("Routes", 100, settings::routes).await?,
+            "profiles" => afresh("Profiles", 10, settings::profiles).await?,
+            "chats" => in_stages("Chats", 1000, chats::many).await?,
+            "turns" => in_stages("Turns in one chat", 10_000, chats::long).await?,
+            "backlog" => afresh("Backlog behind a dead chat", 10_000, backlog::measure).await?,
+            _ => idle().await?,
+        }
+        eprintln!("({word}: {} s)", began.elapsed().as_secs());
+    }
+    Ok(())
+}
+
+/// One gateway is grown from each size to the next. `measure` is given the two.
+async fn in_stages(
+    title: &str,
+    usual: usize,
+    measure: impl AsyncFn(&mut Gateway, usize, usize) -> Result<Column>,
+) -> Result<()> {
+    let (mut gateway, mut reached) = (Gateway::started().await?, 0);
+    compare(title, usual, async |size| {
+        measure(&mut gateway, std::mem::replace(&mut reached, size), size).await
+    })
+    .await?;
+    gateway.finish().await
+}
+
+/// Each size has a gateway of its own, which `measure` sets up and starts.
+async fn afresh(
+    title: &str,
+    usual: usize,
+    measure: impl AsyncFn(&mut Gateway, usize) -> Result<Column>,
+) -> Result<()> {
+    compare(title, usual, async |size| {
+        let mut gateway = Gateway::new().await?;
+        let column = measure(&mut gateway, size).await?;
+        gateway.finish().await.map(|()| column)
+    })
+    .await
+}
+
+async fn compare(
+    title: &str,
+    usual: usize,
+    mut measure: impl AsyncFnMut(usize) -> Result<Column>,
+) -> Result<()> {
+    let size = scaled(usual);
+    let (usual, large) = (measure(size).await?, measure(10 * size).await?);
+    print_head(&[title, &with_commas(size), &with_commas(10 * size), "Ratio"]);
+    for ((name, usual), (_, large)) in usual.into_iter().zip(large) {
+        print_row(name, [usual.to_string(), large.to_string(), large.ratio_to(usual)]);
+    }
+    Ok(())
+}
+
+async fn idle() -> Result<()> {
+    let (mut gateway, seconds) = (Gateway::started().await?, scaled(LONG_IDLE_SECONDS));
+    let cpu = gateway.idle_cpu(seconds).await?;
+    let column = vec![("Use of a core", Share(cpu)), ("Memory", Bytes(gateway.process.memory()?))];
+    print_columns(&["Idle", &format!("{seconds} s")], &[column]);
+    gateway.finish().await
+}
+
+/// The one event that holds [`RARE_WORD`].
+async fn post_rare(gateway: &Gateway, route: &str) -> Result<()> {
+    let endpoints = [Endpoint::new(route, crate::payload::small(RARE_WORD))?];
+    Load::one_at_a_time(&endpoints, 1).run(gateway).await.map(drop)
+}
+
+/// The CPU per event at saturation, once the gateway is warm.
+async fn cpu_per_event(gateway: &Gateway, load: Load<'_>) -> Result<Duration> {
+    Load { events: load.events.div_ceil(5), chats: load.chats.clone(), ..load }.run(gateway).await?;
+    Ok(load.run(gateway).await?.cpu_per_event)
+}

@@ -1,0 +1,161 @@
+//! Requests a second under wrk, beside Debian's `webhook`, which checks the same signature and stores nothing.
+
+use std::fs;
+use std::net::TcpListener;
+use std::process::Stdio;
+use std::time::{Duration, Instant};
+
+use anyhow::{Context, Result, bail, ensure};
+use serde_json::json;
+use tokio::process::Command;
+use tokio::time::sleep;
+
+use crate::audit::drain;
+use crate::gateway::Gateway;
+use crate::home::{Route, secret};
+use crate::process::Process;
+use crate::sender::{Endpoint, FIRST_CHAT, Sender, USUAL_CHATS};
+use crate::table::Figure::{Count, Share, Time};
+use crate::table::{print_head, print_row};
+use crate::{payload, scaled};
+
+const ROUNDS: usize = 3;
+const SECONDS: usize = 5;
+const CONNECTIONS: usize = 64;
+/// `None` is the peer.
+const SERVERS: [(&str, Option<Route>); 4] = [
+    ("`webhook`", None),
+    ("hermes, `deliver_only`", Some(Route::Direct)),
+    ("hermes, `deliver_only` with `direct_wait_seconds: 0`", Some(Route::Queued)),
+    ("hermes, agent", Some(Route::Agent)),
+];
+
+struct Run {
+    successes: usize,
+    /// Of the successes, a second.
+    rate: f64,
+    /// Answers that were not 2xx, and requests that got none.
+    failures: usize,
+    /// With the time from wrk's end until the last arrived, and the sink's share of a core until then.
+    delivered: Option<(usize, Duration, f64)>,
+}
+
+pub async fn run() -> Result<()> {
+    for program in ["wrk", "webhook"] {
+        if Command::new(program).arg("--version").output().await.is_err() {
+            bail!("this benchmark needs {program}. On Debian: apt-get install wrk webhook");
+        }
+    }
+    let mut runs = SERVERS.map(|_| Vec::new());
+    for _ in 0..ROUNDS {
+        for ((_, route), runs) in SERVERS.iter().zip(&mut runs) {
+            runs.push(match route {
+                Some(route) => against_hermes(*route).await?,
+                None => against_webhook().await?,
+            });
+        }
+    }
+    runs.iter_mut().for_each(|runs| runs.sort_by(|a, b| a.rate.total_cmp(&b.rate)));
+    print(&runs);
+    Ok(())
+}
+
+fn print(sorted_runs: &[Vec<Run>]) {
+    let titles = "|Requests a second|Range|Ratio|Not 2xx|Delivered|Last one after|The sink's use of a core";
+    print_head(&titles.split('|').collect::<Vec<_>>());
+    for ((name, _), runs) in SERVERS.iter().zip(sorted_runs) {
+        let median = &runs[ROUNDS / 2];
+        let intake = [
+            Count(median.rate).to_string(),
+            format!("{} to {}", Count(runs[0].rate), Count(runs[ROUNDS - 1].rate)),
+            format!("{:.1}×", median.rate / sorted_runs[0][ROUNDS / 2].rate),
+            runs.iter().map(|run| run.failures).sum::<usize>().to_string(),
+        ];
+        let delivery = median.delivered.map(|(count, wait, sink)| {
+            [format!("all {}", Count(count as f64)), Time(wait).to_string(), Share(sink).to_string()]
+        });
+        print_row(name, intake.into_iter().chain(delivery.unwrap_or_default()));
+    }
+    println!(
+        "\nThe median of {ROUNDS} alternating runs of `wrk {}`, each on a fresh server; \"Not 2xx\" counts all \
+         runs. `webhook` checks the HMAC, answers, and runs `/bin/true` with no arguments.",
+        wrk_settings().join(" ")
+    );
+}
+
+async fn against_hermes(route: Route) -> Result<Run> {
+    let mut gateway = Gateway::started().await?;
+    let own_cpu = Process::own().watch_cpu()?;
+    let run = wrk(gateway.port, &Endpoint::large(route)?).await?;
+    let (ended, sink) = (Instant::now(), gateway.sink.clone());
+    // wrk cannot sign, so its bodies have no marks and are counted. It hangs up on its last requests, which
+    // may be committed after it has gone.
+    let mut due = gateway.newest_event().await?;
+    while sink.messages.get() < due {
+        drain(|| due.saturating_sub(sink.messages.get())).await?;
+        due = gateway.newest_event().await?;
+    }
+    let (wait, sink_share) = (ended.elapsed(), own_cpu.share()?);
+    gateway.finish().await?;
+    let (stored, sent, asked) = (gateway.newest_event().await?, sink.messages.get(), sink.model_calls.get());
+    ensure!(stored >= run.successes, "{} requests got 2xx, and {stored} were stored", run.successes);
+    ensure!(sent == stored, "{stored} events were stored, and {sent} arrived");
+    ensure!(route != Route::Agent || asked == stored, "{stored} events were stored, and {asked} were run");
+    Ok(Run { delivered: Some((sent, wait, sink_share)), ..run })
+}
+
+async fn against_webhook() -> Result<Run> {
+    let (endpoint, hooks) = (Endpoint::large(Route::Direct)?, tempfile::NamedTempFile::new()?);
+    let (name, header) = (Route::Direct.name(), json!({"source": "header", "name": "X-Hub-Signature-256"}));
+    let hook = json!({
+        "id": name, "execute-command": "/bin/true", "trigger-rule-mismatch-http-response-code": 401,
+        "trigger-rule": {"match": {"type": "payload-hmac-sha256", "secret": secret(name), "parameter": header}},
+    });
+    fs::write(&hooks, json!([hook]).to_string())?;
+    let port = TcpListener::bind("127.0.0.1:0")?.local_addr()?.port();
+    let mut server = Command::new("webhook")
+        .args(["-ip", "127.0.0.1", "-port", &port.to_string(), "-urlprefix", "webhooks", "-hooks"])
+        .arg(hooks.path())
+        .stdout(Stdio::null())
+        .kill_on_drop(true)
+        .spawn()?;
+    let mut sender = loop {
+        sleep(Duration::from_millis(100)).await;
+        ensure!(server.try_wait()?.is_none(), "webhook did not start");
+        if let Ok(sender) = Sender::connect(port).await {
+            break sender;
+        }
+    };
+    ensure!(sender.post_unwanted(&endpoint, false).await? >= 400, "webhook takes a wrong signature");
+    let run = wrk(port, &endpoint).await?;
+    ensure!(run.successes > 0, "webhook refuses the right signature");
+    server.kill().await?;
+    Ok(run)
+}
+
+fn wrk_settings() -> [String; 4] {
+    ["-t1".into(), format!("-c{CONNECTIONS}"), format!("-d{}s", scaled(SECONDS)), "--timeout=10s".into()]
+}
+
+async fn wrk(port: u16, endpoint: &Endpoint) -> Result<Run> {
+    let endings = (FIRST_CHAT..FIRST_CHAT + USUAL_CHATS).map(|chat| payload::ending(chat, "under load"));
+    let signed: String =
+        endings.map(|ending| format!("{} {ending}\n", endpoint.signature(&ending))).collect();
+    let bodies = tempfile::NamedTempFile::new()?;
+    fs::write(&bodies, format!("{}\n{signed}", endpoint.opening))?;
+    let output = Command::new("wrk")
+        .args(wrk_settings())
+        .args(["--script", concat!(env!("CARGO_MANIFEST_DIR"), "/benches/gateway/intake.lua")])
+        .args([&format!("http://127.0.0.1:{port}{}", endpoint.path), "--"])
+        .arg(bodies.path())
+        .output()
+        .await?;
+    let last_line = str::from_utf8(&output.stdout)?.lines().last().unwrap_or_default();
+    let counts: Vec<usize> = last_line.split(' ').map_while(|count| count.parse().ok()).collect();
+    let [micros, answered, refused, unanswered] = *counts
+        .first_chunk()
+        .with_context(|| format!("wrk failed: {last_line}{}", String::from_utf8_lossy(&output.stderr)))?;
+    let successes = answered - refused;
+    let rate = successes as f64 * 1e6 / micros as f64;
+    Ok(Run { successes, rate, failures: refused + unanswered, delivered: None })
+}

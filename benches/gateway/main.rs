@@ -1,0 +1,57 @@
+//! Drives the built `hermes` from outside, on loopback, and prints Markdown tables. Linux only.
+//!
+//! `cargo bench -- [cost | intake | growth [WORD…] | soak [MINUTES]]`
+//!
+//! `HERMES_BIN` names another build to measure, and `BENCH_SCALE` (1) multiplies sizes and times.
+
+mod audit;
+mod cost;
+mod gateway;
+mod growth;
+mod home;
+mod intake;
+mod payload;
+mod process;
+mod sender;
+mod sink;
+mod soak;
+mod table;
+mod wire;
+
+use std::env;
+use std::process::ExitCode;
+use std::sync::OnceLock;
+
+use anyhow::{Context, Result, bail};
+
+static SCALE: OnceLock<f64> = OnceLock::new();
+
+fn main() -> ExitCode {
+    run().inspect_err(|error| eprintln!("error: {error:#}")).map_or(ExitCode::FAILURE, |()| ExitCode::SUCCESS)
+}
+
+fn run() -> Result<()> {
+    if let Ok(scale) = env::var("BENCH_SCALE") {
+        let scale = scale.parse().ok().filter(|it| *it > 0.0).context("BENCH_SCALE must be above 0")?;
+        SCALE.get_or_init(|| scale);
+    }
+    // Cargo adds `--bench`.
+    let arguments: Vec<_> = env::args().skip(1).filter(|it| it != "--bench").collect();
+    let arguments: Vec<_> = arguments.iter().map(String::as_str).collect();
+    // The sender and the sink share one thread, and leave the rest of the machine to the gateway.
+    let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
+    tokio::task::LocalSet::new().block_on(&runtime, async {
+        match arguments[..] {
+            [] | ["cost"] => cost::run().await,
+            ["intake"] => intake::run().await,
+            ["growth", ref words @ ..] => growth::run(words).await,
+            ["soak"] => soak::run(soak::USUAL_MINUTES).await,
+            ["soak", minutes] => soak::run(minutes.parse().context("the soak takes whole minutes")?).await,
+            _ => bail!("usage: cargo bench -- [cost | intake | growth [WORD…] | soak [MINUTES]]"),
+        }
+    })
+}
+
+fn scaled(full: usize) -> usize {
+    (full as f64 * SCALE.get().unwrap_or(&1.0)).ceil() as usize
+}

@@ -1,0 +1,167 @@
+//! Stands in for Telegram's Bot API and for a model that answers at once. It scans requests, and parses none.
+
+use std::cell::{Cell, RefCell};
+use std::collections::{HashSet, VecDeque};
+use std::rc::Rc;
+use std::time::Duration;
+
+use anyhow::Result;
+use serde_json::json;
+use tokio::net::TcpListener;
+use tokio::sync::Notify;
+use tokio::task::spawn_local;
+use tokio::time::timeout;
+
+use crate::audit::{Audit, Mark, Ticket};
+use crate::wire::Wire;
+
+/// People write to the first bot only.
+const FIRST_BOT: &str = "/bot1:";
+const UPDATES_PER_POLL: usize = 100;
+
+pub enum Call {
+    Model,
+    Send { chat: usize },
+}
+
+pub enum Fault {
+    ServerError,
+    TooManyRequests,
+    /// The connection is closed once the call has had its effect.
+    Unconfirmed,
+}
+
+type Faults = Box<dyn FnMut(Call) -> Option<Fault>>;
+
+#[derive(Default)]
+pub struct Sink {
+    pub port: u16,
+    pub audit: Audit,
+    pub messages: Cell<usize>,
+    pub model_calls: Cell<usize>,
+    pub last_model_request: RefCell<String>,
+    /// While set, the model calls `search_deliveries` with this before it answers.
+    pub search_for: Cell<Option<&'static str>>,
+    pub faults: RefCell<Option<Faults>>,
+    pub polling_bots: RefCell<HashSet<String>>,
+    /// Those that the gateway has not confirmed, with their ids.
+    updates: RefCell<VecDeque<(usize, String)>>,
+    written: Notify,
+}
+
+impl Sink {
+    pub async fn start() -> Result<Rc<Self>> {
+        let listener = TcpListener::bind("127.0.0.1:0").await?;
+        let sink = Rc::new(Self { port: listener.local_addr()?.port(), ..Self::default() });
+        let served = sink.clone();
+        spawn_local(async move {
+            while let Ok((stream, _)) = listener.accept().await {
+                let sink = served.clone();
+                spawn_local(async move { sink.serve(Wire::new(stream)?).await });
+            }
+        });
+        Ok(sink)
+    }
+
+    /// A person writes in their private chat.
+    pub fn ask(&self, chat: usize) -> Ticket {
+        let (ticket, id) = (self.audit.issue(), self.audit.expected.get());
+        let message = json!({
+            "message_id": id, "chat": {"id": chat, "type": "private"}, "from": {"id": chat, "first_name": "Robin"},
+            "text": format!("Why did it fail? {}", ticket.mark.text()),
+        });
+        self.updates.borrow_mut().push_back((id, json!({"update_id": id, "message": message}).to_string()));
+        self.written.notify_waiters();
+        ticket
+    }
+
+    async fn serve(&self, mut wire: Wire) -> Result<()> {
+        loop {
+            let request = wire.receive().await?;
+            let Some((status, body)) = self.answer(request.subject, request.body).await else {
+                return Ok(());
+            };
+            wire.send(&format!("HTTP/1.1 {status} "), &[&body]).await?;
+        }
+    }
+
+    async fn answer(&self, path: &str, body: &str) -> Option<(u16, String)> {
+        let result = match path.rsplit('/').next()? {
+            "completions" => return self.unless_faulty(Call::Model, || self.complete(body)),
+            "sendMessage" => {
+                let chat = number(body, r#""chat_id":"#)?;
+                return self.unless_faulty(Call::Send { chat }, || self.take_message(chat, body));
+            }
+            "getUpdates" => self.poll(path, body).await,
+            "getMe" => r#"{"id":1,"is_bot":true,"username":"bench_bot"}"#.into(),
+            _ => "true".into(),
+        };
+        Some((200, format!(r#"{{"ok":true,"result":{result}}}"#)))
+    }
+
+    fn unless_faulty(&self, call: Call, answer: impl FnOnce() -> String) -> Option<(u16, String)> {
+        let (status, mut refusal) = match self.faults.borrow_mut().as_mut().and_then(|decide| decide(call)) {
+            None => return Some((200, answer())),
+            Some(Fault::Unconfirmed) => {
+                answer();
+                return None;
+            }
+            Some(Fault::ServerError) => (502, json!({"description": "Bad Gateway"})),
+            Some(Fault::TooManyRequests) => {
+                (429, json!({"description": "Too Many Requests", "parameters": {"retry_after": 1}}))
+            }
+        };
+        refusal["ok"] = false.into();
+        Some((status, refusal.to_string()))
+    }
+
+    fn take_message(&self, chat: usize, request: &str) -> String {
+        self.audit.record(request);
+        self.messages.update(|count| count + 1);
+        format!(r#"{{"ok":true,"result":{{"message_id":{},"chat":{{"id":{chat}}}}}}}"#, self.messages.get())
+    }
+
+    /// The answer repeats the mark of the prompt or the question.
+    fn complete(&self, request: &str) -> String {
+        self.model_calls.update(|count| count + 1);
+        request.clone_into(&mut self.last_model_request.borrow_mut());
+        // What a search finds has marks too.
+        let before_search = self.search_for.get().and_then(|_| request.split_once(r#""tool_calls""#));
+        let (message, reason) = match (self.search_for.get(), before_search) {
+            (Some(query), None) => {
+                let arguments = json!({"query": query}).to_string();
+                let function = json!({"name": "search_deliveries", "arguments": arguments});
+                let call = json!({"id": "search", "type": "function", "function": function});
+                (json!({"tool_calls": [call]}).to_string(), "tool_calls")
+            }
+            _ => {
+                let mark = Mark::last_in(before_search.map_or(request, |(before, _)| before));
+                let mark = mark.map(Mark::text).unwrap_or_default();
+                (format!(r#"{{"content":"The build failed in its tests. {mark}"}}"#), "stop")
+            }
+        };
+        let usage = r#"{"prompt_tokens":400,"completion_tokens":12}"#;
+        format!(r#"{{"choices":[{{"message":{message},"finish_reason":"{reason}"}}],"usage":{usage}}}"#)
+    }
+
+    async fn poll(&self, path: &str, request: &str) -> String {
+        self.polling_bots.borrow_mut().insert(path.into());
+        let wait = Duration::from_secs(number(request, r#""timeout":"#).unwrap_or(0) as u64);
+        if !path.starts_with(FIRST_BOT) {
+            tokio::time::sleep(wait).await;
+            return "[]".into();
+        }
+        let offset = number(request, r#""offset":"#).unwrap_or(0);
+        self.updates.borrow_mut().retain(|(id, _)| *id >= offset);
+        if self.updates.borrow().is_empty() {
+            let _ = timeout(wait, self.written.notified()).await;
+        }
+        let updates = self.updates.borrow();
+        let texts: Vec<_> = updates.iter().take(UPDATES_PER_POLL).map(|(_, text)| text.as_str()).collect();
+        format!("[{}]", texts.join(","))
+    }
+}
+
+fn number(json: &str, key: &str) -> Option<usize> {
+    json.split_once(key)?.1.split([',', '}']).next()?.parse().ok()
+}
