@@ -5,7 +5,7 @@ use std::process::Stdio;
 use std::rc::Rc;
 use std::time::{Duration, Instant};
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Context, Result, anyhow, ensure};
 use rustix::process::{Pid, Signal, kill_process};
 use serde_json::Value;
 use tokio::process::{Child, Command};
@@ -97,7 +97,8 @@ impl Gateway {
 
     /// Audits the deliveries before the stop, and again for what the stop let out.
     pub async fn finish(&mut self) -> Result<()> {
-        self.sink.audit.verify().await.with_context(|| self.log_end())?;
+        let audited = self.sink.audit.verify().await;
+        audited.map_err(|error| anyhow!("{error}. The log ends:\n{}", self.log_end()))?;
         self.stop().await?;
         self.sink.audit.verify().await
     }

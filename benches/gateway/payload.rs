@@ -25,7 +25,7 @@ pub fn small(workflow: &str) -> String {
     opening(&json!({"workflow_run": run, "repository": {"full_name": REPOSITORY}}))
 }
 
-/// The start of a body of 20 KB, with about 400 keys.
+/// The start of a body of 20 KB, with about 350 keys.
 pub fn large() -> String {
     let author = json!({"name": "Robin Example", "email": "robin@example.org"});
     let message =

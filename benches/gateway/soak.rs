@@ -100,7 +100,8 @@ async fn send(gateway: &Gateway, mut random: Rng, end: Instant) -> Result<usize>
             0 => drop(gateway.sink.ask(chat)),
             roll @ 1..=14 => {
                 let (is_signed, expected) = if roll % 2 == 0 { (true, 200) } else { (false, 401) };
-                let status = sender.post_unwanted(&picky, is_signed).await?;
+                // On a connection of its own, since the gateway closes one that it refuses.
+                let status = Sender::connect(gateway.port).await?.post_unwanted(&picky, is_signed).await?;
                 ensure!(status == expected, "a request got {status}, and not {expected}");
                 unwanted += 1;
             }

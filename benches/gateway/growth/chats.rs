@@ -11,8 +11,9 @@ use crate::sender::{Endpoint, FIRST_CHAT, Load, USUAL_CHATS};
 use crate::table::Figure::{Bytes, Time};
 use crate::table::{Column, median_of, percentile};
 
-/// Of a long chat's turns, two in this many are a question and its answer. The rest are mirrors.
-const TURNS_PER_QUESTION: usize = 50;
+/// A long chat grows in rounds of mirrors, each followed by some questions and their answers.
+const ROUND_TURNS: usize = 500;
+const ROUND_QUESTIONS: usize = 10;
 const QUESTIONS_TIMED: usize = 21;
 
 pub async fn many(gateway: &mut Gateway, from: usize, to: usize) -> Result<Column> {
@@ -42,11 +43,14 @@ pub async fn long(gateway: &mut Gateway, from: usize, to: usize) -> Result<Colum
     if from == 0 {
         post_rare(gateway, Route::Mirrored.name()).await?;
     }
-    for _ in (from..to).step_by(TURNS_PER_QUESTION) {
-        Load { connections: 8, ..mirrors(TURNS_PER_QUESTION - 2) }.run(gateway).await?;
-        sink.ask(FIRST_CHAT).arrival().await?;
-    }
     let ask = async || sink.ask(FIRST_CHAT).arrival().await;
+    for turn in (from..to).step_by(ROUND_TURNS) {
+        let events = ROUND_TURNS.min(to - turn).saturating_sub(2 * ROUND_QUESTIONS);
+        Load { connections: USUAL_CHATS, ..mirrors(events) }.run(gateway).await?;
+        for _ in 0..ROUND_QUESTIONS {
+            ask().await?;
+        }
+    }
     let (answer, request) = (median_of(QUESTIONS_TIMED, ask).await?, sink.last_model_request.borrow().len());
 
     let mirrored = mirrors(PROBES).run(gateway).await?;
