@@ -89,16 +89,18 @@ pub(super) async fn verdict(route: &Route, verdict: Verdict) -> HttpResponse {
 }
 
 async fn stored(route: &Route, event_type: &str, progress: Progress) -> (StatusCode, Value) {
-    let mut accepted = json!({"status": "accepted", "route": route.name, "event": event_type});
+    let accepted = || json!({"status": "accepted", "route": route.name, "event": event_type});
     let sent = |status| json!({"status": status, "route": route.name, "target": route.destination()});
-    let mut failed = json!({"status": "error", "error": "Delivery failed"});
+    let failed = || json!({"status": "error", "error": "Delivery failed"});
+    let with = |mut body: Value, key: &str, text: &str| {
+        body[key] = text.into();
+        body
+    };
     match (progress, &route.mode) {
-        (progress @ (Progress::Queued | Progress::Failed(Check::CronJob)), Mode::Cron { job }) => {
-            accepted["cron_job"] = job.as_str().into();
-            if matches!(progress, Progress::Failed(_)) {
-                accepted["warning"] = "the job is paused or gone, and the event is kept".into();
-            }
-            (StatusCode::ACCEPTED, accepted)
+        (Progress::Queued, Mode::Cron { job }) => (StatusCode::ACCEPTED, with(accepted(), "cron_job", job)),
+        (Progress::Failed(Check::CronJob), Mode::Cron { job }) => {
+            let warning = "the job is paused or gone, and the event is kept";
+            (StatusCode::ACCEPTED, with(with(accepted(), "cron_job", job), "warning", warning))
         }
         // The event is kept, and some senders switch a hook off after a few errors.
         (Progress::Failed(check), _) => {
@@ -107,20 +109,15 @@ async fn stored(route: &Route, event_type: &str, progress: Progress) -> (StatusC
         (Progress::Muted, _) => {
             (StatusCode::OK, json!({"status": "muted", "route": route.name, "event": event_type}))
         }
-        (Progress::Coalesced, _) => {
-            accepted["status"] = "coalesced".into();
-            (StatusCode::ACCEPTED, accepted)
-        }
+        (Progress::Coalesced, _) => (StatusCode::ACCEPTED, with(accepted(), "status", "coalesced")),
         (Progress::NoTarget(error), _) if error.is_in_payload() => {
             (StatusCode::UNPROCESSABLE_ENTITY, json!({"status": "error", "error": error.to_string()}))
         }
         (Progress::NoTarget(error), Mode::Direct { .. }) => {
-            failed["reason"] = error.to_string().into();
-            (StatusCode::BAD_GATEWAY, failed)
+            (StatusCode::BAD_GATEWAY, with(failed(), "reason", &error.to_string()))
         }
         (Progress::NoTarget(error), Mode::Agent { .. }) => {
-            accepted["warning"] = format!("kept as a dead letter: {error}").into();
-            (StatusCode::ACCEPTED, accepted)
+            (StatusCode::ACCEPTED, with(accepted(), "warning", &format!("kept as a dead letter: {error}")))
         }
         (_, Mode::Direct { wait: Duration::ZERO, .. }) => (StatusCode::ACCEPTED, sent("queued")),
         (Progress::Sending(ends), Mode::Direct { wait, .. }) => match timeout(*wait, join_all(ends)).await {
@@ -129,10 +126,10 @@ async fn stored(route: &Route, event_type: &str, progress: Progress) -> (StatusC
             }
             // A sender's retry would double the message where it has arrived, or is going to.
             Ok(ends) if ends.iter().all(|end| *end == Ok(State::Dead)) && route.fallback.is_none() => {
-                (StatusCode::BAD_GATEWAY, failed)
+                (StatusCode::BAD_GATEWAY, failed())
             }
             _ => (StatusCode::ACCEPTED, sent("queued")),
         },
-        _ => (StatusCode::ACCEPTED, accepted),
+        _ => (StatusCode::ACCEPTED, accepted()),
     }
 }

@@ -11,10 +11,13 @@ use crate::config::routes::MAX_BODY_BYTES;
 
 /// A usual event needs no share of the budget, so large and stalled bodies cannot keep it waiting.
 const FREE_BYTES: usize = 48 << 10;
+/// The server buffers up to about 400 kB for each body that waits for its share.
+const MAX_WAITING: usize = 256;
 
 pub(super) struct BodyReader {
     time_limit: Duration,
     budget: Semaphore,
+    line: Semaphore,
 }
 
 pub(super) struct Body<'r> {
@@ -28,13 +31,13 @@ pub(super) enum Unread {
     TooLarge,
     TooSlow,
     CutOff,
-    /// Other bodies used up the memory for as long as this one could wait.
+    /// Other bodies use up the memory, and this one cannot wait any longer.
     NoRoom,
 }
 
 impl BodyReader {
     pub fn new(time_limit: Duration) -> Self {
-        Self { time_limit, budget: Semaphore::new(MAX_BODY_BYTES) }
+        Self { time_limit, budget: Semaphore::new(MAX_BODY_BYTES), line: Semaphore::new(MAX_WAITING) }
     }
 
     pub async fn read(
@@ -54,6 +57,7 @@ impl BodyReader {
                 if length > FREE_BYTES && body.share.is_none() {
                     // All at once, or half-read bodies could wait for each other for ever.
                     let whole = u32::try_from(declared.unwrap_or(limit)).map_err(|_| Unread::TooLarge)?;
+                    let _in_line = self.line.try_acquire().map_err(|_| Unread::NoRoom)?;
                     if_late = Unread::NoRoom;
                     body.share = self.budget.acquire_many(whole).await.ok();
                     if_late = Unread::TooSlow;

@@ -54,7 +54,8 @@ pub fn serve(
     refresh_routes: impl Fn() + Send + Sync + 'static,
 ) -> io::Result<Server> {
     let intake = web::Data::new(Intake::new(pipeline, settings, Box::new(refresh_routes)));
-    let workers = std::thread::available_parallelism().map_or(1, usize::from).min(MAX_WORKERS);
+    // The actors and the ledger need the other half.
+    let workers = (std::thread::available_parallelism().map_or(1, usize::from) / 2).clamp(1, MAX_WORKERS);
     let webhook_paths = [
         "/webhooks/{route}",
         "/webhooks/{route}/",

@@ -16,8 +16,7 @@ use serde::Serialize;
 use serde::de::DeserializeOwned;
 
 const BUSY_TIMEOUT: Duration = Duration::from_secs(1);
-/// A write-ahead log that a burst has grown is cut back to this.
-const WAL_BYTES: u32 = 8 << 20;
+const PAGE_BYTES: u32 = 4096;
 
 #[derive(Debug, thiserror::Error)]
 pub enum DbError {
@@ -41,6 +40,8 @@ struct Format {
     migrations: &'static [&'static str],
     version: fn(&Connection) -> rusqlite::Result<usize>,
     set_version: fn(&Connection, usize) -> rusqlite::Result<()>,
+    /// The write-ahead log is copied to the file at this size. A page that changes often is copied only once.
+    wal_bytes: u32,
 }
 
 impl Format {
@@ -57,9 +58,12 @@ impl Format {
         if db.pragma_query_value(None, "page_count", |row| row.get::<_, u64>(0))? == 0 {
             db.pragma_update(None, "auto_vacuum", "INCREMENTAL")?;
         }
+        // A log that a burst has grown is cut back, but not a usual one: writing over it is quicker than adding.
+        let (wal_pages, longest_wal) = (self.wal_bytes / PAGE_BYTES, self.wal_bytes / 2 * 3);
         db.execute_batch(&format!(
             "PRAGMA journal_mode = WAL; PRAGMA synchronous = FULL; PRAGMA foreign_keys = ON;
-             PRAGMA temp_store = MEMORY; PRAGMA journal_size_limit = {WAL_BYTES};"
+             PRAGMA temp_store = MEMORY; PRAGMA journal_size_limit = {longest_wal};
+             PRAGMA wal_autocheckpoint = {wal_pages};"
         ))?;
         if version < self.migrations.len() {
             let upgrade = db.transaction_with_behavior(TransactionBehavior::Immediate)?;

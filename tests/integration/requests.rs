@@ -159,3 +159,36 @@ fn what_a_route_does_not_name_is_still_checked_masked_and_at_hand() {
     post("inner", "alias", r#"{"a": "outer"}"#);
     assert_eq!(rig.telegram.texts("got"), ["got {payload.a}", "got outer"]);
 }
+
+#[test]
+fn a_flood_of_bodies_that_are_huge_once_parsed_fits_a_memory_cap() {
+    use rustix::process::{Resource, Rlimit, prlimit};
+    let keys = json!({"prompt": null, "template": "{{ zeros | length }} zeros", "direct_wait_seconds": 0});
+    let rig = Rig::serving(json!({"r": direct(keys)}));
+    let cap = Some(400 << 20);
+    prlimit(Some(rig.pid()), Resource::Data, Rlimit { current: cap, maximum: cap }).unwrap();
+    // Each takes about 30 MB as a value.
+    let body = json!({"zeros": vec![0; 250_000]}).to_string();
+    std::thread::scope(|threads| {
+        for _ in 0..24 {
+            threads.spawn(|| {
+                assert_eq!(rig.try_send_signed("/webhooks/r", &[], body.as_bytes()).unwrap().status, 202)
+            });
+        }
+    });
+    wait_until("all arrive", || rig.telegram.texts("250000 zeros").len() == 24);
+}
+
+#[test]
+fn large_bodies_past_those_that_may_wait_are_refused_at_once() {
+    let rig = Rig::configured(
+        json!({"r": direct(json!({"max_body_bytes": 64 << 20}))}),
+        json!({"platforms": {"webhook": {"body_timeout_seconds": 600}}}),
+    )
+    .started();
+    // One takes all the memory for bodies, and 256 may wait for it.
+    let head = format!("POST /webhooks/r HTTP/1.1\r\nHost: x\r\nContent-Length: {}\r\n\r\n", 64 << 20);
+    let _stalled: Vec<_> = (0..260).map(|_| open(&rig, &(head.clone() + &"x".repeat(50_000)))).collect();
+    wait_until("three are refused", || rig.log().matches("too many large bodies").count() == 3);
+    assert_eq!(rig.post("r", "small").status, 200);
+}

@@ -1,7 +1,6 @@
 //! Credentials, as a type that cannot be printed or stored by accident.
 
 use std::borrow::Cow;
-use std::collections::HashSet;
 use std::fmt;
 use std::sync::Arc;
 
@@ -50,10 +49,19 @@ impl fmt::Debug for Secret {
 #[derive(Clone, Default)]
 pub struct Scrubber(Option<Arc<Secrets>>);
 
+/// The sampling rules most texts out, in about the same time for any number of secrets.
 struct Secrets {
     whole: AhoCorasick,
-    /// Those that a sample can meet first. They rule most texts out, in the same time for any number of secrets.
-    pieces: HashSet<u64, foldhash::fast::RandomState>,
+    /// Those that a sample can meet first, sorted.
+    pieces: Vec<u64>,
+    /// Set at the `bit_of` each piece.
+    bits: [u64; 1024],
+}
+
+/// A word's index, and a mask.
+fn bit_of(piece: u64) -> (usize, u64) {
+    let hash = piece.wrapping_mul(0x9E37_79B9_7F4A_7C15) >> 48;
+    (hash as usize / 64, 1 << (hash % 64))
 }
 
 fn piece_at(bytes: &[u8], start: usize) -> Option<u64> {
@@ -64,17 +72,24 @@ impl Scrubber {
     pub fn new<'s>(secrets: impl IntoIterator<Item = &'s Secret>) -> Self {
         let mut texts: Vec<_> = secrets.into_iter().map(|it| it.expose().as_bytes()).collect();
         texts.retain(|text| text.len() >= DISTINCTIVE_LENGTH);
-        let pieces = texts.iter().flat_map(|text| (0..STRIDE).filter_map(|start| piece_at(text, start)));
+        let mut pieces: Vec<_> =
+            texts.iter().flat_map(|text| (0..STRIDE).filter_map(|start| piece_at(text, start))).collect();
+        pieces.sort_unstable();
+        let mut bits = [0; _];
+        pieces.iter().copied().map(bit_of).for_each(|(word, mask)| bits[word] |= mask);
         // Building fails only past billions of bytes.
         let whole = AhoCorasick::builder().match_kind(MatchKind::LeftmostLongest).build(&texts).ok();
-        Self(whole.map(|whole| Secrets { whole, pieces: pieces.collect() }.into()))
+        Self(whole.map(|whole| Secrets { whole, pieces, bits }.into()))
     }
 
     pub fn finds_any(&self, text: &str) -> bool {
-        self.0.as_deref().is_some_and(|Secrets { whole, pieces }| {
-            let mut samples = (0..).step_by(STRIDE).map_while(|start| piece_at(text.as_bytes(), start));
-            samples.any(|sample| pieces.contains(&sample)) && whole.is_match(text)
-        })
+        let Some(Secrets { whole, pieces, bits }) = self.0.as_deref() else { return false };
+        let mut samples = (0..).step_by(STRIDE).map_while(|start| piece_at(text.as_bytes(), start));
+        let is_piece = |sample| {
+            let (word, mask) = bit_of(sample);
+            bits[word] & mask != 0 && pieces.binary_search(&sample).is_ok()
+        };
+        samples.any(is_piece) && whole.is_match(text)
     }
 
     pub fn text<'t>(&self, text: &'t str) -> Cow<'t, str> {

@@ -38,6 +38,7 @@ const FORMAT: Format = Format {
     migrations: &[include_str!("v1.sql"), include_str!("v2.sql"), include_str!("v3.sql")],
     version: |db| db.pragma_query_value(None, "user_version", |row| row.get(0)),
     set_version: |db, version| db.pragma_update(None, "user_version", version),
+    wal_bytes: 12 << 20,
 };
 
 #[derive(Clone, Copy, Debug)]

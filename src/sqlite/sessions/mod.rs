@@ -26,6 +26,7 @@ const FORMAT: Format = Format {
         false => Ok(0),
     },
     set_version: |db, version| db.execute("UPDATE gw_schema_version SET version = ?1", [version]).map(drop),
+    wal_bytes: 4 << 20,
 };
 const PRUNE_BATCH: usize = 500;
 
