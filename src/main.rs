@@ -16,6 +16,7 @@ mod models;
 mod net;
 mod platforms;
 mod process;
+mod service;
 mod sqlite;
 
 fn main() -> std::process::ExitCode {

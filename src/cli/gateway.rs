@@ -2,13 +2,15 @@
 
 use std::time::Duration;
 
-use anyhow::{Context, Result, bail};
+use anyhow::{Context, Result, bail, ensure};
 use clap::{Args, Subcommand};
 use hermes_actors::pipeline::SHUTDOWN_GRACE;
 use rustix::process::{Pid, Signal, kill_process};
 use tokio::signal::unix::{SignalKind, signal};
 use tokio::time::{Instant, sleep};
 
+use super::service::control::{self, Action};
+use super::service::{Which, install};
 use super::{Exit, Logged, logging, require_set_up, status};
 use crate::app::Gateway;
 use crate::app::lock::Running;
@@ -16,6 +18,7 @@ use crate::app::plan::{Plan, gateway_home, log_warnings};
 use crate::config::gateway::LogFormat;
 use crate::config::home::Home;
 use crate::config::problems::Problems;
+use crate::service::{announce_failure, announce_ready};
 
 /// `EX_CONFIG`, which tells a supervisor that starting again will not help.
 const SERVED_BY_ANOTHER: u8 = 78;
@@ -34,10 +37,25 @@ enum Command {
     /// Run in the foreground until SIGTERM or Ctrl-C. SIGHUP reloads the routes
     Run(Run),
     /// Show each actor, each bot's connection, the backlog and the dead letters
-    Status(status::Options),
+    Status {
+        #[command(flatten)]
+        options: status::Options,
+        #[command(flatten)]
+        which: Which,
+    },
+    /// Make it a systemd service that starts at boot, and start it
+    Install(install::Options),
+    /// Stop the service and remove it. The home stays
+    Uninstall(Which),
+    /// Start the service, and wait until it takes events
+    Start(control::Options),
+    /// Stop the gateway, once its work in flight is done
+    Stop(control::Options),
+    /// Check the settings, then stop the gateway and start it again. With no service, in the foreground
+    Restart(control::Options),
 }
 
-#[derive(Args)]
+#[derive(Args, Default)]
 struct Run {
     #[command(flatten)]
     logging: logging::Options,
@@ -52,19 +70,43 @@ struct Run {
     _external_supervisor: bool,
 }
 
-pub async fn run(home: &Home, options: Options) -> Result<()> {
-    let options = match options.command.unwrap_or(Command::Run(options.run)) {
-        Command::Run(options) => options,
-        Command::Status(options) => return status::run(home, &options).await,
-    };
-    require_set_up(home)?;
-    if gateway_home(home) != *home && !options.force {
+pub async fn run(profile: Option<&str>, options: Options) -> Result<()> {
+    match options.command.unwrap_or(Command::Run(options.run)) {
+        Command::Run(options) => {
+            let ran = async { run_here(&Home::select(profile)?, options).await }.await;
+            ran.inspect_err(|error| announce_failure(&reason(error)))
+        }
+        Command::Status { options, which } => status::run(&which.home(profile)?, &options).await,
+        Command::Install(options) => install::install(profile, &options).await,
+        Command::Uninstall(which) => install::uninstall(profile, &which),
+        Command::Start(options) => control::run(Action::Start, profile, &options).await,
+        Command::Stop(options) => control::run(Action::Stop, profile, &options).await,
+        Command::Restart(options) => match options.home_without_service(profile)? {
+            Some(home) => {
+                remark!("No service is installed for this home, so the gateway runs here, until Ctrl-C.");
+                run_here(&home, Run { replace: true, ..Run::default() }).await
+            }
+            None => control::run(Action::Restart, profile, &options).await,
+        },
+    }
+}
+
+pub(super) fn require_own_gateway(home: &Home) -> Result<()> {
+    if gateway_home(home) != *home {
         let message = format!(
-            "profile '{}' is served by the default profile's gateway. Run: hermes -p default gateway run. \
+            "profile '{}' is served by the default profile's gateway. Run this with -p default. \
              To give it a gateway of its own, set gateway.standalone: true in its config.yaml",
             home.profile
         );
         bail!(Exit { status: SERVED_BY_ANOTHER, message });
+    }
+    Ok(())
+}
+
+async fn run_here(home: &Home, options: Run) -> Result<()> {
+    require_set_up(home)?;
+    if !options.force {
+        require_own_gateway(home)?;
     }
     let problems = Problems::default();
     let plan = Plan::read(home, &problems);
@@ -81,10 +123,15 @@ pub async fn run(home: &Home, options: Options) -> Result<()> {
         // Whatever reads the log expects nothing but JSON.
         Err(error) if format == LogFormat::Json => {
             tracing::error!("{error:#}");
-            bail!(Logged)
+            Err(error.context(Logged))
         }
         served => served,
     }
+}
+
+fn reason(error: &anyhow::Error) -> String {
+    let causes = error.chain().skip(error.is::<Logged>().into());
+    causes.map(ToString::to_string).collect::<Vec<_>>().join(": ")
 }
 
 async fn serve(plan: Plan) -> Result<()> {
@@ -96,6 +143,7 @@ async fn serve(plan: Plan) -> Result<()> {
 
     tracing::info!("hermes {} on {}", env!("CARGO_PKG_VERSION"), plan.home.folder().display());
     let gateway = Gateway::start(plan)?;
+    announce_ready();
     loop {
         tokio::select! {
             _ = terminate.recv() => break,
@@ -111,20 +159,19 @@ async fn serve(plan: Plan) -> Result<()> {
     Ok(())
 }
 
-async fn stop_other(home: &Home) -> Result<()> {
+/// Returns once the gateway that runs on this home, if any, has ended.
+pub(super) async fn stop_other(home: &Home) -> Result<()> {
     let Some(other) = Running::on(home) else { return Ok(()) };
     let pid =
         i32::try_from(other.pid).ok().and_then(Pid::from_raw).context("ledger.lock names no process")?;
     // In another container the number would name some other process.
-    anyhow::ensure!(
-        other.is_in_our_namespace(),
-        "the running gateway is in another container. Stop it there"
-    );
+    ensure!(other.is_in_our_namespace(), "the running gateway is in another container. Stop it there");
     tracing::info!("Stopping the running gateway (pid {})", other.pid);
     kill_process(pid, Signal::TERM)
         .with_context(|| format!("cannot stop the running gateway (pid {})", other.pid))?;
     let deadline = Instant::now() + 2 * SHUTDOWN_GRACE;
-    while Running::on(home).is_some() && Instant::now() < deadline {
+    while Running::on(home).is_some_and(|it| it.pid == other.pid) {
+        ensure!(Instant::now() < deadline, "the running gateway (pid {}) does not stop", other.pid);
         sleep(Duration::from_millis(50)).await;
     }
     Ok(())

@@ -6,6 +6,7 @@ use std::os::unix::fs::OpenOptionsExt;
 
 use anyhow::{Context, Result, ensure};
 
+use super::service;
 use crate::config::files;
 use crate::config::home::Home;
 
@@ -22,9 +23,9 @@ pub fn run(home: &Home) -> Result<()> {
     say!(
         "  1. For Telegram, Slack, Discord or Matrix, put a bot token in .env. For answers, name a model in config.yaml."
     );
-    say!("  2. {hermes} gateway run");
+    say!("  2. {}", service::start_command(home));
     say!("  3. {hermes} webhook subscribe alerts --deliver local --deliver-only --mirror-to-session");
-    say!("  4. {hermes} chat");
+    say!("  4. {hermes} chat{}", service::other_home_hint(home));
     Ok(())
 }
 

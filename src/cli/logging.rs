@@ -7,7 +7,7 @@ use tracing_subscriber::prelude::*;
 
 use crate::config::gateway::{LOG_FORMATS, LogFormat};
 
-#[derive(Args)]
+#[derive(Args, Default)]
 #[group(skip)]
 pub struct Options {
     /// Log what the libraries do too

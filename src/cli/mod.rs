@@ -18,7 +18,9 @@ mod logging;
 mod moment;
 mod pairing;
 mod profile;
+mod reference;
 mod send;
+mod service;
 mod sessions;
 mod status;
 mod usage;
@@ -57,7 +59,7 @@ enum Command {
     Demo(demo::Options),
     /// Write a commented starter home
     Init,
-    /// Run the gateway, or see how it is doing
+    /// Run the gateway, install it as a service, or see how it is doing
     Gateway(gateway::Options),
     /// Add, list, remove and test routes
     #[command(subcommand)]
@@ -94,6 +96,10 @@ enum Command {
     Backup(backup::Options),
     /// Put a backup in place. The gateway must be stopped
     Restore(backup::Restore),
+    /// Print a script that completes these commands in a shell
+    Completion(reference::Completion),
+    /// Write a manual page for each command into a folder
+    Manual(reference::Manual),
 }
 
 /// An error that has an exit status of its own.
@@ -127,7 +133,7 @@ async fn run(Cli { profile, command }: Cli) -> Result<()> {
     match command {
         Command::Demo(options) => demo::run(options).await,
         Command::Init => init::run(&home()?),
-        Command::Gateway(options) => gateway::run(&home()?, options).await,
+        Command::Gateway(options) => gateway::run(profile.as_deref(), options).await,
         Command::Webhook(command) => webhook::run(&home()?, command).await,
         Command::Cron(command) => cron::run(&home()?, command).await,
         Command::Usage(options) => usage::run(&home()?, &options),
@@ -142,6 +148,8 @@ async fn run(Cli { profile, command }: Cli) -> Result<()> {
         Command::Profile(command) => profile::run(&home()?, command),
         Command::Backup(options) => backup::run(&home()?, &options),
         Command::Restore(options) => backup::restore(&home()?, &options),
+        Command::Completion(options) => reference::completion(&options),
+        Command::Manual(options) => reference::manual(&options),
     }
 }
 
@@ -149,9 +157,10 @@ fn require_set_up(home: &Home) -> Result<()> {
     let folder = home.folder();
     ensure!(
         home.is_set_up(),
-        "{} has no config.yaml yet. Create one with: hermes{} init",
+        "{} has no config.yaml yet. Create one with: hermes{} init{}",
         folder.display(),
-        home.flag()
+        home.flag(),
+        service::other_home_hint(home)
     );
     Ok(())
 }
@@ -164,7 +173,8 @@ fn require_running(home: &Home) -> Result<Running> {
                 format!("the gateway was started before profile '{}' was made. Restart it", home.profile)
             }
             None => {
-                format!("the gateway is not running. Start it with: hermes{} gateway run", gateway.flag())
+                let (start, hint) = (service::start_command(&gateway), service::other_home_hint(home));
+                format!("the gateway is not running. Start it with: {start}{hint}")
             }
         }
     })

@@ -19,6 +19,7 @@ const WATCH_INTERVAL: Duration = Duration::from_secs(2);
 const REASON_CHARS: usize = 200;
 
 #[derive(Args)]
+#[group(skip)]
 pub struct Options {
     /// Print it again every 2 seconds, until Ctrl-C
     #[arg(short, long)]
@@ -29,6 +30,9 @@ pub struct Options {
     /// Scripts written for Python Hermes pass it. There is no shallower status.
     #[arg(long = "deep", hide = true)]
     _deep: bool,
+    /// Likewise.
+    #[arg(short = 'l', long = "full", hide = true)]
+    _full: bool,
 }
 
 /// Fails if the gateway is not running, or cannot take events.

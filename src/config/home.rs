@@ -32,13 +32,22 @@ impl Home {
 
     /// By `-p`, else by a `HERMES_HOME` inside `profiles/`, else by `hermes profile use`.
     pub fn select(flag: Option<&str>) -> Result<Self, HomeError> {
-        let named = std::env::var_os("HERMES_HOME").filter(|path| !path.is_empty()).map(PathBuf::from);
-        let folder = match named.as_deref().unwrap_or(Path::new("~/.hermes")) {
+        let folder = match Self::named().as_deref().unwrap_or(Path::new("~/.hermes")) {
             path if let Ok(rest) = path.strip_prefix("~") => {
                 std::env::home_dir().ok_or(HomeError::Nowhere)?.join(rest)
             }
             path => std::path::absolute(path).map_err(|_| HomeError::Nowhere)?,
         };
+        Self::select_in(folder, flag)
+    }
+
+    /// What `HERMES_HOME` says.
+    pub fn named() -> Option<PathBuf> {
+        std::env::var_os("HERMES_HOME").filter(|path| !path.is_empty()).map(PathBuf::from)
+    }
+
+    /// As if `HERMES_HOME` named this folder.
+    pub fn select_in(folder: PathBuf, flag: Option<&str>) -> Result<Self, HomeError> {
         let outer = folder.parent().filter(|parent| parent.ends_with("profiles")).and_then(Path::parent);
         let root = Self::at(outer.unwrap_or(&folder).into());
         if let Some(name) = flag {

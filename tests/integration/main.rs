@@ -28,6 +28,7 @@ mod recovery;
 mod requests;
 mod scripts;
 mod send;
+mod service;
 mod signatures;
 mod storage;
 mod storms;

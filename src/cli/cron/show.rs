@@ -13,6 +13,7 @@ use super::{find, names, records};
 use crate::app::lock::Running;
 use crate::app::plan::gateway_home;
 use crate::cli::output;
+use crate::cli::service::start_command;
 use crate::config::problems::{Problem, Problems, Severity};
 use crate::cron::{JobReader, file};
 use crate::inspect::MirrorState;
@@ -227,8 +228,8 @@ pub(super) fn status(reader: &JobReader) -> Result<()> {
     match Running::on(home) {
         Some(running) => say!("The gateway is running (pid {}), so jobs run at their times.", running.pid),
         None => say!(
-            "The gateway is not running, so no job runs. Start it with: hermes{} gateway run",
-            gateway_home(home).flag()
+            "The gateway is not running, so no job runs. Start it with: {}",
+            start_command(&gateway_home(home))
         ),
     }
     let jobs = reader.read(&problems).unwrap_or_default();

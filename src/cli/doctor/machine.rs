@@ -8,6 +8,7 @@ use crate::admin::status::{Link, Status};
 use crate::app::lock::{Running, python_runs_on};
 use crate::app::plan::Plan;
 use crate::cli::probed_status;
+use crate::cli::service::start_command;
 use crate::config::home::Home;
 use crate::finding::{Finding, Level};
 use crate::sqlite::ledger::reports::LedgerReader;
@@ -77,7 +78,7 @@ fn troubles(status: &Status, plan: &Plan) -> Vec<Finding> {
 
 fn stopped(plan: &Plan) -> Vec<Finding> {
     let (listener, admin) = (&plan.settings.listener, &plan.settings.admin);
-    let start = format!("Start it with: hermes{} gateway run", plan.home.flag());
+    let start = format!("Start it with: {}", start_command(&plan.home));
     let mut findings =
         vec![Finding::new(Level::Warning, "it is not running, so no event is accepted", start)];
     if python_runs_on(&plan.home) {

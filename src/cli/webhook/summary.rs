@@ -9,6 +9,7 @@ use serde_json::Value;
 
 use super::{Served, events};
 use crate::cli::output::indented;
+use crate::cli::service::start_command;
 use crate::config::presets;
 use crate::config::routes::LOG;
 use crate::net;
@@ -73,7 +74,7 @@ pub(super) fn advise(served: &Served, route: &Route, has_chosen_secret: bool) {
         );
     }
     if served.running.is_none() {
-        say!("  The gateway is not running. Start it with: hermes{} gateway run", served.gateway.flag());
+        say!("  The gateway is not running. Start it with: {}", start_command(&served.gateway));
     }
     say!("  Try it with: {hermes} webhook test {} --wait\n", route.name);
 }

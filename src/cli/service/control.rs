@@ -1,0 +1,187 @@
+//! `hermes gateway start`, `stop` and `restart`.
+
+use anyhow::{Context, Result, bail, ensure};
+use clap::Args;
+
+use super::{Service, Which, command, install, manager, other_home_hint};
+use crate::app::lock::Running;
+use crate::app::plan::Plan;
+use crate::cli::gateway::{require_own_gateway, stop_other};
+use crate::config::home::Home;
+use crate::config::problems::Problems;
+use crate::service::systemctl::{State, Systemd};
+use crate::service::unit::{Author, Unit};
+
+#[derive(Args)]
+pub struct Options {
+    #[command(flatten)]
+    which: Which,
+    /// Every profile's gateway
+    #[arg(long)]
+    all: bool,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Action {
+    Start,
+    Stop,
+    Restart,
+}
+
+impl Options {
+    /// The home, if these options can only mean a gateway that is run by hand.
+    pub fn home_without_service(&self, profile: Option<&str>) -> Result<Option<Home>> {
+        let Service { home, unit } = self.which.find(profile)?;
+        Ok((unit.is_none() && !self.all && !self.which.system).then_some(home))
+    }
+}
+
+pub async fn run(action: Action, profile: Option<&str>, Options { which, all }: &Options) -> Result<()> {
+    let service = which.find(profile)?;
+    if !all {
+        return act(action, service).await;
+    }
+    let runs_by_hand = |home: &Home| Running::on(home).is_some_and(|it| it.profile == home.profile);
+    let mut services: Vec<_> = service.home.all_profiles().into_iter().map(|it| which.service(it)).collect();
+    services.retain(|it| it.unit.is_some() || action == Action::Stop && runs_by_hand(&it.home));
+    if services.is_empty() {
+        return act(action, service).await;
+    }
+    let mut failed = Vec::new();
+    for service in services {
+        let profile = service.home.profile.to_string();
+        if let Err(error) = act(action, service).await {
+            remark!("Error: {error:#}");
+            failed.push(profile);
+        }
+    }
+    ensure!(failed.is_empty(), "it failed for these profiles: {}", failed.join(", "));
+    Ok(())
+}
+
+async fn act(action: Action, Service { home, unit }: Service) -> Result<()> {
+    if action == Action::Stop {
+        return stop(&home, unit).await;
+    }
+    require_own_gateway(&home)?;
+    let unit = unit.with_context(|| {
+        let (folder, hermes) = (home.folder(), format!("hermes{}", home.flag()));
+        format!(
+            "no service is installed for {}. Install one with `{hermes} gateway install`, \
+             or stay in the foreground with `{hermes} gateway run`{}",
+            folder.display(),
+            other_home_hint(&home)
+        )
+    })?;
+    let systemd = manager(unit.scope)?;
+    if unit.author() == Author::Python {
+        let unit = install::take_over(&systemd, &home, &unit)?;
+        return restart(&systemd, &home, &unit).await;
+    }
+    match action {
+        Action::Restart => restart(&systemd, &home, &unit).await,
+        _ => start(&systemd, &home, &unit),
+    }
+}
+
+pub(super) fn start(systemd: &Systemd, home: &Home, unit: &Unit) -> Result<()> {
+    let state = systemd.state(unit)?;
+    if let Some(pid) = state.pid().filter(|_| state.is_running()) {
+        say!("{} is running already (pid {pid}).", unit.name);
+        return Ok(());
+    }
+    if let Some(other) = run_by_hand(home, &state) {
+        bail!(
+            "a gateway that the service did not start is running (pid {}). To put the service in its place: {}",
+            other.pid,
+            command(unit, home, "restart")
+        );
+    }
+    bring_up(systemd, "start", home, unit)
+}
+
+pub(super) async fn restart(systemd: &Systemd, home: &Home, unit: &Unit) -> Result<()> {
+    let state = systemd.state(unit)?;
+    let is_run_by_hand = run_by_hand(home, &state).is_some();
+    if state.is_running() || is_run_by_hand {
+        require_sound_settings(home, unit)?;
+    }
+    if is_run_by_hand {
+        stop_other(home).await?;
+    }
+    bring_up(systemd, "restart", home, unit)
+}
+
+/// A gateway that works is not given up for one that cannot start.
+pub(super) fn require_sound_settings(home: &Home, unit: &Unit) -> Result<()> {
+    let problems = Problems::default();
+    Plan::read(home, &problems);
+    let Err(error) = problems.into_result() else { return Ok(()) };
+    bail!(
+        "the running gateway was left alone, since a new one would not start: {error}\n\
+         If the service has variables that this shell lacks, use: {}systemctl{} restart {}",
+        unit.scope.sudo(),
+        unit.scope.flag(),
+        unit.name
+    )
+}
+
+fn run_by_hand(home: &Home, service: &State) -> Option<Running> {
+    Running::on(home).filter(|_| service.pid().is_none())
+}
+
+/// `systemctl` also succeeds when it skips a unit whose condition does not hold, so the state decides.
+fn bring_up(systemd: &Systemd, verb: &'static str, home: &Home, unit: &Unit) -> Result<()> {
+    if !home.is_set_up() {
+        let user = unit.user().map(|user| format!("sudo -u {user} ")).unwrap_or_default();
+        let folder = home.folder();
+        bail!(
+            "{} has no config.yaml yet. Create one with: {user}hermes{} init",
+            folder.display(),
+            home.flag()
+        );
+    }
+    let told = systemd.tell(verb, unit);
+    let state = systemd.state(unit)?;
+    let log = format!("{}journalctl{} -u {}", unit.scope.sudo(), unit.scope.flag(), unit.name);
+    if let Some(pid) = state.pid().filter(|_| told.is_ok() && state.is_running()) {
+        say!("{} is running (pid {pid}). Its log: {log}", unit.name);
+        return Ok(());
+    }
+    let reason = match (state.failure(), told) {
+        (Some(reason), _) => reason.into(),
+        (None, Err(error)) => error.to_string(),
+        (None, Ok(())) => "systemd skipped it, or it ended at once".into(),
+    };
+    let retry = match state.will_retry() {
+        true => format!("\nsystemd keeps trying, until: {}", command(unit, home, "stop")),
+        false => String::new(),
+    };
+    bail!("{} did not start: {reason}{retry}\nIts log: {log}", unit.name)
+}
+
+async fn stop(home: &Home, unit: Option<Unit>) -> Result<()> {
+    let mut was_running = false;
+    match unit {
+        Some(unit) => {
+            let systemd = manager(unit.scope)?;
+            let state = systemd.state(&unit)?;
+            systemd.tell("stop", &unit)?;
+            if state.pid().is_some() || state.will_retry() {
+                was_running = true;
+                say!("Stopped {}.", unit.name);
+            }
+        }
+        // Stopping a shared gateway would silence the other profiles too.
+        None => require_own_gateway(home)?,
+    }
+    match Running::on(home).filter(|other| other.profile == home.profile) {
+        Some(other) => {
+            stop_other(home).await?;
+            say!("Stopped the gateway (pid {}).", other.pid);
+        }
+        None if was_running => {}
+        None => say!("The gateway of {} was not running.{}", home.folder().display(), other_home_hint(home)),
+    }
+    Ok(())
+}

@@ -1,0 +1,107 @@
+//! The commands that manage the gateway's systemd service, and which service they mean.
+
+pub mod control;
+pub mod install;
+
+use anyhow::{Result, ensure};
+use clap::Args;
+use hermes_actors::model::names::ProfileName;
+use rustix::process::geteuid;
+
+use crate::config::home::Home;
+use crate::service::Scope;
+use crate::service::account::Account;
+use crate::service::systemctl::Systemd;
+use crate::service::unit::Unit;
+
+#[derive(Args)]
+pub struct Which {
+    /// The machine's service, and not your user's own
+    #[arg(long)]
+    system: bool,
+}
+
+/// A home, and its unit if it has one.
+struct Service {
+    home: Home,
+    unit: Option<Unit>,
+}
+
+impl Which {
+    /// Under `sudo` the usual home is root's, which is not what is meant. The system's unit names the right one.
+    pub fn home(&self, profile: Option<&str>) -> Result<Home> {
+        let own = Home::select(profile);
+        let has_own = own.as_ref().is_ok_and(Home::is_set_up);
+        if Home::named().is_none() && geteuid().is_root() && (self.system || !has_own) {
+            let name: ProfileName = profile.unwrap_or("default").trim().to_lowercase().parse()?;
+            let unit =
+                [name.clone(), ProfileName::default()].iter().find_map(|it| Unit::find(Scope::System, it));
+            if let Some(folder) = unit.and_then(|unit| unit.home_folder()) {
+                return Ok(Home::select_in(folder, Some(name.as_str()))?);
+            }
+        }
+        Ok(own?)
+    }
+
+    fn service(&self, home: Home) -> Service {
+        let unit = if self.system { Unit::serving(Scope::System, &home) } else { unit_of(&home) };
+        Service { home, unit }
+    }
+
+    fn find(&self, profile: Option<&str>) -> Result<Service> {
+        if self.system {
+            require_root()?;
+        }
+        Ok(self.service(self.home(profile)?))
+    }
+}
+
+fn unit_of(home: &Home) -> Option<Unit> {
+    Unit::serving(Scope::User, home).or_else(|| Unit::serving(Scope::System, home))
+}
+
+fn require_root() -> Result<()> {
+    ensure!(
+        geteuid().is_root(),
+        "only root may manage the system service. Use: sudo hermes gateway … --system"
+    );
+    Ok(())
+}
+
+fn manager(scope: Scope) -> Result<Systemd> {
+    if scope == Scope::System {
+        require_root()?;
+    }
+    Ok(Systemd::reach(scope)?)
+}
+
+/// A `hermes gateway` command for this unit, as a person would type it.
+fn command(unit: &Unit, home: &Home, verb: &str) -> String {
+    let system = if unit.scope == Scope::System { " --system" } else { "" };
+    format!("{}hermes{} gateway {verb}{system}", unit.scope.sudo(), home.flag())
+}
+
+/// The command that starts the gateway of this home.
+pub fn start_command(home: &Home) -> String {
+    unit_of(home).map_or(format!("hermes{} gateway run", home.flag()), |unit| command(&unit, home, "start"))
+}
+
+/// A further line for someone who may have meant the system service's home and not this one, or nothing.
+pub fn other_home_hint(home: &Home) -> String {
+    other_home(home).map(|hint| format!("\n{hint}")).unwrap_or_default()
+}
+
+fn other_home(home: &Home) -> Option<String> {
+    let unit = Unit::find(Scope::System, &ProfileName::default())?;
+    let (user, folder) = (unit.user()?, unit.home_folder()?);
+    if Home::named().is_some() || unit.serves(&home.default_profile()) {
+        return None;
+    }
+    let is_usual = Account::named(user).is_ok_and(|account| account.folder.join(".hermes") == folder);
+    let named = if is_usual { String::new() } else { format!(" env HERMES_HOME={folder:?}") };
+    Some(format!(
+        "The system service has another home, {}. For that one, use `sudo -u {user}{named} hermes …`, \
+         and `sudo hermes gateway start --system` to start it.",
+        folder.display()
+    ))
+}
