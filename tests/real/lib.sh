@@ -86,3 +86,44 @@ exit_on_signals() {
   trap 'exit 130' INT
   trap 'exit 143' TERM
 }
+
+# github_signature SECRET <BODY: prints the header.
+github_signature() { echo "X-Hub-Signature-256: sha256=$(openssl dgst -sha256 -hmac "$1" -r | cut -d ' ' -f 1)"; }
+
+# Keeps the scratch folder of a failed scenario, and shows its logs since CI discards the folder.
+end_scenario() {
+  local status=$?
+  trap '' INT TERM HUP
+  stop_all
+  if ((status == 0)); then
+    rm -rf "$SCRATCH"
+  else
+    find "$SCRATCH" -maxdepth 1 -name '*.log' -exec tail -v -n 25 {} + >&2
+    echo "Kept $SCRATCH" >&2
+  fi
+}
+
+run_scenario() (
+  set -e
+  SCRATCH=$(mktemp -d -t "hermes-$2.XXXXXX")
+  trap end_scenario EXIT
+  exit_on_signals
+  "$@"
+)
+
+# run_each FUNCTION NAME...: calls it with each name and an empty $SCRATCH, and fails at the end if any call did.
+run_each() {
+  local scenario began status verdict failed=()
+  for scenario in "${@:2}"; do
+    echo "== $scenario"
+    began=$SECONDS
+    # Not `if run_scenario`: bash ignores `set -e` in everything that a condition calls.
+    set +e
+    run_scenario "$1" "$scenario"
+    status=$?
+    set -e
+    if ((status == 0)); then verdict=ok; else verdict=FAILED failed+=("$scenario"); fi
+    echo "$verdict: $scenario ($((SECONDS - began)) s)"
+  done
+  ((${#failed[@]} == 0)) || fail "${failed[*]}"
+}
