@@ -105,6 +105,7 @@ impl State {
                  and install the service again with that copy",
             ),
             ("", "217") => Some("its user does not exist"),
+            ("", "226") => Some("systemd cannot set up its sandbox here, as happens in some containers"),
             ("", _) => None,
             (text, _) => Some(text),
         }

@@ -20,6 +20,9 @@ systemd_boot() {
   for node in dev run tmp; do mount -t tmpfs -o mode=755 tmpfs "$node"; done
   chmod 1777 tmp
   for node in null zero full random urandom tty; do cp -a "/dev/$node" dev; done
+  mkdir dev/pts dev/shm
+  mount -t devpts -o newinstance,ptmxmode=666 devpts dev/pts
+  ln -s pts/ptmx dev/ptmx
   # Nothing starts at boot but the journal, and what is enabled from now on.
   rm -rf {etc,usr/lib}/systemd/system/*.wants etc/systemd/user/*.wants usr/sbin/policy-rc.d
   for unit in systemd-journald.service dbus.socket; do
@@ -36,6 +39,7 @@ systemd_start() {
   mkdir "$SCRATCH/machine"
   start systemd systemd_run
   wait_for "systemd to boot" inside systemctl is-active multi-user.target
+  start journal inside journalctl --follow
 }
 
 # Ends the machine on SIGTERM, which systemd itself would take as an order to execute itself again.
