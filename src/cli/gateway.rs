@@ -1,5 +1,7 @@
 //! `hermes gateway`.
 
+use std::os::unix::fs::MetadataExt;
+use std::path::PathBuf;
 use std::time::Duration;
 
 use anyhow::{Context, Result, bail, ensure};
@@ -166,6 +168,13 @@ pub(super) async fn stop_other(home: &Home) -> Result<()> {
         i32::try_from(other.pid).ok().and_then(Pid::from_raw).context("ledger.lock names no process")?;
     // In another container the number would name some other process.
     ensure!(other.is_in_our_namespace(), "the running gateway is in another container. Stop it there");
+    // The file is its owner's to write, and root could stop any process for them.
+    let owner = |path: PathBuf| path.symlink_metadata().ok().map(|file| file.uid());
+    ensure!(
+        owner(format!("/proc/{}", other.pid).into()).is_none_or(|user| Some(user) == owner(home.lock())),
+        "ledger.lock names pid {}, which runs as another user than the file's owner. Stop it yourself",
+        other.pid
+    );
     tracing::info!("Stopping the running gateway (pid {})", other.pid);
     kill_process(pid, Signal::TERM)
         .with_context(|| format!("cannot stop the running gateway (pid {})", other.pid))?;

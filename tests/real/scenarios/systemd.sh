@@ -49,6 +49,16 @@ expect_in "root's doctor" "$(refusal root doctor)" "sudo -u ada hermes"
 root gateway stop >/dev/null
 expect_equal "how it ended" "$(unit_property Result)" success
 
+# Root stops a gateway that she runs by hand, but not whatever process her ledger.lock names.
+lock=/home/ada/.hermes/ledger.lock
+inside systemd-run --quiet --uid ada sh -c 'exec /opt/my*/hermes gateway run'
+wait_for "her own gateway" pid root
+inside cp "$lock" /tmp/lock
+inside jq '.pid = 1' /tmp/lock | inside tee "$lock" >/dev/null
+expect_in "a stop of root's process" "$(refusal root gateway stop)" "runs as another user"
+inside cp /tmp/lock "$lock"
+expect_in "a stop of hers" "$(root gateway stop)" "Stopped the gateway"
+
 inside chmod 700 "$programs"
 expect_in "a start that cannot reach the program" "$(refusal root gateway start)" "its user may not run it"
 inside chmod 755 "$programs"

@@ -56,7 +56,7 @@ systemd_run() {
   pid=$!
   echo "$pid" >"$SCRATCH/machine.pid"
   trap 'kill -KILL "$pid"' TERM INT HUP
-  wait "$pid" 2>/dev/null || true
+  wait "$pid" || true
   while grep -q 'populated 1' "$cgroup/cgroup.events"; do sleep 0.05; done
   find "$cgroup" -depth -type d -delete
 }
