@@ -14,7 +14,7 @@ use tokio_util::task::TaskTracker;
 use crate::delivery::{DeliveryActor, Flush, WakeLane};
 use crate::inbox::ChatInbox;
 use crate::ingress::WebhookIngress;
-use crate::ledger::LedgerHandle;
+use crate::ledger::Ledger;
 use crate::metrics::Metrics;
 use crate::model::cron::CronJob;
 use crate::model::event::{Origin, State, Work};
@@ -58,7 +58,7 @@ pub struct Pipeline {
     pub runner: Address<AgentRunner>,
     pub inbox: Address<ChatInbox>,
     pub scheduler: Address<Scheduler>,
-    pub ledger: LedgerHandle,
+    pub ledger: Ledger,
     pub metrics: Arc<Metrics>,
     pub(crate) delivery: Address<DeliveryActor>,
     pub(crate) host: Arc<dyn Host>,
@@ -94,7 +94,7 @@ impl Pipeline {
             runner: runner.address(),
             inbox: inbox.address(),
             scheduler: scheduler.address(),
-            ledger: LedgerHandle::start(parts.ledger, parts.clock.clone(), meter("Ledger")),
+            ledger: Ledger::start(parts.ledger, parts.clock.clone(), meter("Ledger")),
             metrics: parts.metrics.into(),
             delivery: delivery.address(),
             host: parts.host,

@@ -119,6 +119,9 @@ impl<'a> Visitor<'_> for Key<'a> {
     }
 
     fn visit_str<E>(self, key: &str) -> Result<Self::Value, E> {
+        if self.0.is_empty() {
+            return Ok(Member::Unwanted);
+        }
         if self.0.contains(&key) {
             return Ok(Member::Whole(key.into()));
         }

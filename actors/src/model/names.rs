@@ -5,6 +5,7 @@ use std::hash::{BuildHasher, RandomState};
 use std::str::FromStr;
 use std::sync::Arc;
 
+use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
 /// A name that is safe as a folder and as a URL segment.
@@ -93,6 +94,11 @@ pub fn unguessable() -> u64 {
 /// 32 hex digits, for something that came with no id of its own.
 pub fn fresh_id() -> String {
     format!("{:016x}{:016x}", unguessable(), unguessable())
+}
+
+/// The same length. Later ones sort after earlier ones, so that an index of them is written only at its end.
+pub fn fresh_id_at(now: Timestamp) -> String {
+    format!("{:016x}{:016x}", now.as_nanosecond() as u64, unguessable())
 }
 
 #[cfg(test)]

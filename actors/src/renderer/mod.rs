@@ -27,7 +27,7 @@ use self::turns::Turns;
 use crate::ingress::{Progress, Verdict, VerifiedEvent};
 use crate::model::auth::{Scheme, Verified};
 use crate::model::event::{Kind, NewEvent, Origin, State, Work};
-use crate::model::names::fresh_id;
+use crate::model::names::fresh_id_at;
 use crate::model::payload::{self, BodyError, Payload};
 use crate::model::request::Headers;
 use crate::model::route::{Content, Route};
@@ -116,7 +116,9 @@ async fn receive(pipeline: &Arc<Pipeline>, turns: &Turns, request: VerifiedEvent
         kind: Kind::Webhook,
         profile: route.profile.clone(),
         route: route.name.clone(),
-        delivery_id: route.delivery_id(scheme, headers, &value).map_or_else(fresh_id, scrubbed),
+        delivery_id: route
+            .delivery_id(scheme, headers, &value)
+            .map_or_else(|| fresh_id_at(pipeline.now()), scrubbed),
     };
     let _turn = if route.script.is_some() { Some(turns.take(&origin).await) } else { None };
     let mut case = Case {

@@ -1,4 +1,4 @@
-//! The one mechanism that counts messages. Every actor is reached through an `Address`, which meters them.
+//! The one mechanism that counts messages. An `Address` gives each message a `Pending`, which meters it.
 
 use std::sync::{Arc, OnceLock};
 use std::time::Instant;
@@ -63,9 +63,19 @@ struct Times {
 }
 
 impl Pending {
-    fn new(meter: &Meter) -> Self {
+    pub fn new(meter: &Meter) -> Self {
         meter.depth.inc();
         Self(Arc::new(Times { meter: meter.clone(), posted: Instant::now(), opened: OnceLock::new() }))
+    }
+
+    /// Counts it as taken up, unless it has been.
+    pub fn open(&self) {
+        let Times { meter, posted, opened } = &*self.0;
+        opened.get_or_init(|| {
+            meter.messages.inc();
+            meter.in_mailbox.observe(posted.elapsed().as_secs_f64());
+            Instant::now()
+        });
     }
 }
 
@@ -87,9 +97,7 @@ impl<M: Message> Message for Metered<M> {
 
 impl<M: Message> Metered<M> {
     pub(crate) fn hand_to<A: Handler<M>>(self, actor: &mut A, context: &mut A::Context) -> Answering<M> {
-        let Times { meter, posted, opened } = &*self.pending.0;
-        meter.messages.inc();
-        meter.in_mailbox.observe(opened.get_or_init(Instant::now).duration_since(*posted).as_secs_f64());
+        self.pending.open();
         let (answer, answered) = oneshot::channel();
         actor.handle(self.message, context).handle(context, Some(answer));
         Answering { answered, pending: self.pending }

@@ -48,7 +48,7 @@ impl LedgerReader {
     }
 
     pub fn dead_letters(&self) -> Result<u64> {
-        let sql = "SELECT count(*) FROM events WHERE state IN ('dead', 'dropped', 'ignored', 'silent') AND state = 'dead'";
+        let sql = "SELECT count(*) FROM events WHERE state = 'dead'";
         Ok(self.0.value(sql, [])?.unwrap_or(0))
     }
 

@@ -67,8 +67,7 @@ impl LedgerReader {
 fn conditions(filter: &EventFilter) -> (String, Vec<Value>) {
     let state = match filter.state {
         Some(state) if state.is_open() => "finished_at IS NULL AND state = ?",
-        Some(State::Delivered | State::Coalesced | State::Muted) | None => "state = ?",
-        Some(_) => "state IN ('dead', 'dropped', 'ignored', 'silent') AND state = ?",
+        _ => "state = ?",
     };
     let text = r"(delivery_id LIKE ? ESCAPE '\' OR event_type LIKE ? ESCAPE '\'
         OR EXISTS (SELECT 1 FROM payload_texts WHERE event = events.id AND json LIKE ? ESCAPE '\')
