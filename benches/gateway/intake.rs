@@ -22,12 +22,13 @@ use crate::{payload, scaled};
 const ROUNDS: usize = 3;
 const SECONDS: usize = 5;
 const CONNECTIONS: usize = 64;
-/// `None` is the peer.
-const SERVERS: [(&str, Option<Route>); 4] = [
+/// With the number of chats. `None` is the peer.
+const SERVERS: [(&str, Option<(Route, usize)>); 5] = [
     ("`webhook`", None),
-    ("hermes, `deliver_only`", Some(Route::Direct)),
-    ("hermes, `deliver_only` with `direct_wait_seconds: 0`", Some(Route::Queued)),
-    ("hermes, agent", Some(Route::Agent)),
+    ("Answered at the commit, one chat", Some((Route::Queued, 1))),
+    ("Answered at the commit, 64 chats", Some((Route::Queued, USUAL_CHATS))),
+    ("Answered at the commit, agent, 64 chats", Some((Route::Agent, USUAL_CHATS))),
+    ("Answered at the delivery, 64 chats", Some((Route::Direct, USUAL_CHATS))),
 ];
 
 struct Run {
@@ -50,7 +51,7 @@ pub async fn run() -> Result<()> {
     for _ in 0..ROUNDS {
         for ((_, route), runs) in SERVERS.iter().zip(&mut runs) {
             runs.push(match route {
-                Some(route) => against_hermes(*route).await?,
+                Some((route, chats)) => against_hermes(*route, *chats).await?,
                 None => against_webhook().await?,
             });
         }
@@ -83,10 +84,10 @@ fn print(sorted_runs: &[Vec<Run>]) {
     );
 }
 
-async fn against_hermes(route: Route) -> Result<Run> {
+async fn against_hermes(route: Route, chats: usize) -> Result<Run> {
     let mut gateway = Gateway::started().await?;
     let own_cpu = Process::own().watch_cpu()?;
-    let run = wrk(gateway.port, &Endpoint::large(route)?).await?;
+    let run = wrk(gateway.port, &Endpoint::large(route)?, chats).await?;
     let (ended, sink) = (Instant::now(), gateway.sink.clone());
     // wrk cannot sign, so its bodies have no marks and are counted. It hangs up on its last requests, which
     // may be committed after it has gone.
@@ -127,7 +128,7 @@ async fn against_webhook() -> Result<Run> {
         }
     };
     ensure!(sender.post_unwanted(&endpoint, false).await? >= 400, "webhook takes a wrong signature");
-    let run = wrk(port, &endpoint).await?;
+    let run = wrk(port, &endpoint, 1).await?;
     ensure!(run.successes > 0, "webhook refuses the right signature");
     server.kill().await?;
     Ok(run)
@@ -137,8 +138,8 @@ fn wrk_settings() -> [String; 4] {
     ["-t1".into(), format!("-c{CONNECTIONS}"), format!("-d{}s", scaled(SECONDS)), "--timeout=10s".into()]
 }
 
-async fn wrk(port: u16, endpoint: &Endpoint) -> Result<Run> {
-    let endings = (FIRST_CHAT..FIRST_CHAT + USUAL_CHATS).map(|chat| payload::ending(chat, "under load"));
+async fn wrk(port: u16, endpoint: &Endpoint, chats: usize) -> Result<Run> {
+    let endings = (FIRST_CHAT..FIRST_CHAT + chats).map(|chat| payload::ending(chat, "under load"));
     let signed: String =
         endings.map(|ending| format!("{} {ending}\n", endpoint.signature(&ending))).collect();
     let bodies = tempfile::NamedTempFile::new()?;

@@ -19,6 +19,8 @@ use crate::table::Figure::{self, Bytes, Count};
 use crate::table::{print_head, print_row, with_commas};
 
 pub const USUAL_MINUTES: u32 = 30;
+/// A shorter soak has too few prunings to show a level.
+const TELLING_MINUTES: u32 = 15;
 const SEED: u64 = 1;
 const SENDERS: u64 = 8;
 /// For each sender: 32 requests a second in all.
@@ -50,7 +52,7 @@ pub async fn run(minutes: u32) -> Result<()> {
     gateway.sink.faults.replace(Some(Box::new(faults(length / CYCLES, injected.clone()))));
     let senders = try_join_all((1..=SENDERS).map(|n| send(&gateway, Rng::with_seed(SEED + n), end)));
     let (unwanted, samples) = tokio::try_join!(senders, watch(&gateway, length))?;
-    print_levels(&samples);
+    let is_level = print_levels(&samples);
 
     gateway.sink.faults.take();
     gateway.sink.audit.verify().await?;
@@ -64,6 +66,7 @@ pub async fn run(minutes: u32) -> Result<()> {
         with_commas(gateway.sink.audit.warned_repeats.get()),
         with_commas(unwanted.iter().sum()),
     );
+    ensure!(is_level || minutes < TELLING_MINUTES, "something kept growing");
     Ok(())
 }
 
@@ -136,16 +139,22 @@ async fn watch(gateway: &Gateway, length: Duration) -> Result<Vec<Sample>> {
 }
 
 /// By peaks, since the ledger is pruned every five minutes and grows in between.
-fn print_levels(samples: &[Sample]) {
+fn print_levels(samples: &[Sample]) -> bool {
+    let mut all_level = true;
     print_head(&["Peak", "Middle third", "Last third", "Ratio", "Level"]);
     for (gauge, name) in GAUGES.iter().enumerate() {
         let peaks = samples.chunks(samples.len() / 3).filter_map(|third| {
             third.iter().map(|sample| sample[gauge]).max_by(|a, b| a.value().total_cmp(&b.value()))
         });
         if let [_, middle, last] = peaks.collect::<Vec<_>>()[..] {
-            let verdict = if last.value() <= middle.value() * LEVEL { "yes" } else { "**no**" };
+            let is_level = last.value() <= middle.value() * LEVEL;
+            all_level &= is_level;
+            let verdict = if is_level { "yes" } else { "**no**" };
             print_row(name, [middle.to_string(), last.to_string(), last.ratio_to(middle), verdict.into()]);
         }
     }
-    println!("\nLevel is a ratio of {LEVEL} at most. A soak of under 15 minutes is too short to tell.");
+    println!(
+        "\nLevel is a ratio of {LEVEL} at most. A soak of under {TELLING_MINUTES} minutes is too short to tell."
+    );
+    all_level
 }
