@@ -192,7 +192,10 @@ impl Shared {
             }
             Ok(_) => {}
             Err(error) => {
-                store.rollback();
+                let _ = self.surviving(|| {
+                    store.rollback();
+                    Ok(())
+                });
                 if batch.len() == 1 {
                     return self.fail(batch, &error);
                 }

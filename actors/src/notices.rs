@@ -189,7 +189,7 @@ impl Pipeline {
             rate_limit: None,
         };
         if let Acceptance::Accepted(ticket) = ledger.accept(&notice)? {
-            // The lane's claim comes after this transaction.
+            // The lane's claim comes after this call, and is not answered before it is committed.
             self.wake(ticket);
         }
         Ok(())

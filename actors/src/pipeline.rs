@@ -222,12 +222,6 @@ impl Pipeline {
         next.into_iter().for_each(|next| self.wake_for(next));
     }
 
-    pub(crate) async fn wake_lanes(&self) {
-        for chat in self.ledger.insist(|ledger| ledger.lanes()).await {
-            self.wake_for(Next::Send(chat));
-        }
-    }
-
     /// The route's targets that people read and that no payload moves, or those of its job.
     pub(crate) fn chats_of(&self, route: &Route) -> Vec<Recipient> {
         let mut all = route.fixed_recipients(&|platform| self.home_chat(&route.profile, platform));
@@ -299,7 +293,7 @@ impl Pipeline {
             tracing::warn!("{chat} was upgraded and is now {to}. Settings that name the old id keep working");
             let place = Place::new(&chat.profile, &chat.platform, &chat.id, None);
             ledger.owe(&Entry::for_everyone(place, Change::Moved { to: to.into() }, self.now()), None)?;
-            // What these two ask the ledger comes after this transaction.
+            // What these two ask the ledger comes after this call, and is not answered before it is committed.
             self.offer_owed(&chat.profile);
             self.wake_for(Next::Send(Chat { id: to.into(), ..chat.clone() }));
         }

@@ -1,5 +1,6 @@
 //! Unit files on disk. Names and places are those of Python Hermes, so `systemctl` commands go on working.
 
+use std::collections::BTreeSet;
 use std::fs::{self, Permissions};
 use std::io;
 use std::os::unix::fs::PermissionsExt;
@@ -29,13 +30,15 @@ pub struct Unit {
     pub name: String,
     pub path: PathBuf,
     pub text: String,
+    /// What `systemctl edit` has added, which wins over the text.
+    drop_ins: String,
 }
 
 impl Unit {
     /// Not yet written. `None` for a user who has no home folder.
     pub fn new(scope: Scope, profile: &ProfileName, text: String) -> Option<Self> {
         let name = name(profile);
-        Some(Self { scope, path: folder(scope)?.join(&name), name, text })
+        Some(Self { scope, path: folder(scope)?.join(&name), name, text, drop_ins: String::new() })
     }
 
     /// The one that systemd would load for this profile, whichever home it is for.
@@ -55,9 +58,8 @@ impl Unit {
         let packaged = (scope == Scope::System).then(|| PACKAGE_FOLDER.into());
         let path =
             folder(scope).into_iter().chain(packaged).map(|it| it.join(&name)).find(|it| it.exists())?;
-        // One that cannot be read is still there, by an unknown author.
-        let text = String::from_utf8_lossy(&fs::read(&path).unwrap_or_default()).into();
-        Some(Self { scope, name, path, text })
+        let drop_ins = drop_ins(&folder(scope)?.join(format!("{name}.d")));
+        Some(Self { scope, name, text: text_of(&path), path, drop_ins })
     }
 
     pub fn author(&self) -> Author {
@@ -74,7 +76,7 @@ impl Unit {
     }
 
     pub fn user(&self) -> Option<&str> {
-        text::values(&self.text, "User").next()
+        [&self.drop_ins, &self.text].into_iter().find_map(|text| text::values(text, "User").next())
     }
 
     pub fn search_path(&self) -> Option<String> {
@@ -83,7 +85,10 @@ impl Unit {
 
     /// `None` if the unit does not say.
     pub fn home_folder(&self) -> Option<PathBuf> {
-        text::variable(&self.text, "HERMES_HOME").map(PathBuf::from)
+        [&self.drop_ins, &self.text]
+            .iter()
+            .find_map(|text| text::variable(text, "HERMES_HOME"))
+            .map(PathBuf::from)
     }
 
     /// A unit that names no home is taken to be for the usual one.
@@ -105,6 +110,18 @@ impl Unit {
         let kept = self.path.with_file_name(format!("{}.replaced-{time}", self.name));
         fs::rename(&self.path, &kept).map(|()| kept)
     }
+}
+
+/// A unit that cannot be read is still there, by an unknown author.
+fn text_of(path: &Path) -> String {
+    String::from_utf8_lossy(&fs::read(path).unwrap_or_default()).into()
+}
+
+/// In the order in which systemd applies them.
+fn drop_ins(folder: &Path) -> String {
+    let files = fs::read_dir(folder).into_iter().flatten().flatten().map(|file| file.path());
+    let files: BTreeSet<_> = files.filter(|path| path.extension().is_some_and(|it| it == "conf")).collect();
+    files.iter().map(|path| text_of(path) + "\n").collect()
 }
 
 fn name(profile: &ProfileName) -> String {

@@ -98,6 +98,14 @@ fn what_is_not_supported_is_listed_and_is_no_failure() {
 }
 
 #[test]
+fn a_route_with_no_check_is_warned_of_behind_a_proxy() {
+    let rig = Rig::configured(json!({"r": direct(json!({"secret": "INSECURE_NO_AUTH"}))}), json!({}));
+    assert_eq!(found(&rig), [""; 0]);
+    rig.change_settings(json!({"platforms": {"webhook": {"public_url": "https://hooks.example.com"}}}));
+    assert_has(&found(&rig).join("\n"), &["warning routes.r.secret", "anyone who reaches public_url"]);
+}
+
+#[test]
 fn the_starter_home_is_sound() {
     let rig = Rig::bare();
     rig.hermes(&["init"]);

@@ -162,6 +162,30 @@ fn a_gateway_that_was_run_by_hand_is_stopped_or_gives_way() {
 }
 
 #[test]
+fn a_gateway_that_was_run_by_hand_is_stopped_where_a_unit_has_no_systemd() {
+    let machine = Machine::new();
+    machine.exits(0, "gateway install --no-start-now");
+    machine.rig.write("../bin/no-user-manager", "");
+    machine.rig.start();
+    assert_has(&machine.exits(0, "gateway stop"), &["Stopped the gateway"]);
+    assert!(machine.rig.wait_for_exit().success());
+}
+
+#[test]
+fn a_drop_in_decides_which_home_a_unit_serves() {
+    let machine = Machine::new();
+    machine.exits(0, "gateway install --no-start-now");
+    let name_home = |file: &str, home: &str| {
+        machine.rig.write(&format!("{UNIT}.d/{file}"), format!("[Service]\nEnvironment=HERMES_HOME={home}"))
+    };
+    name_home("a.conf", "/srv/other");
+    assert_has(&machine.exits(1, "gateway start"), &["no service is installed"]);
+    name_home("b.conf", machine.home.to_str().unwrap());
+    name_home("c.conf.off", "/srv/other");
+    assert_has(&machine.exits(0, "gateway start"), &["is running"]);
+}
+
+#[test]
 fn with_no_service_a_restart_runs_in_the_foreground() {
     let machine = Machine::new();
     machine.rig.start();

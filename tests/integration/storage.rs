@@ -227,4 +227,9 @@ fn a_large_payload_is_stored_small_and_comes_back_whole() {
     rig.post("r", "reads the new route");
     rig.hermes(&["deliveries", "replay", "large", "--rerun"]);
     rig.arrives("now needle");
+
+    let damage = "UPDATE payloads SET lz4 = substr(lz4, 1, 99) WHERE event = 1";
+    rig.database("ledger.db").execute(damage, []).unwrap();
+    assert_has(&rig.hermes(&["deliveries", "list", "--search", "ünïcode"]), &["ev_2"]);
+    assert_has(&rig.refused(&["deliveries", "show", "ev_1", "--json"]), &["payload of ev_1 is damaged"]);
 }

@@ -24,6 +24,20 @@ fn format_1_is_read_as_it_is_and_then_upgraded_with_its_work() {
 }
 
 #[test]
+fn a_backup_keeps_its_format() {
+    for (format, dump) in
+        [(1, include_str!("formats/1/ledger.sql")), (2, include_str!("formats/2/ledger.sql"))]
+    {
+        let rig = Rig::configured(json!({}), json!({}));
+        rig.database("ledger.db").execute_batch(dump).unwrap();
+        rig.hermes(&["backup", rig.path("../copy").to_str().unwrap()]);
+        let version =
+            rig.database("../copy/ledger.db").query_row("PRAGMA user_version", [], |row| row.get(0));
+        assert_eq!(version, Ok(format));
+    }
+}
+
+#[test]
 fn format_2_is_read_as_it_is_and_then_upgraded_with_its_work() {
     let routes = json!({"ci": direct(json!({"prompt": "again {log.0}"}))});
     let rig = Rig::configured(routes, json!({"retention": {"events_days": 0}}));

@@ -82,16 +82,18 @@ impl Lane {
                         .before(Phase::Flushing, timeout(until(due, pipeline.now()), self.bell.rung()))
                         .await?;
                 }
-                Some((NextDelivery::Empty, _)) if self.limits.per_chat.is_empty() => return None,
+                Some((NextDelivery::Empty, _)) if !self.pace.remembers_sends() => return None,
                 Some((NextDelivery::Empty, _)) => {
                     self.pace.rest();
                     self.is_packing = false;
                     phases.before(Phase::Flushing, self.bell.rings_soon()).await?.then_some(())?
                 }
                 None if phases.has_reached(Phase::Halted) => return None,
+                // It may have been woken ahead, for an event that the ledger then refused.
+                None if !self.pace.remembers_sends() && self.is_empty().await => return None,
                 None => {
                     if !self.is_ready() {
-                        phases.before(Phase::Flushing, Box::pin(self.until_ready())).await?;
+                        phases.before(Phase::Flushing, Box::pin(self.until_ready())).await??;
                     }
                     awaited_slot = phases.before(Phase::Halted, bot.slots.acquire()).await?.ok();
                 }
@@ -119,22 +121,30 @@ impl Lane {
         is_connected && self.pace.delay(self.shared.pipeline.now()).is_zero()
     }
 
-    async fn until_ready(&mut self) {
+    async fn is_empty(&self) -> bool {
+        let chat = self.chat.clone();
+        self.shared.pipeline.ledger.insist(move |ledger| ledger.is_lane_empty(&chat)).await
+    }
+
+    /// `None` if its messages were dropped or muted meanwhile.
+    async fn until_ready(&mut self) -> Option<()> {
         if let Some(platform) = &self.platform
             && timeout(UNCONNECTED_BEFORE_FALLBACK, platform.connected()).await.is_err()
         {
             tokio::select! {
                 () = platform.connected() => {}
-                never = self.while_unconnected() => never,
+                () = self.while_unconnected() => return None,
             }
         }
         sleep(self.pace.delay(self.shared.pipeline.now())).await;
         self.pace.forget_after(self.shared.pipeline.now());
+        Some(())
     }
 
-    async fn while_unconnected(&self) -> ! {
+    /// Returns only once the lane is empty.
+    async fn while_unconnected(&self) {
         let mut notice = Some(Instant::now() + UNCONNECTED_BEFORE_NOTICE - UNCONNECTED_BEFORE_FALLBACK);
-        loop {
+        while !self.is_empty().await {
             let (pipeline, chat) = (self.shared.pipeline.clone(), self.chat.clone());
             if notice.take_if(|due| *due <= Instant::now()).is_some() {
                 let (reporter, detail) = (

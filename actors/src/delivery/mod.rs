@@ -57,7 +57,7 @@ impl Actor for DeliveryActor {
         let shared = self.shared.clone();
         let sweep = async move {
             loop {
-                shared.pipeline.wake_lanes().await;
+                wake_lanes(shared.pipeline.clone()).await;
                 tokio::time::sleep(SWEEP_INTERVAL).await;
                 shared.watchers.borrow_mut().retain(|_, watcher| !watcher.is_closed());
             }
@@ -85,6 +85,25 @@ impl Handler<WakeLane> for DeliveryActor {
         self.shared.watchers.borrow_mut().extend(watcher);
         let shared = self.shared.clone();
         self.lanes.wake(chat, move |chat, bell| lane::run(shared.clone(), chat, bell));
+    }
+}
+
+/// Any lane may have changed.
+#[derive(Message)]
+#[rtype(result = "()")]
+pub(crate) struct WakeLanes;
+
+impl Handler<WakeLanes> for DeliveryActor {
+    type Result = ();
+
+    fn handle(&mut self, _: WakeLanes, context: &mut Context<Self>) {
+        context.spawn(wake_lanes(self.shared.pipeline.clone()).into_actor(self));
+    }
+}
+
+async fn wake_lanes(pipeline: Arc<Pipeline>) {
+    for chat in pipeline.ledger.insist(|ledger| ledger.lanes()).await {
+        pipeline.delivery.do_send(WakeLane { chat, watcher: None });
     }
 }
 

@@ -47,6 +47,10 @@ impl Pace {
         }
     }
 
+    pub fn remembers_sends(&self) -> bool {
+        !self.window.is_empty()
+    }
+
     /// The lane is empty, so what it learnt of the platform is out of date.
     pub fn rest(&mut self) {
         (self.burst, self.enforced) = (None, None);

@@ -111,7 +111,7 @@ fn fall_back(
     let mut message = message.clone();
     message.manner.target = Some(fallback.label.clone());
     let work = fallback.standing_in(format!("{} {why}", outgoing.place)).alert(message);
-    // Its lane's claim comes after this transaction.
+    // Its lane's claim comes after this call, and is not answered before it is committed.
     ledger.copy(event, &fallback.label, &work)?.into_iter().for_each(|ticket| pipeline.wake(ticket));
     Ok(())
 }

@@ -10,11 +10,15 @@ use serde_json::{Map, Value};
 use super::secret::Scrubber;
 
 /// A value in which `payload::lookup` finds for each path what it would find in the whole. `None` if the whole
-/// has to be read: it is not plainly valid JSON, or an escape hides a secret in it.
+/// has to be read: it is not plainly a valid object, or an escape hides a secret in it.
 pub fn read(json: &str, paths: &[&str], scrubber: &Scrubber) -> Option<Value> {
+    // The value cannot tell: serde_json hands a fraction over as a map.
+    if !json.trim_start().starts_with('{') {
+        return None;
+    }
     let mut reader = serde_json::Deserializer::from_str(json);
     let mut value = Along { paths, scrubber }.deserialize(&mut reader).ok()?;
-    (reader.end().is_ok() && value.is_object() && !scrubber.value(&mut value)).then_some(value)
+    (reader.end().is_ok() && !scrubber.value(&mut value)).then_some(value)
 }
 
 /// Keeps what lies on one of the paths, and checks the rest as reading it would.
@@ -167,6 +171,15 @@ mod tests {
             for path in paths {
                 prop_assert_eq!(lookup(&part, path), lookup(&whole, path));
             }
+        }
+    }
+
+    #[test]
+    fn only_an_object_is_read_in_part() {
+        for body in
+            ["98.6", "-0.5", "1e3", "12345678901234567890123", "98", "null", r#""a""#, r#"[{"a": 1}]"#]
+        {
+            assert_eq!(read(body, &["a"], &Scrubber::default()), None, "{body}");
         }
     }
 

@@ -92,6 +92,7 @@ pub trait LedgerStore: Send {
 
     /// Chats that something is waiting to be sent to.
     fn lanes(&mut self) -> StoreResult<Vec<Chat>>;
+    fn is_lane_empty(&mut self, chat: &Chat) -> StoreResult<bool>;
     /// Marks the delivery that is next as in flight. One that already was has met a crash.
     fn claim_delivery(
         &mut self,

@@ -32,6 +32,7 @@ use self::ask::Chain;
 use self::finish::{Finished, ModelUse};
 pub use self::job::JOB_FAILED;
 pub use self::question::CANNOT_ANSWER;
+use crate::delivery::WakeLanes;
 use crate::model::event::{CRASH_LIMIT, Job, Question, Queue, Stage, State, Work};
 use crate::model::history::{Passage, Setting};
 use crate::model::kit::{Kit, ModelChoice};
@@ -225,7 +226,7 @@ impl Handler<Abandon> for AgentRunner {
                 agent.running.borrow().get(&event).inspect(|run| run.cancel());
             }
             // It may have been the head of a lane that is waiting to retry it.
-            pipeline.wake_lanes().await;
+            pipeline.delivery.do_send(WakeLanes);
             Ok(abandoned)
         })
     }

@@ -6,6 +6,7 @@ use std::time::Duration;
 use jiff::Timestamp;
 
 use super::CheckRoutes;
+use crate::delivery::WakeLanes;
 use crate::model::event::Mirror;
 use crate::model::pacing::after;
 use crate::model::place::Place;
@@ -38,7 +39,7 @@ impl Pipeline {
         let mute = self.ledger.call(move |ledger| ledger.mute(&mute)).await?;
         tracing::warn!(route = %route.name, "Muted until {until}");
         // What it took may have been the head of a lane that is waiting to retry.
-        self.wake_lanes().await;
+        self.delivery.do_send(WakeLanes);
         self.scheduler.do_send(CheckRoutes(None));
         Ok(mute)
     }

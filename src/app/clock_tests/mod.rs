@@ -64,6 +64,20 @@ fn waiting_for_a_platform_to_connect_spends_no_attempt() {
 }
 
 #[test]
+fn a_chat_that_nothing_waits_for_is_not_reported_as_failing() {
+    on_bench(Script { connects_after: Duration::from_secs(HOUR), ..Script::default() }, async |bench| {
+        bench.post("direct", "taken by the mute").await;
+        bench.run_until(10).await;
+        bench.pipeline.mute(&bench.route("direct"), Duration::from_secs(2 * HOUR), None).await.unwrap();
+        bench.run_until(60).await;
+        bench.post("direct", "muted as it comes").await;
+        bench.run_until(HOUR + 60).await;
+        assert_eq!(bench.state("muted as it comes"), Some(State::Muted));
+        assert_eq!(bench.attempts(OPERATOR), []);
+    });
+}
+
+#[test]
 fn sends_keep_to_the_platforms_rate() {
     const LIMITS: Limits = Limits { per_chat: &[Rate::new(2, 10)], ..Limits::NONE };
     on_bench(Script { limits: LIMITS, ..Script::default() }, async |bench| {

@@ -161,20 +161,11 @@ fn bring_up(systemd: &Systemd, verb: &'static str, home: &Home, unit: &Unit) -> 
 }
 
 async fn stop(home: &Home, unit: Option<Unit>) -> Result<()> {
-    let mut was_running = false;
-    match unit {
-        Some(unit) => {
-            let systemd = manager(unit.scope)?;
-            let state = systemd.state(&unit)?;
-            systemd.tell("stop", &unit)?;
-            if state.pid().is_some() || state.will_retry() {
-                was_running = true;
-                say!("Stopped {}.", unit.name);
-            }
-        }
+    let was_running = match unit {
+        Some(unit) => stop_service(&unit)?,
         // Stopping a shared gateway would silence the other profiles too.
-        None => require_own_gateway(home)?,
-    }
+        None => require_own_gateway(home).map(|()| false)?,
+    };
     match Running::on(home).filter(|other| other.profile == home.profile) {
         Some(other) => {
             stop_other(home).await?;
@@ -184,4 +175,16 @@ async fn stop(home: &Home, unit: Option<Unit>) -> Result<()> {
         None => say!("The gateway of {} was not running.{}", home.folder().display(), other_home_hint(home)),
     }
     Ok(())
+}
+
+/// Says whether it was running. If not, neither systemd nor root is needed: the gateway may have been run by hand.
+fn stop_service(unit: &Unit) -> Result<bool> {
+    let Ok(systemd) = Systemd::reach(unit.scope) else { return Ok(false) };
+    let state = systemd.state(unit)?;
+    if state.pid().is_none() && !state.will_retry() {
+        return Ok(false);
+    }
+    manager(unit.scope)?.tell("stop", unit)?;
+    say!("Stopped {}.", unit.name);
+    Ok(true)
 }

@@ -47,7 +47,14 @@ impl RouteReader<'_> {
                 "a route needs a secret. Set one here, or platforms.webhook.extra.secret for all routes",
             ),
             (false, _) => Some(secrets),
-            (true, 1) if self.is_loopback => Some(Vec::new()),
+            (true, 1) if self.is_loopback => {
+                if self.has_public_url {
+                    node.warn(format!(
+                        "with {NO_AUTH}, anyone who reaches public_url can post here. Set a secret"
+                    ));
+                }
+                Some(Vec::new())
+            }
             (true, 1) => {
                 node.error(format!("{NO_AUTH} is allowed only with platforms.webhook.extra.host: 127.0.0.1"))
             }

@@ -92,6 +92,7 @@ pub struct RouteReader<'a> {
     /// What a route has unless it says otherwise.
     defaults: Block<'a>,
     is_loopback: bool,
+    has_public_url: bool,
 }
 
 impl<'a> RouteReader<'a> {
@@ -103,7 +104,8 @@ impl<'a> RouteReader<'a> {
         problems: &'a Problems,
     ) -> Self {
         let defaults = gateway_keys(config, problems);
-        Self { config, destinations, problems, defaults, is_loopback: listener.is_loopback() }
+        let (is_loopback, has_public_url) = (listener.is_loopback(), listener.public_url.is_some());
+        Self { config, destinations, problems, defaults, is_loopback, has_public_url }
     }
 
     pub fn in_config(&self) -> Routes {

@@ -271,7 +271,7 @@ pub(super) fn stored(db: &Connection, event: EventId) -> Result<Option<StoredEve
             origin: origin(row)?,
             event_type: row.get("event_type")?,
             state: row.parsed("state", State::from_word)?,
-            payload: row.get("payload")?,
+            payload: payloads::undamaged(event, row.get("payload")?)?,
             job: row.json("job")?,
             last_message,
         })

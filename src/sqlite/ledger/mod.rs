@@ -121,10 +121,14 @@ pub fn check(path: &Path) -> Result<(), DbError> {
 }
 
 /// Copies the ledger. The original may yet send what is open or dead now, so the copy holds that in doubt.
+/// It keeps its format, so that the release that wrote it can restore it.
 pub fn back_up(source: &Path, copy: &Path) -> Result<(), DbError> {
-    FORMAT.open_to_read(source)?;
+    let is_written = FORMAT.open_to_read(source)?.is_some();
     super::snapshot(source, copy)?;
-    Ok(FORMAT.open(copy)?.execute_batch(
+    if !is_written {
+        return Ok(());
+    }
+    Ok(Connection::open(copy)?.execute_batch(
         "UPDATE events SET in_doubt = 1 WHERE finished_at IS NULL;
          UPDATE outbox SET repeat = coalesce(repeat, 'possible'), all_repeat = coalesce(all_repeat, 'possible');",
     )?)

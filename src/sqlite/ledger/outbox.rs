@@ -31,6 +31,11 @@ pub(super) fn lanes(ledger: &SqliteLedger) -> Result<Vec<Chat>> {
     Ok(lanes)
 }
 
+pub(super) fn is_empty(db: &Connection, chat: &Chat) -> Result<bool> {
+    let sql = "SELECT true FROM outbox WHERE profile = ?1 AND platform = ?2 AND chat = ?3 LIMIT 1";
+    Ok(db.value::<bool>(sql, key(chat))?.is_none())
+}
+
 pub(super) fn add(
     ledger: &mut SqliteLedger,
     event: EventId,

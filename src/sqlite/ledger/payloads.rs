@@ -5,24 +5,29 @@ use hermes_actors::model::names::EventId;
 use rusqlite::functions::FunctionFlags;
 use rusqlite::{Connection, Error, Result};
 
-use crate::config::routes::MAX_BODY_BYTES;
 use crate::sqlite::Cached;
 
 const COMPRESSED_FROM_BYTES: usize = 2000;
-/// JSON's escapes can make a body's text six times as long.
-const MAX_BYTES: usize = 6 * MAX_BODY_BYTES + 100;
+/// Part of the format: nothing longer is compressed, so a longer length is damage.
+const MAX_BYTES: usize = 400 << 20;
 
-/// Gives the connection the view `payload_texts (event, json)`, in a ledger of any format.
+/// Gives the connection the view `payload_texts (event, json)`, in a ledger of any format. A damaged
+/// payload is NULL there, so that a search gets past it.
 pub(super) fn make_readable(db: &Connection) -> Result<()> {
     db.create_scalar_function("decompressed", 1, FunctionFlags::SQLITE_DETERMINISTIC, |call| {
-        let text = call.get_raw(0).as_blob_or_null()?.map(decompressed);
-        text.map(|text| text.ok_or(Error::UserFunctionError("a stored payload is damaged".into())))
-            .transpose()
+        Ok(decompressed(call.get_raw(0).as_blob()?))
     })?;
     let lz4 = if db.column_exists(None, "payloads", "lz4")? { "lz4" } else { "NULL" };
     db.execute_batch(&format!(
-        "CREATE TEMP VIEW payload_texts AS SELECT event, coalesce(decompressed({lz4}), json) AS json FROM payloads"
+        "CREATE TEMP VIEW payload_texts AS SELECT event, iif({lz4} IS NULL, json, decompressed({lz4})) AS json
+         FROM payloads"
     ))
+}
+
+/// For what was read from `payload_texts`.
+pub(super) fn undamaged(event: EventId, json: Option<String>) -> Result<String> {
+    let damage = || format!("the stored payload of {event} is damaged. A backup may hold it");
+    json.ok_or_else(|| Error::UserFunctionError(damage().into()))
 }
 
 fn decompressed(stored: &[u8]) -> Option<String> {

@@ -187,6 +187,10 @@ impl LedgerStore for SqliteLedger {
         ported(outbox::lanes(self))
     }
 
+    fn is_lane_empty(&mut self, chat: &Chat) -> StoreResult<bool> {
+        ported(outbox::is_empty(&self.db, chat))
+    }
+
     fn claim_delivery(
         &mut self,
         chat: &Chat,
