@@ -71,7 +71,12 @@ sample:
 other_samples:
   pull_request:
     action: opened
-    pull_request: {number: 88, title: Raise the pool size, html_url: "https://github.example/example/shop/pull/88"}
+    number: 88
+    pull_request:
+      number: 88
+      title: Raise the pool size
+      body: Checkout waits for a connection at peak.
+      html_url: https://github.example/example/shop/pull/88
     repository: *repository
     sender: *sender
   issues:

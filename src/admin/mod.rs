@@ -65,6 +65,8 @@ pub fn serve(listener: TcpListener, api: Api) -> io::Result<Server> {
     let server = HttpServer::new(move || {
         let bodies = web::JsonConfig::default()
             .limit(MAX_BODY_BYTES)
+            // `curl -d` calls its body a form. The token is never a cookie, so no other site's form has it.
+            .content_type_required(false)
             .error_handler(|error, _| failure(StatusCode::BAD_REQUEST, error));
         let queries =
             web::QueryConfig::default().error_handler(|error, _| failure(StatusCode::BAD_REQUEST, error));

@@ -99,11 +99,13 @@ pub fn restore(home: &Home, Restore { folder, sessions_only }: &Restore) -> Resu
         other => other.into(),
     })?;
     let suffix = format!(".replaced-{}", Timestamp::now().strftime("%Y%m%dT%H%M%S%.3fZ"));
+    let replaces = pairs.iter().any(|(_, to)| to.exists());
     for (from, to) in &pairs {
         sqlite::set_aside(to, &suffix).with_context(|| format!("cannot move {} aside", to.display()))?;
         copy_durably(from, to, copy_plainly)?;
     }
-    say!("Restored {} files. Those they replace are beside them, as NAME{suffix}.", pairs.len());
+    let replaced = replaces.then(|| format!(" Those they replace are beside them, as NAME{suffix}."));
+    say!("Restored {} files.{}", pairs.len(), replaced.unwrap_or_default());
     Ok(())
 }
 

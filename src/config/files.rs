@@ -7,7 +7,8 @@ use std::path::Path;
 
 use encoding_rs::UTF_8;
 
-const MAX_BYTES: usize = 16 << 20;
+/// Parsed, a file can take a hundred times its length.
+const MAX_BYTES: usize = 4 << 20;
 
 /// `None` if there is no such file.
 pub fn read_text(path: &Path) -> io::Result<Option<String>> {

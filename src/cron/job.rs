@@ -27,6 +27,7 @@ const LOCAL: &str = "local";
 const DEFAULT_SCRIPT_TIME: Duration = Duration::from_secs(3600);
 const DEFAULT_OUTPUTS_KEPT: usize = 50;
 const MAX_MINUTES: f64 = 3660.0 * 1440.0;
+pub(super) const HAS_NO_HOME: &str = "has no home channel yet";
 const NAME_CHARS: usize = 200;
 /// Fields of Python Hermes that we do not act on, with what happens instead.
 const UNSUPPORTED: &[(&str, &str)] = &[
@@ -285,7 +286,7 @@ impl JobReader {
             (chat, destinations.facts(platform), destinations.reach(profile, platform).map(|it| it.has_home))
         {
             node.warn(format!(
-                "{platform} has no home channel yet. {}, or name one as {platform}:ID",
+                "{platform} {HAS_NO_HOME}. {}, or name one as {platform}:ID",
                 facts.home_advice()
             ));
         }

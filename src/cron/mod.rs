@@ -75,7 +75,9 @@ impl JobStore for JobFiles {
                 known.jobs = jobs.into();
             }
             let errors: HashSet<_> = problems.of(Severity::Error).iter().map(ToString::to_string).collect();
-            let remarks: HashSet<_> = problems.remarks().iter().map(ToString::to_string).collect();
+            let mut remarks: HashSet<_> = problems.remarks().iter().map(ToString::to_string).collect();
+            // The reader does not hear of `/sethome`. A run that finds no home says so itself.
+            remarks.retain(|line| !line.contains(job::HAS_NO_HOME));
             errors.difference(&known.said).for_each(|line| tracing::error!("{line}"));
             remarks.difference(&known.said).for_each(|line| tracing::warn!("{line}"));
             // A skill or a script that is missing may be there next time.

@@ -3,6 +3,7 @@
 mod script;
 
 use std::collections::HashMap;
+use std::fs::File;
 use std::io;
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, Mutex, PoisonError};
@@ -22,6 +23,8 @@ const RUNS_OF_ONE_SCRIPT: usize = 4;
 const RUNS_OF_ALL_SCRIPTS: usize = 16;
 /// Half of the intake permits, which leaves the rest to routes with no script.
 const MAX_WAITING: usize = 1024;
+/// A list is read and parsed for each event.
+const MAX_LIST_BYTES: usize = 1 << 20;
 
 pub struct Machine {
     waiting: Semaphore,
@@ -86,6 +89,6 @@ impl Host for Machine {
         if !path.metadata()?.is_file() {
             return Err(io::Error::other("it is not a file"));
         }
-        Ok(files::read_text(path)?.unwrap_or_default())
+        files::read_up_to(File::open(path)?, MAX_LIST_BYTES)
     }
 }

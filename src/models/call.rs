@@ -48,7 +48,9 @@ pub(super) async fn send(
     let response =
         authorized(endpoint, request).send().await.map_err(|error| unreached(net::describe(error)))?;
     let (status, retry_after) = (response.status(), net::retry_after(&response));
-    let body = net::read_body(response).await.map_err(unreached)?;
+    let body = net::read_body(response).await.map_err(|reason| {
+        ModelError::passing(format!("cannot read what {} answered: {reason}", host(&endpoint.base_url)))
+    })?;
     let reply = match serde_json::from_slice(&body) {
         // Gemini wraps its errors in a list.
         Ok(Value::Array(list)) => list.into_iter().next().unwrap_or_default(),

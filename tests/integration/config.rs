@@ -176,6 +176,6 @@ fn a_huge_file_is_refused_unread() {
         std::fs::File::options().write(true).open(rig.path(name)).unwrap().set_len(1 << 36).unwrap();
         let checked = rig.run(&["config", "check"], "");
         assert_eq!(checked.status, Some(1));
-        assert_has(&(checked.stdout + &checked.stderr), &[name, "more than 16 MB"]);
+        assert_has(&(checked.stdout + &checked.stderr), &[name, "more than 4 MB"]);
     }
 }

@@ -54,6 +54,19 @@ fn a_brief_is_wrapped_for_each_target_and_mirrored_bare_from_one_run() {
 }
 
 #[test]
+fn a_home_that_was_set_since_the_start_gets_the_brief_with_no_warning() {
+    let rig = Rig::configured(json!({}), json!({}));
+    rig.write(".env", rig.read(".env").replace("TELEGRAM_HOME_CHANNEL", "UNUSED"));
+    rig.start();
+    rig.say("/sethome");
+    rig.arrives("is now the home channel");
+    create(&rig, "morning", &["--deliver", "telegram"]);
+    run(&rig, "morning");
+    rig.arrives("seen-morning");
+    assert_lacks(&rig.log(), &["no home channel"]);
+}
+
+#[test]
 fn the_general_switch_mirrors_home_channels_and_a_job_may_overrule_it() {
     let rig = Rig::configured(json!({}), json!({"cron": {"mirror_delivery": true, "wrap_response": false}}))
         .started();

@@ -160,23 +160,39 @@ fn what_a_route_does_not_name_is_still_checked_masked_and_at_hand() {
     assert_eq!(rig.telegram.texts("got"), ["got {payload.a}", "got outer"]);
 }
 
+/// A gateway whose route `r` counts `zeros`, in 400 MB of memory.
+fn counting_under_a_cap(keys: Value) -> Rig {
+    use rustix::process::{Resource, Rlimit, prlimit};
+    let counts = json!({"prompt": null, "template": "{{ zeros | length }} zeros", "direct_wait_seconds": 0});
+    let rig = Rig::configured(json!({"r": direct(merged(counts, keys))}), json!({}));
+    rig.write("scripts/keep.sh", "echo '{}'");
+    rig.write("listed.json", json!(vec![0; 250_000]).to_string());
+    let (rig, cap) = (rig.started(), Some(400 << 20));
+    prlimit(Some(rig.pid()), Resource::Data, Rlimit { current: cap, maximum: cap }).unwrap();
+    rig
+}
+
 #[test]
 fn a_flood_of_bodies_that_are_huge_once_parsed_fits_a_memory_cap() {
-    use rustix::process::{Resource, Rlimit, prlimit};
-    let keys = json!({"prompt": null, "template": "{{ zeros | length }} zeros", "direct_wait_seconds": 0});
-    let rig = Rig::serving(json!({"r": direct(keys)}));
-    let cap = Some(400 << 20);
-    prlimit(Some(rig.pid()), Resource::Data, Rlimit { current: cap, maximum: cap }).unwrap();
-    // Each takes about 30 MB as a value.
-    let body = json!({"zeros": vec![0; 250_000]}).to_string();
-    std::thread::scope(|threads| {
-        for _ in 0..24 {
-            threads.spawn(|| {
-                assert_eq!(rig.try_send_signed("/webhooks/r", &[], body.as_bytes()).unwrap().status, 202)
-            });
-        }
-    });
-    wait_until("all arrive", || rig.telegram.texts("250000 zeros").len() == 24);
+    let listed = json!({"filters": {"field": "zeros.0", "in_file": "listed.json"}});
+    // 250,000 zeros take about 30 MB as a value.
+    for (keys, zeros) in [(json!({}), 250_000), (json!({"script": "keep.sh"}), 250_000), (listed, 1)] {
+        let (rig, body) = (counting_under_a_cap(keys), json!({"zeros": vec![0; zeros]}).to_string());
+        let post = || rig.try_send_signed("/webhooks/r", &[], body.as_bytes()).unwrap().status;
+        std::thread::scope(|threads| (0..16).for_each(|_| drop(threads.spawn(|| assert_eq!(post(), 202)))));
+        wait_until("all arrive", || rig.telegram.texts(&format!("{zeros} zeros")).len() == 16);
+    }
+}
+
+#[test]
+fn a_body_with_too_many_values_is_refused_unparsed() {
+    let body = format!("{{\"zeros\": [{}0]}}", "0,".repeat(5_000_000));
+    for wording in [json!({}), json!({"template": null, "prompt": "{zeros}"})] {
+        let rig = counting_under_a_cap(merged(wording, json!({"max_body_bytes": 64 << 20})));
+        let answer = rig.try_send_signed("/webhooks/r", &[], body.as_bytes()).unwrap();
+        assert_eq!(answer.status, 400);
+        assert_has(&answer.body.to_string(), &["more than 524288 values"]);
+    }
 }
 
 #[test]

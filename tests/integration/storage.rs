@@ -135,13 +135,23 @@ fn a_backup_of_a_running_gateway_restores_history_duplicates_and_waiting_work() 
     gate.open();
 
     fs::remove_dir_all(rig.path("profiles")).unwrap();
-    rig.hermes(&["restore", "copy"]);
+    assert_has(&rig.hermes(&["restore", "copy"]), &["Those they replace"]);
     assert_has(&rig.refused(&["deliveries", "show", "d-2"]), &["no event"]);
     rig.start();
     assert_has(&rig.arrives("seen-waiting").text, &["may be a duplicate"]);
     assert_eq!(rig.post_as("d-1", "r", "again").body["status"], "duplicate");
     assert_eq!(rig.ask("later").matches("before the backup").count(), 1);
     assert_has(&rig.ask_in(WORK_BOT, ME, ME, "work2", json!({})), &["ask-work1"]);
+}
+
+#[test]
+fn a_backup_moves_to_an_empty_home() {
+    let (old, new) = (Rig::serving(json!({"r": direct(json!({}))})), Rig::bare());
+    let long_id = "d".repeat(201);
+    old.post_as(&long_id, "r", "x");
+    old.hermes(&["backup", "copy"]);
+    assert_lacks(&new.hermes(&["restore", old.path("../copy").to_str().unwrap()]), &["replace"]);
+    assert_eq!(new.hermes_json(&["deliveries", "show", &long_id])["state"], "delivered");
 }
 
 #[test]

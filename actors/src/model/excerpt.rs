@@ -7,13 +7,14 @@ use serde::de::value::SeqAccessDeserializer;
 use serde::de::{Deserialize, DeserializeSeed, Deserializer, Error, MapAccess, SeqAccess, Visitor};
 use serde_json::{Map, Value};
 
+use super::payload::has_too_many_values;
 use super::secret::Scrubber;
 
 /// A value in which `payload::lookup` finds for each path what it would find in the whole. `None` if the whole
 /// has to be read: it is not plainly a valid object, or an escape hides a secret in it.
 pub fn read(json: &str, paths: &[&str], scrubber: &Scrubber) -> Option<Value> {
     // The value cannot tell: serde_json hands a fraction over as a map.
-    if !json.trim_start().starts_with('{') {
+    if !json.trim_start().starts_with('{') || has_too_many_values(json) {
         return None;
     }
     let mut reader = serde_json::Deserializer::from_str(json);

@@ -7,14 +7,19 @@ use encoding_rs::{Encoding, UTF_8};
 use regex::{Captures, Regex};
 use serde_json::{Map, Value, json};
 
+/// A value takes up to 400 bytes once it is parsed. No body of 1 MB can hold more than this.
+const MAX_VALUES: usize = 1 << 19;
+
 #[derive(Debug, PartialEq, Eq, thiserror::Error)]
 pub enum BodyError {
     #[error("the body is not valid {0}")]
     Encoding(&'static str),
     #[error("the body is not valid JSON: {0}")]
     Json(String),
-    #[error("the JSON nests deeper than 128 levels")]
+    #[error("the JSON nests 128 levels deep or more")]
     TooDeep,
+    #[error("the body holds more than {MAX_VALUES} values")]
+    TooManyValues,
     #[error("the body is neither JSON nor a form; plain text needs a route with `auth` set")]
     PlainText,
     #[error("multipart bodies are not read. Have the sender post JSON")]
@@ -76,6 +81,9 @@ pub fn parse(text: &str, content_type: &str, takes_text: bool) -> Result<Payload
     if !(may_be_form && has_field) {
         return plain();
     }
+    if trimmed.split('&').nth(MAX_VALUES).is_some() {
+        return Err(BodyError::TooManyValues);
+    }
     let mut fields = parse_form(trimmed);
     if let Some(inner) =
         fields.get("payload").and_then(Value::as_str).map(str::trim).filter(|it| opens_json(it))
@@ -99,6 +107,9 @@ pub fn parse(text: &str, content_type: &str, takes_text: bool) -> Result<Payload
 }
 
 pub(super) fn parse_json(text: &str) -> Result<Payload, BodyError> {
+    if has_too_many_values(text) {
+        return Err(BodyError::TooManyValues);
+    }
     let read = |json: &str| serde_json::from_str(json).map(|value| Payload { value, json: json.into() });
     read(text).or_else(|_| read(&mend_numbers(&mend_surrogates(text)))).map_err(|error| {
         match error.to_string() {
@@ -106,6 +117,17 @@ pub(super) fn parse_json(text: &str) -> Result<Payload, BodyError> {
             reason => BodyError::Json(reason),
         }
     })
+}
+
+/// Counts without building. Each value but the outermost follows a comma or opens a list or an object.
+pub(super) fn has_too_many_values(json: &str) -> bool {
+    let (mut is_quoted, mut is_escaped) = (false, false);
+    let mut starts = json.bytes().filter(|byte| {
+        is_quoted ^= *byte == b'"' && !is_escaped;
+        is_escaped = *byte == b'\\' && !is_escaped;
+        !is_quoted && matches!(byte, b',' | b'[' | b'{')
+    });
+    json.len() > 2 * MAX_VALUES && starts.nth(MAX_VALUES).is_some()
 }
 
 /// Python writes `NaN` and `Infinity` bare. They become text.
@@ -189,6 +211,16 @@ mod tests {
         assert_eq!(read(b"{\"a\": \"\xff\"}", ""), Err(BodyError::Encoding("UTF-8")));
         assert_eq!(read(&[b'['; 100_000], ""), Err(BodyError::TooDeep));
         assert_eq!(parse("disk full", "text/plain", false).err(), Some(BodyError::PlainText));
+    }
+
+    #[test]
+    fn values_are_limited_and_text_is_not() {
+        let zeros = |count: usize| format!("[{}0]", "0, ".repeat(count - 1));
+        assert!(read(zeros(MAX_VALUES).as_bytes(), "application/json").is_ok());
+        assert_eq!(read(zeros(MAX_VALUES + 1).as_bytes(), "application/json"), Err(BodyError::TooManyValues));
+        assert_eq!(read("a=&".repeat(MAX_VALUES + 1).as_bytes(), FORM), Err(BodyError::TooManyValues));
+        let quoted = json!(["\\", format!("\"{}", zeros(2 * MAX_VALUES))]);
+        assert!(read(quoted.to_string().as_bytes(), "application/json") == Ok(quoted));
     }
 
     #[test]

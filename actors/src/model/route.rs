@@ -382,6 +382,6 @@ fn key_in(template: &Template, scope: Scope) -> Option<String> {
 }
 
 /// Cutting a long id short would make different ones look the same.
-fn bounded(id: String) -> String {
+pub fn bounded(id: String) -> String {
     if id.len() <= MAX_ID_BYTES { id } else { hex::encode(Sha256::digest(id)) }
 }

@@ -7,6 +7,7 @@ mod commit;
 mod manual;
 mod rehearsal;
 mod replay;
+mod room;
 mod screen;
 mod trigger;
 mod turns;
@@ -16,12 +17,13 @@ use std::sync::Arc;
 
 use actix::{Actor, Context, Handler, Message, Supervised};
 use futures_util::FutureExt;
-use tokio::sync::{OwnedSemaphorePermit, Semaphore, oneshot};
+use tokio::sync::{OwnedMutexGuard, OwnedSemaphorePermit, oneshot};
 
 use self::commit::{Extras, commit};
 pub use self::manual::SendManually;
 pub use self::rehearsal::Rehearsal;
 pub use self::replay::{Replay, ReplayError, Replayed};
+use self::room::{Room, room_for};
 pub use self::screen::{Case, Screen, Stop, Stopped};
 use self::turns::Turns;
 use crate::ingress::{Progress, Verdict, VerifiedEvent};
@@ -36,11 +38,6 @@ use crate::pipeline::Pipeline;
 use crate::ports::Acceptance;
 use crate::runtime::{Pending, metered};
 use crate::scheduler::note_event;
-
-/// A parsed body can take a hundred times its length, so only this many large ones are parsed at a time. Those
-/// that wait for a script are not counted, since one that hangs would hold up every route.
-static LARGE_BODIES: Semaphore = Semaphore::const_new(2);
-const LARGE_FROM_BYTES: usize = 64 << 10;
 
 pub struct RouteRenderer {
     pipeline: Arc<Pipeline>,
@@ -94,10 +91,15 @@ enum Rendered {
     Duplicate,
 }
 
+/// What an event holds while it is rendered. Its turn lasts until it is committed.
+struct Held {
+    room: Room,
+    turn: Option<OwnedMutexGuard<()>>,
+}
+
 async fn receive(pipeline: &Arc<Pipeline>, turns: &Turns, request: VerifiedEvent) -> Verdict {
     let (route, headers, scheme) = (&request.route, &request.headers, request.verified.scheme.clone());
-    let is_large = request.verified.body.len() >= LARGE_FROM_BYTES && route.script.is_none();
-    let room = if is_large { LARGE_BODIES.acquire().await.ok() } else { None };
+    let mut held = Held { room: room_for(route, request.verified.body.len()).await, turn: None };
     let Payload { value, json } = match read_body(pipeline, route, headers, request.verified) {
         Ok(payload) => payload,
         Err(cause) => return Verdict::BadBody(cause),
@@ -120,7 +122,6 @@ async fn receive(pipeline: &Arc<Pipeline>, turns: &Turns, request: VerifiedEvent
             .delivery_id(scheme, headers, &value)
             .map_or_else(|| fresh_id_at(pipeline.now()), scrubbed),
     };
-    let _turn = if route.script.is_some() { Some(turns.take(&origin).await) } else { None };
     let mut case = Case {
         route: route.clone(),
         headers: request.headers.into(),
@@ -131,9 +132,9 @@ async fn receive(pipeline: &Arc<Pipeline>, turns: &Turns, request: VerifiedEvent
         let (listener, route) = (pipeline.clone(), route.clone());
         drop(pipeline.ledger.call(move |ledger| note_event(&listener, ledger, &route)));
     }
-    let rendered = render(pipeline, &mut case, &origin, &json).await;
+    let rendered = render(pipeline, turns, &mut case, &origin, &json, &mut held).await;
     let scripted = route.script.as_ref().map(|_| case.payload.to_string());
-    drop((case, room));
+    drop((case, held.room));
     let event = |work| NewEvent {
         origin: origin.clone(),
         event_type: event_type.clone(),
@@ -196,17 +197,29 @@ fn read_body(
     Ok(payload)
 }
 
-async fn render(pipeline: &Pipeline, case: &mut Case, origin: &Origin, json: &str) -> Result<Rendered, Stop> {
+async fn render(
+    pipeline: &Pipeline,
+    turns: &Turns,
+    case: &mut Case,
+    origin: &Origin,
+    json: &str,
+    held: &mut Held,
+) -> Result<Rendered, Stop> {
     let screen = pipeline.screen();
     screen.filter(case).await?;
-    if case.route.script.is_some() {
+    if let Some(script) = &case.route.script {
+        // A script may hang, so its events wait as text, and leave the room to other routes.
+        (case.payload, held.room) = Default::default();
+        held.turn = Some(turns.take(origin).await);
         // A script may have side effects, which a sender's retry should not repeat.
         let origin = origin.clone();
         if let Ok(true) = pipeline.ledger.call(move |ledger| ledger.is_duplicate(&origin)).await {
             return Ok(Rendered::Duplicate);
         }
+        let output = screen.output_of(script, json).await?;
+        held.room = room_for(&case.route, json.len() + output.len()).await;
+        case.payload = screen.scripted(&output, json)?;
     }
-    screen.run_script(case, json).await?;
     let draft = screen.draft(case).await?;
     if let Some(job) = case.route.cron_job() {
         return trigger::work(pipeline, case, job, draft)

@@ -1,7 +1,7 @@
 //! What stands between an event and its message: the route's events, filters, script and template.
 
 use std::collections::HashMap;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use serde_json::Value;
@@ -12,7 +12,7 @@ use crate::ingress::Check;
 use crate::model::filter::{Subject, listed_in};
 use crate::model::request::Headers;
 use crate::model::route::{Draft, Route, Wording};
-use crate::model::script::apply_output;
+use crate::model::script::{Script, apply_output};
 use crate::model::secret::Scrubber;
 use crate::model::template::Scope;
 use crate::model::text::one_line;
@@ -89,9 +89,14 @@ impl Screen<'_> {
                 format!("its type is '{event_type}', and the route takes {}", route.events.join(", "));
             return Err(self.stop(Check::Events, Stopped::Ignored, &reason));
         }
-        let lists = self.read_lists(route).await;
+        let host = self.host.clone();
         let judge = move |Case { route, headers, event_type, payload }: &Case| {
-            route.filter.complaint(&Subject { event_type, headers, payload, lists: &lists })
+            route.filter.complaint(&Subject {
+                event_type,
+                headers,
+                payload,
+                lists: &read_lists(&*host, route),
+            })
         };
         match case.work(route.filter.may_be_slow(), judge).await {
             Ok(None) => Ok(()),
@@ -100,37 +105,33 @@ impl Screen<'_> {
         }
     }
 
-    async fn read_lists(&self, route: &Route) -> HashMap<PathBuf, Vec<Value>> {
-        let mut lists = HashMap::new();
-        for path in route.filter.files() {
-            let (host, owned) = (self.host.clone(), path.to_owned());
-            let read = spawn_blocking(move || host.read_list(&owned).map(|text| listed_in(&text)));
-            match read.await.map_err(std::io::Error::other).flatten() {
-                Ok(list) => drop(lists.insert(path.to_owned(), list)),
-                Err(error) => {
-                    tracing::warn!(route = %route.name, "in_file {} counts as empty: {error}", path.display())
-                }
-            }
-        }
-        lists
-    }
-
     /// Puts the script's result in the payload's place. `json` is the payload as text.
     pub(super) async fn run_script(&self, case: &mut Case, json: &str) -> Result<(), Stop> {
         let Some(script) = &case.route.script else { return Ok(()) };
-        let output = self.host.run_script(script, json).await.map_err(|error| match error {
+        let output = self.output_of(script, json).await?;
+        case.payload = self.scripted(&output, json)?;
+        Ok(())
+    }
+
+    pub(super) async fn output_of(&self, script: &Script, json: &str) -> Result<String, Stop> {
+        self.host.run_script(script, json).await.map_err(|error| match error {
             ScriptError::Failed(why) => {
                 self.stop(Check::Script, Stopped::Failed, &format!("the script failed: {why}"))
             }
             ScriptError::Busy(why) => {
                 self.stop(Check::Script, Stopped::Busy, &format!("the script was not run: {why}"))
             }
-        })?;
-        let applied = apply_output(&output, Value::clone(&case.payload));
-        let mut payload = applied.map_err(|why| self.stop(Check::Script, Stopped::Ignored, why))?;
+        })
+    }
+
+    /// What a script's output makes of the payload that it was given.
+    pub(super) fn scripted(&self, output: &str, json: &str) -> Result<Arc<Value>, Stop> {
+        let given = serde_json::from_str(json)
+            .map_err(|error| self.stop(Check::Script, Stopped::Failed, &error.to_string()))?;
+        let mut payload =
+            apply_output(output, given).map_err(|why| self.stop(Check::Script, Stopped::Ignored, why))?;
         self.scrubber.value(&mut payload);
-        case.payload = payload.into();
-        Ok(())
+        Ok(payload.into())
     }
 
     pub(super) async fn draft(&self, case: &Case) -> Result<Draft, Stop> {
@@ -144,4 +145,15 @@ impl Screen<'_> {
         }
         Ok(draft)
     }
+}
+
+/// Blocks. Every filter that names a file is run on one of `THREADS`, which bounds the lists in memory.
+fn read_lists(host: &dyn Host, route: &Route) -> HashMap<PathBuf, Vec<Value>> {
+    let read = |path: &Path| {
+        let text = host.read_list(path).inspect_err(|error| {
+            tracing::warn!(route = %route.name, "in_file {} counts as empty: {error}", path.display());
+        });
+        Some((path.to_owned(), listed_in(&text.ok()?)))
+    };
+    route.filter.files().into_iter().filter_map(read).collect()
 }

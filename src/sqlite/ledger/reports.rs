@@ -5,6 +5,7 @@ use std::path::Path;
 use hermes_actors::model::event::{Kind, Message, Repeat, Stage, State};
 use hermes_actors::model::names::{EventId, ProfileName};
 use hermes_actors::model::place::{Chat, Place};
+use hermes_actors::model::route::bounded;
 use hermes_actors::model::target::COPY_MARK;
 use hermes_actors::ports::StoredEvent;
 use jiff::Timestamp;
@@ -106,7 +107,8 @@ impl LedgerReader {
         let ours =
             self.0.all(&format!("{SUMMARY} WHERE id = ?1"), [EventId::parse(id).map(|id| id.0)], summary)?;
         if ours.is_empty() {
-            self.0.all(&format!("{SUMMARY} WHERE delivery_id = ?1 ORDER BY id"), [id], summary)
+            let sql = format!("{SUMMARY} WHERE delivery_id IN (?1, ?2) ORDER BY +id");
+            self.0.all(&sql, [id, &bounded(id.into())], summary)
         } else {
             Ok(ours)
         }

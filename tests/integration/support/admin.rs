@@ -12,11 +12,12 @@ impl Rig {
     pub fn call_as(&self, token: &str, path: &str, body: Option<Value>) -> Answer {
         let (url, bearer) = (self.admin_url(path), format!("Bearer {token}"));
         let response = match body {
+            // As `curl -d` sends it. The commands send it as JSON.
             Some(body) => self
                 .http
                 .post(url)
                 .header("Authorization", bearer)
-                .content_type("application/json")
+                .content_type("application/x-www-form-urlencoded")
                 .send(body.to_string()),
             None => self.http.get(url).header("Authorization", bearer).call(),
         };
