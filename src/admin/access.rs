@@ -11,10 +11,9 @@ use actix_web::http::StatusCode;
 use actix_web::middleware::Next;
 use actix_web::{Error, HttpRequest, HttpResponse, web};
 use hermes_actors::model::secret::Secret;
-use hmac::{Hmac, KeyInit, Mac};
+use ring::hmac;
 use serde::Deserialize;
 use serde_json::json;
-use sha2::Sha256;
 
 use super::{Api, failure, unavailable};
 use crate::config::files;
@@ -37,16 +36,16 @@ impl Access {
     }
 
     /// It needs no storage, outlives a restart, and ends when `admin.token` changes.
-    fn pass(&self, expires: i64) -> Option<Secret> {
-        let mac = Hmac::<Sha256>::new_from_slice(self.token.expose().as_bytes()).ok()?;
-        let mac = mac.chain_update(format!("console pass until {expires}")).finalize().into_bytes();
-        Some(Secret::new(&format!("{expires}.{}", hex::encode(mac))))
+    fn pass(&self, expires: i64) -> Secret {
+        let key = hmac::Key::new(hmac::HMAC_SHA256, self.token.expose().as_bytes());
+        let mac = hmac::sign(&key, format!("console pass until {expires}").as_bytes());
+        Secret::new(&format!("{expires}.{}", hex::encode(mac)))
     }
 
     fn admits(&self, given: &str, now: i64) -> bool {
         let expires =
             given.split_once('.').and_then(|(expires, _)| expires.parse().ok()).filter(|it| *it > now);
-        let pass = expires.and_then(|expires| self.pass(expires));
+        let pass = expires.map(|expires| self.pass(expires));
         self.token.matches(given.as_bytes()) || pass.is_some_and(|pass| pass.matches(given.as_bytes()))
     }
 
@@ -62,7 +61,7 @@ impl Access {
         let found = codes.iter().position(|(code, expires)| code.matches(given.as_bytes()) && *expires > now);
         let is_right =
             found.and_then(|index| codes.remove(index)).is_some() || self.token.matches(given.as_bytes());
-        is_right.then(|| self.pass(now + PASS_SECONDS))?
+        is_right.then(|| self.pass(now + PASS_SECONDS))
     }
 }
 

@@ -6,12 +6,12 @@ use hermes_actors::model::access::Access;
 use hermes_actors::model::auth::Auth;
 use hermes_actors::model::event::Mirror;
 use hermes_actors::model::filter::Filter;
+use hermes_actors::model::hash::sha256_hex;
 use hermes_actors::model::route::{Mode, Route, Wording};
 use hermes_actors::model::secret::{Scrubber, Secret};
 use hermes_actors::model::target::Target;
 use hermes_actors::model::template::Template;
 use serde_json::{Value, json};
-use sha2::{Digest, Sha256};
 
 use super::plan::Plan;
 use super::profile::ProfilePlan;
@@ -70,10 +70,8 @@ pub fn digest(home: &Home) -> String {
     plan.platforms.values_mut().for_each(|setup| setup.home = None);
     let mut shown = profile(&plan);
     shown["timezone"].take();
-    let digest = plan
-        .secrets()
-        .fold(Sha256::new_with_prefix(shown.to_string()), |it, secret| it.chain_update(secret.expose()));
-    hex::encode(&digest.finalize()[..4])
+    let shown = shown.to_string();
+    sha256_hex(4, std::iter::once(&*shown).chain(plan.secrets().map(Secret::expose)))
 }
 
 fn model(endpoint: &Endpoint) -> Value {

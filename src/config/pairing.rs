@@ -3,9 +3,9 @@
 use std::io;
 use std::path::{Path, PathBuf};
 
+use hermes_actors::model::hash::{SHA256_BYTES, sha256_hex};
 use jiff::Timestamp;
 use serde_json::{Map, Value, json};
-use sha2::{Digest, Sha256};
 use subtle::ConstantTimeEq;
 
 use super::home::Home;
@@ -203,7 +203,7 @@ fn requester(request: &Value) -> Person {
 }
 
 fn hash(salt: &[u8], code: &str) -> String {
-    hex::encode(Sha256::new().chain_update(salt).chain_update(code).finalize())
+    sha256_hex(SHA256_BYTES, [salt, code.as_bytes()])
 }
 
 fn has_code(request: &Value, code: &str) -> bool {

@@ -6,6 +6,7 @@ use std::error::Error;
 use std::sync::Arc;
 use std::time::Duration;
 
+use hermes_actors::model::hash::sha256_hex;
 use hermes_actors::model::text::head;
 use hermes_actors::model::tool::ToolSpec;
 use rmcp::model::{
@@ -16,7 +17,6 @@ use rmcp::transport::StreamableHttpClientTransport;
 use rmcp::transport::streamable_http_client::StreamableHttpClientTransportConfig;
 use rmcp::{RoleClient, ServiceError};
 use serde_json::{Map, Value, json};
-use sha2::{Digest, Sha256};
 use tokio::time::timeout;
 use tokio_util::sync::CancellationToken;
 
@@ -165,7 +165,7 @@ fn our_name(server: &str, tool: &str) -> String {
     let mut name: String =
         whole.chars().map(|c| if c.is_ascii_alphanumeric() || c == '-' { c } else { '_' }).collect();
     if name != whole || name.len() > MAX_NAME_BYTES {
-        let digest = hex::encode(&Sha256::digest(&whole)[..3]);
+        let digest = sha256_hex(3, [&whole]);
         name.truncate(MAX_NAME_BYTES - digest.len() - 1);
         name.extend(["_", &digest]);
     }

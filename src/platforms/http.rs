@@ -8,12 +8,11 @@ use base64::prelude::BASE64_STANDARD;
 use futures_util::future::LocalBoxFuture;
 use hermes_actors::model::secret::Secret;
 use hermes_actors::ports::{Limits, Parcel, Platform, SendOutcome, Traits};
-use hmac::{Hmac, KeyInit, Mac};
 use jiff::Timestamp;
 use reqwest::Method;
 use reqwest::header::{CONTENT_TYPE, HeaderMap};
+use ring::hmac;
 use serde_json::{Value, json};
-use sha2::Sha256;
 
 use super::kit::keys::{Keys, no_threads};
 use super::kit::markdown::{self, Dialect};
@@ -37,13 +36,13 @@ pub(super) const FACTS: Facts = Facts {
 struct Written {
     url: String,
     path: Path,
-    signer: Hmac<Sha256>,
+    signer: hmac::Key,
     headers: Headers,
 }
 
 struct Endpoint {
     rest: Rest,
-    signer: Hmac<Sha256>,
+    signer: hmac::Key,
     headers: HeaderMap,
 }
 
@@ -63,7 +62,7 @@ fn read(node: &Node, keys: &Keys) -> Option<Written> {
     };
     let mut headers = Headers::read(&node.get("headers"));
     headers.secrets.push(secret);
-    Some(Written { path: keys.path(&url), url, signer: Hmac::new_from_slice(&key).ok()?, headers })
+    Some(Written { path: keys.path(&url), url, signer: hmac::Key::new(hmac::HMAC_SHA256, &key), headers })
 }
 
 pub(super) fn configure(keys: &Keys) -> Option<Setup> {
@@ -125,11 +124,7 @@ impl Platform for Endpoints {
                 "updates": parcel.replies_to(),
             });
             let body = json!({"type": "hermes.message", "timestamp": now, "data": data}).to_string();
-            let signature = signer
-                .clone()
-                .chain_update(format!("{id}.{}.{body}", now.as_second()))
-                .finalize()
-                .into_bytes();
+            let signature = hmac::sign(signer, format!("{id}.{}.{body}", now.as_second()).as_bytes());
             let request = rest
                 .request(Method::POST, &[])
                 .headers(headers.clone())

@@ -4,11 +4,11 @@ use std::ops::Range;
 use std::sync::Arc;
 
 use jiff::Timestamp;
-use sha2::{Digest as _, Sha256};
 
 use crate::model::digest::Digest;
 use crate::model::document::Document;
 use crate::model::event::{CRASH_LIMIT, Class, Kind, Repeat};
+use crate::model::hash::sha256_hex;
 use crate::model::pacing::until;
 use crate::model::place::Chat;
 use crate::ports::{Claim, LedgerStore, Limits, NextDelivery, Parcel, Platform, Relation, StoreResult};
@@ -154,10 +154,7 @@ fn goes_with(head: &Claim, next: &Claim) -> bool {
 
 /// The time of acceptance keeps it apart from the keys of another ledger, whose ids are the same.
 fn key_of(head: &Claim, packed: &[Claim]) -> String {
-    let start = Sha256::new_with_prefix(head.accepted_at.as_microsecond().to_le_bytes())
-        .chain_update(head.sent_bytes.to_le_bytes());
-    let all = std::iter::once(head)
-        .chain(packed)
-        .fold(start, |hash, claim| hash.chain_update(claim.delivery.to_le_bytes()));
-    hex::encode(&all.finalize()[..KEY_BYTES])
+    let start = [head.accepted_at.as_microsecond().to_le_bytes(), (head.sent_bytes as u64).to_le_bytes()];
+    let deliveries = std::iter::once(head).chain(packed).map(|claim| claim.delivery.to_le_bytes());
+    sha256_hex(KEY_BYTES, start.into_iter().chain(deliveries))
 }

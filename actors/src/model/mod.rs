@@ -11,6 +11,7 @@ pub mod excerpt;
 pub mod fence;
 pub mod filter;
 pub mod group;
+pub mod hash;
 pub mod history;
 pub mod jinja;
 pub mod kit;

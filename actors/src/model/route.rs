@@ -5,13 +5,13 @@ use std::sync::LazyLock;
 use std::time::Duration;
 
 use serde_json::Value;
-use sha2::{Digest, Sha256};
 
 use super::auth::{Auth, Scheme};
 use super::event::{AgentJob, Job, Message, Mirror, State, Work};
 use super::excerpt;
 use super::filter::Filter;
 use super::group::Coalesce;
+use super::hash::{SHA256_BYTES, sha256_hex};
 use super::jinja::{Jinja, JinjaError};
 use super::kit::Kit;
 use super::names::ProfileName;
@@ -383,5 +383,5 @@ fn key_in(template: &Template, scope: Scope) -> Option<String> {
 
 /// Cutting a long id short would make different ones look the same.
 pub fn bounded(id: String) -> String {
-    if id.len() <= MAX_ID_BYTES { id } else { hex::encode(Sha256::digest(id)) }
+    if id.len() <= MAX_ID_BYTES { id } else { sha256_hex(SHA256_BYTES, [id]) }
 }

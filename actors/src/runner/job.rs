@@ -2,8 +2,6 @@
 
 use std::ops::Range;
 
-use sha2::{Digest, Sha256};
-
 use super::steps::{Ending, Plan, Watch};
 use super::toolbox::Reach;
 use super::webhook::FALLBACK_BYTES;
@@ -11,6 +9,7 @@ use super::{Agent, Finished, ModelUse};
 use crate::model::cron::{FAILURE_REPEATS_AFTER, Report, Task, calls_for_a_run};
 use crate::model::event::{CronRun, Message, Stage, State, Work};
 use crate::model::fence::Mark;
+use crate::model::hash::sha256_hex;
 use crate::model::history::Errand;
 use crate::model::kit::DELIVERIES;
 use crate::model::pacing::until;
@@ -199,7 +198,7 @@ impl Agent {
 }
 
 fn digest(failure: &str) -> String {
-    hex::encode(&Sha256::digest(failure)[..8])
+    sha256_hex(8, [failure])
 }
 
 fn outcome_of(ending: Ending, note: &str) -> Outcome {

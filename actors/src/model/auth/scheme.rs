@@ -5,8 +5,8 @@ use std::borrow::Cow;
 use base64::Engine;
 use base64::engine::general_purpose::STANDARD;
 use base64::engine::{DecodePaddingMode, GeneralPurpose, GeneralPurposeConfig};
-use hmac::{EagerHash, Hmac, KeyInit, Mac};
 use jiff::Timestamp;
+use ring::hmac;
 use subtle::ConstantTimeEq;
 
 use super::{Request, Unverified};
@@ -289,17 +289,14 @@ pub(super) fn require_fresh(
 
 impl Hash {
     fn mac(self, key: &[u8], parts: &[&[u8]]) -> Vec<u8> {
-        fn with<H: EagerHash>(key: &[u8], parts: &[&[u8]]) -> Vec<u8> {
-            // HMAC takes a key of any length.
-            let Ok(mut mac) = Hmac::<H>::new_from_slice(key) else { unreachable!() };
-            parts.iter().for_each(|part| mac.update(part));
-            mac.finalize().into_bytes().to_vec()
-        }
-        match self {
-            Self::Sha1 => with::<sha1::Sha1>(key, parts),
-            Self::Sha256 => with::<sha2::Sha256>(key, parts),
-            Self::Sha512 => with::<sha2::Sha512>(key, parts),
-        }
+        let algorithm = match self {
+            Self::Sha1 => hmac::HMAC_SHA1_FOR_LEGACY_USE_ONLY,
+            Self::Sha256 => hmac::HMAC_SHA256,
+            Self::Sha512 => hmac::HMAC_SHA512,
+        };
+        let mut mac = hmac::Context::with_key(&hmac::Key::new(algorithm, key));
+        parts.iter().for_each(|part| mac.update(part));
+        mac.sign().as_ref().to_vec()
     }
 }
 
