@@ -197,10 +197,8 @@ impl Lane {
         let (ended, next) = pipeline.ledger.insist(work).await;
         for ((claim, settlement), ended) in attempt.iter().flat_map(|attempt| &attempt.settled).zip(ended) {
             announce(pipeline, claim, settlement, ended);
-            if let Some((state, watcher)) =
-                ended.and_then(|it| Some((it, self.shared.watchers.borrow_mut().remove(&claim.event)?)))
-            {
-                let _ = watcher.send(state);
+            if let Some(state) = ended {
+                self.shared.watchers.tell(claim.event, state);
             }
             if let (Settlement::Dead { reason, .. }, Some(id), Some(profile)) =
                 (settlement, job_of(&claim.origin), pipeline.profile(&self.chat.profile))

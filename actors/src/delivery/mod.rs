@@ -9,6 +9,7 @@ mod load;
 mod outcome;
 mod pace;
 mod record;
+mod watchers;
 
 use std::cell::RefCell;
 use std::collections::HashMap;
@@ -19,6 +20,7 @@ use actix::{Actor, AsyncContext, Context, Handler, Message, Supervised, WrapFutu
 use tokio::sync::oneshot;
 
 use self::bot::Bot;
+use self::watchers::Watchers;
 use crate::model::event::State;
 use crate::model::names::{EventId, ProfileName};
 use crate::model::place::Chat;
@@ -35,14 +37,13 @@ struct Shared {
     pipeline: Arc<Pipeline>,
     /// By profile and platform.
     bots: RefCell<HashMap<(ProfileName, String), Rc<Bot>>>,
-    /// Requests that are waiting to answer `delivered`.
-    watchers: RefCell<HashMap<EventId, oneshot::Sender<State>>>,
+    watchers: Watchers,
 }
 
 impl DeliveryActor {
     pub fn new(pipeline: &Arc<Pipeline>) -> Self {
         let shared =
-            Shared { pipeline: pipeline.clone(), bots: RefCell::default(), watchers: RefCell::default() };
+            Shared { pipeline: pipeline.clone(), bots: RefCell::default(), watchers: Watchers::default() };
         Self {
             shared: Rc::new(shared),
             lanes: Workers::new(pipeline.lanes.clone(), &pipeline.delivery.meter),
@@ -54,12 +55,11 @@ impl Actor for DeliveryActor {
     type Context = Context<Self>;
 
     fn started(&mut self, context: &mut Context<Self>) {
-        let shared = self.shared.clone();
+        let pipeline = self.shared.pipeline.clone();
         let sweep = async move {
             loop {
-                wake_lanes(shared.pipeline.clone()).await;
+                wake_lanes(pipeline.clone()).await;
                 tokio::time::sleep(SWEEP_INTERVAL).await;
-                shared.watchers.borrow_mut().retain(|_, watcher| !watcher.is_closed());
             }
         };
         context.spawn(sweep.into_actor(self));
@@ -82,7 +82,9 @@ impl Handler<WakeLane> for DeliveryActor {
     type Result = ();
 
     fn handle(&mut self, WakeLane { chat, watcher }: WakeLane, _: &mut Context<Self>) {
-        self.shared.watchers.borrow_mut().extend(watcher);
+        if let Some((event, watcher)) = watcher {
+            self.shared.watchers.add(event, watcher);
+        }
         let shared = self.shared.clone();
         self.lanes.wake(chat, move |chat, bell| lane::run(shared.clone(), chat, bell));
     }
