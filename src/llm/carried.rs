@@ -26,7 +26,8 @@ const REFUSAL_PHRASES: &[&str] =
 pub(super) struct CarriedReasoning {
     /// The request's rounds, with any reasoning that may not be sent removed.
     pub rounds: Vec<Round>,
-    digest: String,
+    /// `None` if the model signs nothing.
+    digest: Option<String>,
     starts_over: bool,
 }
 
@@ -40,17 +41,17 @@ impl CarriedReasoning {
                 endpoint.model.to_lowercase().contains("claude")
             }
         };
-        let mut digest = digest_of_opening(request);
+        let mut digest = is_signed.then(|| digest_of_opening(request));
         let mut first_sent = if sends_reasoning { 0 } else { request.rounds.len() };
         for (index, round) in request.rounds.iter().enumerate() {
             if round.model == endpoint.name() {
-                if is_signed && round.reasoning[DIGEST] != digest {
+                if digest.as_ref().is_some_and(|digest| round.reasoning[DIGEST] != *digest) {
                     first_sent = first_sent.max(index + 1);
                 } else if round.reasoning[STARTS_OVER] == true {
                     first_sent = first_sent.max(index);
                 }
             }
-            digest = digest_after(&digest, round);
+            digest = digest.map(|before| digest_after(&before, round));
         }
         let mut rounds = request.rounds.to_vec();
         for (index, round) in rounds.iter_mut().enumerate() {

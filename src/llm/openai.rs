@@ -41,7 +41,9 @@ fn body(endpoint: &Endpoint, request: &ModelRequest, quirks: &Quirks) -> Value {
             turn["reasoning_content"] = " ".into();
         }
     }
-    let mut body = json!({"model": endpoint.model, "messages": messages});
+    // `json!` would copy the messages.
+    let mut body = json!({"model": endpoint.model});
+    body["messages"] = messages.into();
     if !request.tools.is_empty() {
         body["tools"] = request.tools.iter().map(tool).collect();
         if !request.may_call {

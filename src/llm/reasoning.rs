@@ -46,7 +46,12 @@ pub(super) fn without_reasoning(content: &str) -> String {
     let mut closings_left = MAX_CLOSINGS_CHECKED;
     while let Some(next) = content[at..].chars().next() {
         let rest = &lower[at..];
-        if let Some((opening, close)) =
+        // No mark starts with a letter, a digit or a space, so most of an answer is copied a stretch at a time.
+        let plain = rest.bytes().take_while(|byte| byte.is_ascii_alphanumeric() || *byte == b' ').count();
+        if plain > 0 {
+            answer += &content[at..at + plain];
+            at += plain;
+        } else if let Some((opening, close)) =
             opening_at(rest).filter(|_| !code.is_open() && ends_a_sentence(&answer))
         {
             match rest.find(&close) {

@@ -47,12 +47,12 @@ pub(super) fn is_only_a_call(answer: &str, tool_names: &[String]) -> bool {
     starts.map(|at| answer.split_at(at)).any(|(preamble, rest)| {
         let is_sentence =
             preamble.ends_with('\n') || preamble.trim_end().ends_with(['.', '!', ':', '。', '：']);
-        let is_in_code = preamble.matches('`').count() % 2 == 1 || preamble.contains("~~~");
+        let is_in_code = || preamble.matches('`').count() % 2 == 1 || preamble.contains("~~~");
         // After a colon the answer may be quoting another program's call.
         let is_own_call = || {
             !preamble.trim_end().ends_with([':', '：']) || tool_names.iter().any(|name| rest.contains(name))
         };
-        is_sentence && !is_in_code && is_markup(rest) && is_own_call()
+        is_sentence && is_markup(rest) && !is_in_code() && is_own_call()
     })
 }
 

@@ -1,6 +1,7 @@
 //! Remembers the tools that a model's server refuses. Such a tool is offered with a plainer schema, or else
 //! left out, so that the other tools keep working.
 
+use std::borrow::Cow;
 use std::collections::BTreeMap;
 use std::time::Duration;
 
@@ -53,8 +54,11 @@ pub(super) enum Blame<'t> {
 }
 
 impl ToolRefusals {
-    pub fn offered(&self, tools: &[ToolSpec]) -> Vec<ToolSpec> {
+    pub fn offered<'t>(&self, tools: &'t [ToolSpec]) -> Cow<'t, [ToolSpec]> {
         let refusals = self.current();
+        if refusals.is_empty() {
+            return tools.into();
+        }
         let offered = |tool: &ToolSpec| match refusals.get(&tool.name) {
             None => Some(tool.clone()),
             Some(ToolRefusal { left_out: Some(_), .. }) => None,

@@ -37,9 +37,10 @@ fn zero_a_page_of(rig: &Rig, table: &str) {
     let sql =
         "SELECT pageno FROM dbstat WHERE name = ?1 AND pagetype = 'leaf' ORDER BY path LIMIT 1 OFFSET 1";
     let page: u64 = db.query_row(sql, [table], |row| row.get(0)).unwrap();
+    let page_bytes: u64 = db.pragma_query_value(None, "page_size", |row| row.get(0)).unwrap();
     drop(db);
     let file = File::options().write(true).open(rig.path("ledger.db")).unwrap();
-    file.write_all_at(&[0; 4096], (page - 1) * 4096).unwrap();
+    file.write_all_at(&vec![0; page_bytes as usize], (page - 1) * page_bytes).unwrap();
 }
 
 #[test]

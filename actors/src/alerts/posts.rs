@@ -132,7 +132,8 @@ pub(crate) fn after_attempt(
                 let is_kept =
                     keeps_alerts(profiles, &receipt.place.chat) && !tag.is_resolution && tag.update.is_none();
                 if (is_editable || is_kept)
-                    && let Some(alert) = ledger.alert(id)?.filter(|it| it.state != AlertState::Firing)
+                    && ledger.alert_state(id)? != Some(AlertState::Firing)
+                    && let Some(alert) = ledger.alert(id)?
                 {
                     let how = if is_kept { PostUpdate::Reply } else { PostUpdate::Edit };
                     update(ledger, profiles, &alert, &receipt.place, how(receipt.message_id.clone()))?;

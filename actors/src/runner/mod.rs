@@ -160,8 +160,9 @@ impl Agent {
 
     async fn perform_and_finish(&self, claimed: Claimed, slot: Option<FairPermit<Queue>>) {
         let event = claimed.run.event;
-        let work =
-            self.deps.shutdown.before(Phase::Flushing, self.deps.lease.while_held(self.perform(&claimed)));
+        // The future is large, and each wrapper around it would hold another copy.
+        let performing = Box::pin(self.perform(&claimed));
+        let work = self.deps.shutdown.before(Phase::Flushing, self.deps.lease.while_held(performing));
         // The drop is looked at first. Otherwise a run whose last wait ends at the same moment would ask its model.
         let performed = tokio::select! {
             biased;

@@ -91,7 +91,9 @@ impl Agent {
                 && let Some(call) = round.unanswered().first().cloned()
             {
                 let result = match permission(plan, &toolbox, checkpoint, round, &call, time_left()) {
-                    CallPermission::Allowed => self.call(run, &toolbox, checkpoint, &call, time_left()).await,
+                    CallPermission::Allowed => {
+                        Box::pin(self.call(run, &toolbox, checkpoint, &call, time_left())).await
+                    }
                     CallPermission::Refused(why) => ToolResult::of(Err(why.into())),
                     CallPermission::NeedsApproval(calls) => {
                         if let Some(round) = checkpoint.rounds.last_mut() {

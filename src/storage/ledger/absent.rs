@@ -15,6 +15,7 @@ const MAX_KEYS: usize = 4096;
 pub(super) enum CachedTable {
     ChatMoves,
     Holds,
+    LabelMutes,
     Mutes,
     Troubles,
 }
@@ -43,6 +44,16 @@ impl AbsentRows {
             absent.insert(row);
         }
         Ok(found)
+    }
+
+    /// Calls `read`, unless the table is known to have no rows at all.
+    pub fn all_rows<T>(
+        &self,
+        table: CachedTable,
+        read: impl FnOnce() -> StoreResult<Vec<T>>,
+    ) -> StoreResult<Vec<T>> {
+        let find = || Ok(Some(read()?).filter(|rows| !rows.is_empty()));
+        Ok(self.look_up(table, &[], find)?.unwrap_or_default())
     }
 
     /// Must be called for each insert into one of the tables, and for each rollback.

@@ -36,6 +36,11 @@ impl AlertStore for SqlLedger {
         alert(&*self.db, id)
     }
 
+    fn alert_state(&mut self, id: AlertId) -> StoreResult<Option<AlertState>> {
+        let read = |row: &Row| if_readable(row.parsed("state", AlertState::from_word));
+        Ok(self.db.first("SELECT state FROM alerts WHERE id = ?1", [id], read)?.flatten())
+    }
+
     fn latest_alert(&mut self, identity: &AlertIdentity) -> StoreResult<Option<Alert>> {
         latest_alert(&*self.db, identity)
     }

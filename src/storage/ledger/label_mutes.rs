@@ -4,17 +4,19 @@ use hermes_actors::model::alert::label_mute::LabelMute;
 use hermes_actors::ports::{LabelMuteStore, StoreResult};
 
 use super::SqlLedger;
+use super::absent::CachedTable;
 use crate::storage::db::{Db, Row, Sql, if_readable, to_json};
 
 impl LabelMuteStore for SqlLedger {
     fn save_label_mute(&mut self, mute: &LabelMute) -> StoreResult<()> {
+        self.absent.forget();
         let sql = "INSERT INTO label_mutes (name, until, json) VALUES (?1, ?2, ?3)
             ON CONFLICT (name) DO UPDATE SET until = ?2, json = ?3";
         self.db.write(sql, (name_of(mute), mute.until, to_json(mute)?))
     }
 
     fn label_mutes(&mut self) -> StoreResult<Vec<LabelMute>> {
-        all_label_mutes(&*self.db)
+        self.absent.all_rows(CachedTable::LabelMutes, || all_label_mutes(&*self.db))
     }
 
     fn remove_label_mute(&mut self, mute: &LabelMute) -> StoreResult<()> {

@@ -32,7 +32,7 @@ impl MuteStore for SqlLedger {
     }
 
     fn mutes(&mut self) -> StoreResult<Vec<Mute>> {
-        all_mutes(&*self.db)
+        self.absent.all_rows(CachedTable::Mutes, || all_mutes(&*self.db))
     }
 
     fn unmute(&mut self, route: &str, if_due_by: Timestamp) -> StoreResult<Option<Mute>> {

@@ -12,6 +12,8 @@ use crate::storage::OpenError;
 
 const BUSY_TIMEOUT: Duration = Duration::from_secs(1);
 const CACHED_STATEMENTS: usize = 160;
+/// A commit writes each page that it has touched, and most of those gain one short row.
+pub(super) const PAGE_BYTES: u32 = 1024;
 
 pub struct Format {
     /// Migration `n` takes version `n` to `n + 1`. A released migration is never edited.
@@ -34,6 +36,7 @@ impl Format {
         db.set_prepared_statement_cache_capacity(CACHED_STATEMENTS);
         let version = self.known_version(&db)?;
         if db.pragma_query_value(None, "page_count", |row| row.get::<_, u64>(0))? == 0 {
+            db.pragma_update(None, "page_size", PAGE_BYTES)?;
             db.pragma_update(None, "auto_vacuum", "INCREMENTAL")?;
         }
         let wal_pages =

@@ -9,6 +9,7 @@ pub(crate) mod investigating;
 pub mod jinja;
 mod outline;
 pub mod pattern;
+mod read_fields;
 pub mod routing;
 pub mod script;
 pub mod shrink;
@@ -35,13 +36,11 @@ use self::template::{Reader, Scope, Template};
 use super::agent::investigation::InvestigateSettings;
 use super::agent::options::RunOptions;
 use super::alert::settings::Alerting;
-use super::event::excerpt;
 use super::event::group::Coalesce;
 use super::event::request::{FieldSource, Headers};
 use super::event::{Message, Mirror};
 use super::hash::{SHA256_BYTES, sha256_hex};
 use super::names::ProfileName;
-use super::secret::Scrubber;
 use super::text::one_line;
 
 const EVENT_SOURCES: [&str; 4] = ["headers.X-GitHub-Event", "headers.X-Gitlab-Event", "event_type", "type"];
@@ -175,36 +174,6 @@ impl Route {
 
     pub fn delivery_id(&self, scheme: Option<&Scheme>, headers: &Headers, payload: &Value) -> Option<String> {
         self.id_sources(scheme).find_map(|source| source.read(headers, payload)).map(bounded)
-    }
-
-    /// Returns the parts of `json` that the route reads. Returns `None` if the route may read any part, or if
-    /// the whole body has to be checked.
-    pub fn excerpt(&self, scheme: Option<&Scheme>, json: &str, scrubber: &Scrubber) -> Option<Value> {
-        let (Wording::Prompt(prompt), None) = (&self.wording, &self.script) else { return None };
-        if self.tracks_alerts() || self.is_routed() || self.investigate.is_on || self.format.is_some() {
-            return None;
-        }
-        let keys = self.coalesce.iter().map(|it| &it.key).chain(self.threads.iter().flat_map(|it| &it.keys));
-        let templates = keys
-            .chain(&self.session_key)
-            .chain(self.image.as_ref().map(|image| &image.url))
-            .chain(self.all_targets().flat_map(Target::templates))
-            .chain([prompt]);
-        let sources = self.event_sources(scheme).chain(self.id_sources(scheme)).map(FieldSource::as_str);
-        let sources = sources.filter(|source| !source.starts_with("headers."));
-        // The key `payload` is always read, since other paths mean something else if the body has it.
-        let mut paths = vec!["payload"];
-        for path in templates.flat_map(Template::paths).chain(self.filter.fields()).chain(sources) {
-            if matches!(path, "payload" | "__raw__") || path.contains('*') {
-                return None;
-            }
-            paths.extend(["", "payload.", "body."].iter().filter_map(|prefix| path.strip_prefix(prefix)));
-        }
-        // If the prompt comes out blank, the whole payload is shown in its place, and so has to be read.
-        excerpt::read(json, &paths, scrubber).filter(|payload| {
-            let scope = Scope { route: &self.name, event_type: "", payload };
-            !prompt.fill(scope, self.mode.reader()).text().trim().is_empty()
-        })
     }
 
     /// Returns the targets, and then the fallback.

@@ -15,6 +15,7 @@ pub trait AlertStore {
     /// Returns the id that the next new alert has to be saved with.
     fn next_alert_id(&mut self) -> StoreResult<AlertId>;
     fn alert(&mut self, id: AlertId) -> StoreResult<Option<Alert>>;
+    fn alert_state(&mut self, id: AlertId) -> StoreResult<Option<AlertState>>;
     /// Returns the open alert with this identity, or else the one that was resolved last.
     fn latest_alert(&mut self, identity: &AlertIdentity) -> StoreResult<Option<Alert>>;
     /// Returns the alerts with this one's identity that began before it, newest first.

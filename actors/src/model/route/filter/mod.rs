@@ -227,7 +227,7 @@ impl Subject<'_> {
 }
 
 /// Splits `alerts.*.labels` into the path of the list and the path within each item.
-fn split_at_star(path: &str) -> Option<(&str, &str)> {
+pub(super) fn split_at_star(path: &str) -> Option<(&str, &str)> {
     let is_whole_step = |&at: &usize| {
         (at == 0 || path[..at].ends_with('.')) && (at + 1 == path.len() || path[at + 1..].starts_with('.'))
     };
