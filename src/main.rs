@@ -1,7 +1,7 @@
 //! The `hermes` binary.
 //!
 //! Its modules form layers, and each layer uses only those after it: `cli` and `admin`; `app` and `inspect`;
-//! the adapters; `config`; and last the `hermes-actors` crate.
+//! the adapters; `config`; `home` and `problems`; and last the `hermes-actors` crate.
 
 mod admin;
 mod app;

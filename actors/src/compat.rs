@@ -15,8 +15,10 @@ use crate::model::event::{Origin, Work};
 use crate::model::message::lane_order::Postponed;
 use crate::model::message::place::{Chat, Place};
 use crate::model::names::{EventId, ProfileName};
-use crate::model::route::Route;
-use crate::model::route::target::TargetError;
+use crate::model::route::fan_out::Coverage;
+use crate::model::route::target::{Fanout, Homes, Target, TargetError};
+use crate::model::route::template::Scope;
+use crate::model::route::{Content, Route};
 use crate::model::secret::Scrubber;
 use crate::model::session::{Applied, Entry, Session};
 use crate::pipeline::Pipeline;
@@ -282,7 +284,7 @@ impl crate::renderer::RouteChecks<'_> {
     pub async fn rehearse(
         &self,
         input: crate::renderer::RouteInput,
-        homes: crate::model::route::target::Homes<'_>,
+        homes: Homes<'_>,
     ) -> crate::renderer::DryRun {
         let profile = &input.route.profile.clone();
         let roster = &Default::default();
@@ -291,5 +293,29 @@ impl crate::renderer::RouteChecks<'_> {
             crate::model::oncall::Directory { profile, homes, roster, now: Default::default() },
         )
         .await
+    }
+}
+
+impl Route {
+    #[deprecated = "it does not know the rules of `deliver`"]
+    pub fn targets_for(&self, label: &str, served: &[String]) -> Vec<&Target> {
+        match self.all_targets().find(|target| target.label() == label) {
+            Some(own) => vec![own],
+            None => self.targets.iter().filter(|target| !served.contains(&target.label())).collect(),
+        }
+    }
+
+    #[deprecated = "it does not know the rules of `deliver`"]
+    pub fn fan_out(
+        &self,
+        content: Content,
+        scope: Scope,
+        homes: Homes,
+        only: Option<&[&Target]>,
+    ) -> Result<Fanout, TargetError> {
+        let targets = only.map_or_else(|| self.targets.iter().collect(), <[_]>::to_vec);
+        let resolved = targets.iter().map(|target| target.resolved(&self.profile, scope, homes)).collect();
+        let coverage = if only.is_some() { Coverage::Replay } else { Coverage::All };
+        self.fan_out_to(content, resolved, self.send_options(scope, homes), coverage)
     }
 }

@@ -5,22 +5,19 @@
 
 pub mod alerts;
 mod arrivals;
-mod chat_moves;
 mod compat;
-mod copies;
 mod cron_jobs;
 mod delivery;
 mod expect_every;
 pub mod health;
 pub mod inbox;
 pub mod ingress;
-mod investigations;
 pub mod ledger;
+mod ledger_steps;
 pub mod metrics;
 pub mod model;
 pub mod mutes;
 pub mod notices;
-mod pictures;
 pub mod pipeline;
 pub mod ports;
 pub mod profile;
@@ -30,7 +27,6 @@ pub mod runner;
 pub mod runtime;
 pub mod scheduler;
 pub mod session_store;
-mod submissions;
 #[cfg(feature = "testing")]
 pub mod testing;
 pub mod watchers;

@@ -13,6 +13,7 @@ use crate::problems::Problems;
 
 const DEFAULT_PORT: u16 = 8644;
 const ADMIN_PORT_OFFSET: u16 = 1000;
+/// A route may go without a secret only on these hosts, as in Python Hermes.
 const LOOPBACK_HOSTS: [&str; 5] = ["127.0.0.1", "localhost", "::1", "ip6-localhost", "ip6-loopback"];
 
 #[derive(Clone, Debug)]

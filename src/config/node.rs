@@ -275,6 +275,11 @@ impl<'a> Node<'a> {
         }
     }
 
+    /// Whether a feature is on, if it is turned on either by `true` or by giving its settings.
+    pub fn turns_feature_on(&self) -> bool {
+        self.is_map() || self.raw().is_some_and(|value| value.is_array()) || self.switch() == Some(true)
+    }
+
     pub fn number<T>(&self, range: RangeInclusive<T>) -> Option<T>
     where
         T: std::str::FromStr + PartialOrd + std::fmt::Display,

@@ -11,7 +11,7 @@ use hermes_actors::model::secret::Secret;
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
-use super::{Home, documents, files};
+use super::{Home, files, json_document};
 
 /// Every named token begins with this, so that a secret scanner can find one.
 pub const PREFIX: &str = "hermes_";
@@ -132,7 +132,7 @@ impl ApiTokens {
 }
 
 pub fn read(home: &Home) -> io::Result<ApiTokens> {
-    parse(documents::read(home, &home.api_tokens())?)
+    json_document::read(home, &home.api_tokens())
 }
 
 /// Nothing is saved if `change` fails.
@@ -140,22 +140,7 @@ pub fn edit<T, E: From<io::Error>>(
     home: &Home,
     change: impl FnOnce(&mut ApiTokens) -> Result<T, E>,
 ) -> Result<T, E> {
-    let path = home.api_tokens();
-    documents::edit(
-        home,
-        || files::lock_folder(&home.folder()),
-        |editor| {
-            let mut tokens = parse(editor.read(&path)?)?;
-            let output = change(&mut tokens)?;
-            editor.replace(&path, serde_json::to_string_pretty(&tokens).map_err(io::Error::from)? + "\n")?;
-            Ok(output)
-        },
-    )
-}
-
-fn parse(text: Option<String>) -> io::Result<ApiTokens> {
-    let text = text.filter(|text| !text.trim().is_empty());
-    Ok(text.map(|text| serde_json::from_str(&text)).transpose()?.unwrap_or_default())
+    json_document::edit(home, &home.api_tokens(), change)
 }
 
 #[cfg(test)]

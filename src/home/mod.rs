@@ -11,6 +11,7 @@ pub mod files;
 pub mod folder;
 pub mod home_channels;
 pub mod json;
+mod json_document;
 pub mod pairings;
 pub mod shift_overrides;
 pub mod subscriptions;

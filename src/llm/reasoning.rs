@@ -173,6 +173,14 @@ mod tests {
     use super::*;
 
     #[test]
+    fn every_pair_of_marks_is_found_after_plain_words() {
+        for (open, close) in OTHER_MARKS {
+            assert_eq!(without_reasoning(&format!("Disk 2 is full. {open}hm{close}")), "Disk 2 is full.");
+            assert_eq!(without_reasoning(&format!("let me see{close}Disk full.")), "Disk full.");
+        }
+    }
+
+    #[test]
     fn reasoning_never_reaches_the_answer() {
         for content in [
             "<think>hm</think>\n\nDisk full.",

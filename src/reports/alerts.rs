@@ -8,9 +8,6 @@ use hermes_actors::ports::StoreResult;
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
-pub const OPEN_ALERT_STATES: &[AlertState] = &[AlertState::Firing, AlertState::Acked, AlertState::Snoozed];
-pub const ALL_ALERT_STATES: &[AlertState] =
-    &[AlertState::Firing, AlertState::Acked, AlertState::Snoozed, AlertState::Resolved];
 const WALKED_AT_ONCE: usize = 1000;
 
 /// An alert whose row cannot be read counts as absent.
@@ -56,17 +53,7 @@ pub struct AlertFilter {
 
 impl AlertFilter {
     pub const ALL: Self =
-        Self { states: ALL_ALERT_STATES, profile: None, route: None, since: None, until: None };
-    pub const STATE_WORDS: [&str; 6] = ["open", "firing", "acked", "snoozed", "resolved", "all"];
-
-    /// Returns the states that one of `STATE_WORDS` stands for.
-    pub fn states_named(word: &str) -> Option<&'static [AlertState]> {
-        match word {
-            "open" => Some(OPEN_ALERT_STATES),
-            "all" => Some(ALL_ALERT_STATES),
-            _ => ALL_ALERT_STATES.iter().find(|state| state.word() == word).map(std::slice::from_ref),
-        }
-    }
+        Self { states: AlertState::ALL, profile: None, route: None, since: None, until: None };
 }
 
 #[derive(Default)]

@@ -10,6 +10,7 @@ use tokio::time::sleep;
 
 use crate::expect_every::SilenceWatch;
 use crate::ledger::{Ledger, Transaction};
+use crate::ledger_steps::submissions::{self, report_full_backlog};
 use crate::metrics::Metrics;
 use crate::model::event::arrival::{Arrival, IntakeNote};
 use crate::model::event::{State, Work};
@@ -18,7 +19,6 @@ use crate::notices::Notices;
 use crate::ports::{Clock, QueuedArrival, StoreResult};
 use crate::profile::Profiles;
 use crate::routes::Routes;
-use crate::submissions::{self, report_full_backlog};
 
 const PAUSE_AFTER_FAILURE: Duration = Duration::from_millis(250);
 

@@ -5,8 +5,9 @@ use jiff::Timestamp;
 use super::batch::Batch;
 use super::{DeliveryDeps, phones};
 use crate::alerts::posts;
-use crate::chat_moves::follow_move;
 use crate::ledger::Transaction;
+use crate::ledger_steps::chat_moves::follow_move;
+use crate::ledger_steps::pictures;
 use crate::model::alert::AlertChange;
 use crate::model::event::{Class, Kind, Mirror, Outgoing, State};
 use crate::model::message::place::Chat;
@@ -16,7 +17,6 @@ use crate::model::session::{Change, Entry, labelled};
 use crate::model::time::moment::today;
 use crate::model::time::{after, duration_between};
 use crate::notices::{Notices, Outage};
-use crate::pictures;
 use crate::ports::{Claim, Receipt, Settlement, StoreResult};
 use crate::profile::Profiles;
 

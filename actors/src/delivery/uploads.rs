@@ -13,12 +13,12 @@ use tokio::sync::Semaphore;
 use super::DeliveryDeps;
 use super::batch::Batch;
 use crate::ledger::{Transaction, Wakeup};
+use crate::ledger_steps::pictures::note_given_up;
 use crate::model::alert::controls::Controls;
 use crate::model::message::place::Chat;
 use crate::model::pacing::backoff;
 use crate::model::picture::{Picture, PictureReply};
 use crate::model::time::{after, rounded};
-use crate::pictures::note_given_up;
 use crate::ports::{Claim, Receipt, Relation, SendOutcome, SendRequest, Settlement, StoreResult};
 use crate::runtime::Phase;
 

@@ -3,7 +3,7 @@
 use actix::{Context, Handler, Message, ResponseFuture};
 
 use super::{ChatInbox, admission};
-use crate::chat_moves::follow_move;
+use crate::ledger_steps::chat_moves::follow_move;
 use crate::model::message::place::Chat;
 use crate::model::names::ProfileName;
 use crate::model::session::access::Incoming;

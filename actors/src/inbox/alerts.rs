@@ -15,7 +15,6 @@ use crate::mutes::length_and_reason;
 use crate::ports::{AlertScope, MessageReach, StoreError, StoreResult};
 use crate::profile::{Bot, Profile};
 
-const OPEN_STATES: [AlertState; 3] = [AlertState::Firing, AlertState::Acked, AlertState::Snoozed];
 const LISTED: usize = 20;
 const MAX_IDS: usize = 100;
 
@@ -109,7 +108,7 @@ impl AdmittedMessage<'_> {
         let read = self.deps.ledger.transact(move |ledger| {
             let mut counts = Vec::new();
             let mut alerts = Vec::new();
-            for state in OPEN_STATES {
+            for &state in AlertState::OPEN {
                 counts.push((state, ledger.count_alerts(&scope, state)?));
                 alerts.extend(ledger.list_alerts(&scope, state, LISTED - alerts.len())?);
             }
@@ -189,7 +188,7 @@ fn alerts_meant_by(
         }
     }
     let mut open = Vec::new();
-    for state in OPEN_STATES {
+    for &state in AlertState::OPEN {
         open.extend(
             ledger.list_alerts(&AlertScope::Chat(chat.clone()), state, 2)?.into_iter().map(|alert| alert.id),
         );

@@ -19,6 +19,7 @@ pub mod secret;
 pub mod session;
 pub mod text;
 pub mod time;
+mod worded;
 
 #[doc(hidden)]
 pub use crate::compat::model::*;

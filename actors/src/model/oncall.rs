@@ -106,7 +106,7 @@ impl Rotation {
 
 impl Roster {
     /// An override for someone who is no longer listed counts for nothing.
-    pub fn shift_at(&self, schedule: &str, now: Timestamp) -> Option<Shift> {
+    fn shift_at(&self, schedule: &str, now: Timestamp) -> Option<Shift> {
         let mut shift = self.schedules.get(schedule)?.shift_at(now)?;
         let usable = |it: &&ShiftOverride| it.schedule == schedule && self.people.contains_key(&it.person);
         for ShiftOverride { person, from, until, .. } in self.overrides.iter().filter(usable) {

@@ -11,7 +11,7 @@ use crate::model::names::ProfileName;
 use crate::ports::StoreResult;
 
 /// Each event of an alert is compared with every one of its profile's mutes.
-pub const MAX_LABEL_MUTES: usize = 100;
+const MAX_LABEL_MUTES: usize = 100;
 /// What the notices of a mute with no route are listed under.
 const ALL_ROUTES: &str = "mute";
 

@@ -6,6 +6,7 @@ use actix::{Context, Handler, Message as ActorMessage, ResponseFuture};
 use serde_json::Value;
 
 use super::{EventSink, LedgerSink, Rejection, RendererDeps, RouteInput, RouteRenderer, trigger};
+use crate::ledger_steps::submissions;
 use crate::model::alert::AlertEvent;
 use crate::model::event::arrival::Submission;
 use crate::model::event::dead_end::unparsed_body;
@@ -15,7 +16,6 @@ use crate::model::names::EventId;
 use crate::model::route::target::{Fanout, Target, TargetError};
 use crate::model::route::{Content, Draft, Route};
 use crate::ports::{StoreError, StoredEvent};
-use crate::submissions;
 
 const UNPARSED: &str = "⚠️ This event could not be parsed, so this is its body as it came in.";
 

@@ -8,6 +8,7 @@ use crate::arrivals::Arrivals;
 use crate::expect_every::SilenceWatch;
 use crate::ingress::Progress;
 use crate::ledger::{Ledger, Transaction};
+use crate::ledger_steps::submissions;
 use crate::model::event::arrival::{IntakeNote, Submission};
 use crate::model::event::{Origin, State, Work};
 use crate::model::route::Route;
@@ -15,7 +16,6 @@ use crate::model::route::target::Target;
 use crate::notices::Notices;
 use crate::ports::{Acceptance, ArrivingEvent, Next, Reception, StoreResult, Ticket};
 use crate::profile::Profiles;
-use crate::submissions;
 use crate::watchers::Watchers;
 
 pub(crate) enum EventSink {

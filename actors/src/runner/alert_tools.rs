@@ -16,7 +16,6 @@ use crate::ports::{AlertHeading, StoreResult};
 
 pub(super) const LIST: &str = "list_alerts";
 pub(super) const READ: &str = "read_alert";
-const OPEN_STATES: [AlertState; 3] = [AlertState::Firing, AlertState::Acked, AlertState::Snoozed];
 const MAX_LISTED: usize = 20;
 /// The ledger does nothing else while it reads, so a search covers only this many of the newest alerts in each state.
 const MAX_SEARCHED: usize = 10_000;
@@ -80,7 +79,7 @@ impl AlertTools<'_> {
         };
         let mut totals = Vec::new();
         let mut found = Vec::new();
-        for state in states {
+        for &state in states {
             let chat = self.chat.clone();
             let newest =
                 self.read_ledger(move |ledger| ledger.alert_headings(&chat, state, MAX_SEARCHED)).await?;
@@ -184,13 +183,11 @@ impl AlertTools<'_> {
     }
 }
 
-fn states_named(word: &str) -> Result<Vec<AlertState>, String> {
+fn states_named(word: &str) -> Result<&'static [AlertState], String> {
     match word.trim().to_lowercase().as_str() {
-        "" | "all" => Ok(OPEN_STATES.into_iter().chain([AlertState::Resolved]).collect()),
-        "open" => Ok(OPEN_STATES.into()),
-        word => match AlertState::from_word(word) {
-            Some(state) => Ok(vec![state]),
-            None => Err("state is open, firing, acked, snoozed or resolved".into()),
-        },
+        "" => Ok(AlertState::ALL),
+        word => {
+            AlertState::named(word).ok_or_else(|| "state is open, firing, acked, snoozed or resolved".into())
+        }
     }
 }

@@ -35,9 +35,9 @@ impl Agent {
     }
 
     /// Returns the skills' instructions, as a part of the system message.
-    pub(super) async fn skills(&self, run: &Run, kit: &RunOptions) -> String {
+    pub(super) async fn skills(&self, run: &Run, options: &RunOptions) -> String {
         let mut text = String::new();
-        for path in &kit.skills {
+        for path in &options.skills {
             let owned = path.clone();
             match self.read(move |files| files.skill(&owned)).await {
                 Ok((name, instructions)) => text += &format!("\n\n## Skill: {name}\n\n{instructions}"),

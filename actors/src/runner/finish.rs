@@ -4,16 +4,16 @@ use jiff::Timestamp;
 
 use super::Agent;
 use super::steps::RunEnd;
-use crate::copies::make_copies;
-use crate::investigations::{self, InvestigationEnd};
 use crate::ledger::{Transaction, Wakeup};
+use crate::ledger_steps::copies::make_copies;
+use crate::ledger_steps::investigations::{self, InvestigationEnd};
+use crate::ledger_steps::pictures;
 use crate::model::agent::memory::{Exchange, MemoryKey};
 use crate::model::agent::tool::Checkpoint;
 use crate::model::cron::Report;
 use crate::model::event::{Question, RunSpec, Stage, State, Work};
 use crate::model::session::{Entry, Session};
 use crate::notices::{Notices, Outage};
-use crate::pictures;
 use crate::ports::{Next, Run, StoreResult, Ticket};
 
 /// What a run leaves for the ledger.

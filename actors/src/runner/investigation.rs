@@ -4,7 +4,7 @@ use super::recall::OwnEvent;
 use super::steps::{Attendance, RunEnd, RunPlan};
 use super::toolbox::ToolAccess;
 use super::{Agent, Claimed, Finished, ModelUse};
-use crate::investigations::{self, InvestigationEnd};
+use crate::ledger_steps::investigations::{self, InvestigationEnd};
 use crate::model::agent::fence::Mark;
 use crate::model::agent::finding::{Briefing, MAX_FINDING_BYTES};
 use crate::model::agent::history::UnattendedPrompt;

@@ -3,8 +3,8 @@
 use jiff::Timestamp;
 
 use super::SchedulerDeps;
-use crate::copies::make_copies;
 use crate::ledger::Transaction;
+use crate::ledger_steps::copies::make_copies;
 use crate::model::event::group::merged;
 use crate::model::event::{State, Work};
 use crate::notices::Notices;

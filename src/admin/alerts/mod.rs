@@ -9,7 +9,7 @@ use std::time::Duration;
 
 use actix_web::http::StatusCode;
 use actix_web::{Error, HttpResponse, web};
-use hermes_actors::model::alert::AlertId;
+use hermes_actors::model::alert::{AlertId, AlertState};
 use hermes_actors::model::time::before;
 use hermes_actors::model::time::moment::today;
 use jiff::Timestamp;
@@ -58,8 +58,8 @@ pub(super) async fn list(
     query: web::Query<ListQuery>,
 ) -> Result<HttpResponse, Error> {
     let ListQuery { state, profile, route, since, until, before, limit } = query.into_inner();
-    let states = AlertFilter::states_named(state.as_deref().unwrap_or("open")).ok_or_else(|| {
-        bad_request(format!("state must be one of {}", AlertFilter::STATE_WORDS.join(", ")))
+    let states = AlertState::named(state.as_deref().unwrap_or("open")).ok_or_else(|| {
+        bad_request(format!("state must be one of {}", AlertState::FILTER_WORDS.join(", ")))
     })?;
     let filter = AlertFilter { states, profile: caller.narrowed(profile)?, route, since, until };
     let limit = limit.unwrap_or(DEFAULT_PAGE).clamp(1, MAX_PAGE);

@@ -84,7 +84,7 @@ pub enum AlertsCommand {
 #[derive(Args)]
 pub struct ListArgs {
     /// List only alerts in this state. `open` is firing, acked or snoozed
-    #[arg(long, default_value = "open", value_parser = PossibleValuesParser::new(AlertFilter::STATE_WORDS).try_map(|word| AlertFilter::states_named(&word).ok_or("no such state")))]
+    #[arg(long, default_value = "open", value_parser = PossibleValuesParser::new(AlertState::FILTER_WORDS).try_map(|word| AlertState::named(&word).ok_or("no such state")))]
     state: &'static [AlertState],
     /// List only alerts of this route
     #[arg(long)]

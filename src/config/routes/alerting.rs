@@ -61,9 +61,7 @@ fn is_on(reader: &TargetReader) -> bool {
     let own = reader.keys.own.get("alert");
     let is_wanted = match own.raw() {
         None => reader.keys.preset.get("alert").is_used(),
-        Some(_) => {
-            own.is_map() || own.raw().is_some_and(|value| value.is_array()) || own.switch() == Some(true)
-        }
+        Some(_) => own.turns_feature_on(),
     };
     if is_wanted && matches!(reader.mode, Mode::Cron { .. }) {
         if own.is_set() {

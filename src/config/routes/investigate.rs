@@ -24,10 +24,6 @@ const KEYS: &[&str] = &[
 ];
 const MAX_LIMIT: usize = 1000;
 
-pub(super) fn is_on(node: &Node) -> bool {
-    node.is_map() || node.raw().is_some_and(|value| value.is_array()) || node.switch() == Some(true)
-}
-
 /// `of_route` are the options in the route's own keys. `rules` is `None` if `deliver` has a mistake.
 pub(super) fn read(
     reader: &TargetReader,
@@ -38,7 +34,7 @@ pub(super) fn read(
     let deadline =
         reader.keys.inherited("model_deadline_seconds").seconds(0.1).unwrap_or(DEFAULT_MODEL_DEADLINE);
     let mut settings = InvestigateSettings {
-        is_on: is_on(&node),
+        is_on: node.turns_feature_on(),
         when: None,
         prompt: None,
         options: of_route.clone(),

@@ -256,7 +256,7 @@ impl<'a> RouteReader<'a> {
     }
 
     fn run_options(&self, route: &Node, mode: &Mode, profile: &ProfileName, untrusted: bool) -> RunOptions {
-        let is_investigating = investigate::is_on(&route.get("investigate"));
+        let is_investigating = route.get("investigate").turns_feature_on();
         let (unused, instead): (&[&str], _) = match mode {
             Mode::Cron { .. } => {
                 (&["skills", "model", "provider", "daily_tokens"], "the cron job's own setting applies")

@@ -13,6 +13,8 @@ use tokio_tungstenite::tungstenite::handshake::client::generate_key;
 use tokio_tungstenite::tungstenite::handshake::derive_accept_key;
 use tokio_tungstenite::tungstenite::protocol::{Role, WebSocketConfig};
 
+use super::link::WAIT_AFTER_REFUSAL;
+use super::rest::Failure;
 use crate::net;
 
 const IO_TIMEOUT: Duration = Duration::from_secs(15);
@@ -34,6 +36,17 @@ pub struct ConnectionFailure {
     pub reason: String,
     pub advice: &'static str,
     pub wait: Duration,
+}
+
+impl ConnectionFailure {
+    /// `advice` is given only if the platform has refused the call.
+    pub fn of(failure: &Failure, advice: &'static str) -> Self {
+        let reason = failure.reason().into();
+        match failure.refusal() {
+            Some(_) => Self { reason, advice, wait: WAIT_AFTER_REFUSAL },
+            None => Self { reason, advice: "Trying again", wait: failure.retry_wait() },
+        }
+    }
 }
 
 impl From<Closed> for ConnectionFailure {

@@ -17,24 +17,14 @@ use super::app::{App, BotIdentity};
 use super::frames::{Frame, WaitingPieces};
 use super::lookups::{self, Names};
 use super::{INFO, cards, events};
-use crate::platforms::common::link::{BETWEEN_CONNECTIONS, WAIT_AFTER_REFUSAL, store};
+use crate::platforms::common::link::{BETWEEN_CONNECTIONS, store};
 use crate::platforms::common::presses::press_button;
-use crate::platforms::common::rest::Failure;
 use crate::platforms::common::socket::{Closed, ConnectionFailure, Socket};
 
 /// The maker's client pings this often until the server names another time.
 const DEFAULT_PING_INTERVAL: Duration = Duration::from_secs(120);
 const LONGEST_PING_SECONDS: u64 = 600;
 const MAX_UNANSWERED_PINGS: u32 = 3;
-
-/// `advice` is for a refusal only.
-fn connection_failure(failure: &Failure, advice: &'static str) -> ConnectionFailure {
-    let reason = failure.reason().into();
-    match failure.refusal() {
-        Some(_) => ConnectionFailure { reason, advice, wait: WAIT_AFTER_REFUSAL },
-        None => ConnectionFailure { reason, advice: "Trying again", wait: failure.retry_wait() },
-    }
-}
 
 pub(super) async fn run(app: &App, inbox: &Address<ChatInbox>) {
     loop {
@@ -47,14 +37,14 @@ pub(super) async fn run(app: &App, inbox: &Address<ChatInbox>) {
 
 async fn connection(app: &App, inbox: &Address<ChatInbox>) -> Result<Infallible, ConnectionFailure> {
     let me = app.identity().await.map_err(|failure| {
-        connection_failure(
+        ConnectionFailure::of(
             &failure,
             "Check FEISHU_APP_ID, FEISHU_APP_SECRET and FEISHU_DOMAIN in .env and restart the gateway. \
              Alerts wait until then",
         )
     })?;
     let endpoint = app.socket_endpoint().await.map_err(|failure| {
-        connection_failure(
+        ConnectionFailure::of(
             &failure,
             "Check that the app is a custom app, and is published. Alerts still go out",
         )

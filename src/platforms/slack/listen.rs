@@ -14,21 +14,11 @@ use super::people::UserDirectory;
 use super::{SlackBot, buttons, error_code};
 use crate::platforms::common::link::{BETWEEN_CONNECTIONS, WAIT_AFTER_REFUSAL, store};
 use crate::platforms::common::presses::ANSWERS_AT_ONCE;
-use crate::platforms::common::rest::Failure;
 use crate::platforms::common::side_queue::SideQueue;
 use crate::platforms::common::socket::{ConnectionFailure, Socket};
 
 /// Slack waits three seconds for an acknowledgement.
 const LOOKUP_TIMEOUT: Duration = Duration::from_secs(2);
-
-fn connection_failure(failure: Failure, advice: &'static str) -> ConnectionFailure {
-    let (advice, wait) = if failure.refusal().is_some() {
-        (advice, WAIT_AFTER_REFUSAL)
-    } else {
-        ("Trying again", failure.retry_wait())
-    };
-    ConnectionFailure { reason: failure.reason().into(), advice, wait }
-}
 
 pub(super) async fn run(bot: &SlackBot, inbox: &Address<ChatInbox>) {
     let Some(app_token) = &bot.app_token else { return };
@@ -65,15 +55,15 @@ async fn connection(
 ) -> Result<(), ConnectionFailure> {
     let auth = bot.call(bot.request("auth.test", &bot.token)).await;
     let auth = auth.map_err(|failure| {
-        connection_failure(
-            failure,
+        ConnectionFailure::of(
+            &failure,
             "Check SLACK_BOT_TOKEN in .env and restart the gateway. Alerts wait until then",
         )
     })?;
     let opened = bot.call(bot.request("apps.connections.open", app_token)).await;
     let opened = opened.map_err(|failure| {
-        connection_failure(
-            failure,
+        ConnectionFailure::of(
+            &failure,
             "Check SLACK_APP_TOKEN in .env and restart the gateway. Alerts still go out",
         )
     })?;

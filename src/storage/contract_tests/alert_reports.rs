@@ -5,7 +5,7 @@ use jiff::tz::{TimeZone, offset};
 
 use super::fixture::*;
 use super::{Database, contract};
-use crate::reports::{AlertFilter, AlertGrouping, AlertTotals, OPEN_ALERT_STATES, TimeTaken};
+use crate::reports::{AlertFilter, AlertGrouping, AlertTotals, TimeTaken};
 
 contract!(
     alerts_of_every_state_and_profile_are_paged_as_one_list,
@@ -68,7 +68,7 @@ fn alerts_of_every_state_and_profile_are_paged_as_one_list(database: &dyn Databa
         }
     };
     check(AlertFilter::ALL, |_| true);
-    check(AlertFilter { states: OPEN_ALERT_STATES, ..AlertFilter::ALL }, |id| id % 3 != 0);
+    check(AlertFilter { states: AlertState::OPEN, ..AlertFilter::ALL }, |id| id % 3 != 0);
     check(AlertFilter { profile: Some(profile()), ..AlertFilter::ALL }, |id| id % 2 == 0);
     check(AlertFilter { route: Some("fifth".into()), ..AlertFilter::ALL }, |id| id % 5 == 0);
     check(AlertFilter { since: Some(at(2)), until: Some(at(4)), ..AlertFilter::ALL }, |id| {

@@ -9,7 +9,7 @@ use hermes_actors::model::alert::{Alert, AlertEntry, AlertId, AlertIdentity, Ale
 use hermes_actors::ports::StoreResult;
 
 use super::SqlReports;
-use crate::reports::{AlertFilter, AlertPage, AlertReports, OPEN_ALERT_STATES};
+use crate::reports::{AlertFilter, AlertPage, AlertReports};
 use crate::storage::db::{Row, Sql, ToValue, if_readable};
 use crate::storage::ledger;
 
@@ -94,7 +94,7 @@ impl AlertReports for SqlReports {
         let count = |&state: &AlertState| {
             Ok((state, self.db.value(sql, [state.word(), AlertSource::Test.word()])?.unwrap_or(0)))
         };
-        OPEN_ALERT_STATES.iter().map(count).collect()
+        AlertState::OPEN.iter().map(count).collect()
     }
 }
 

@@ -3,3 +3,4 @@
 mod backups;
 mod python_home;
 mod upgrade;
+mod writing;

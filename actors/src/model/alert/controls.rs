@@ -10,13 +10,12 @@ use subtle::ConstantTimeEq;
 
 use super::life::AlertAction;
 use super::{Alert, AlertId, AlertState, AlertTag};
-use crate::model::event::worded;
 use crate::model::hash::sha256_hex;
 use crate::model::time::after;
+use crate::model::worded::worded;
 
-pub const DEFAULT_SNOOZE: Duration = Duration::from_secs(3600);
-pub const LONGEST_SNOOZE: Duration = Duration::from_secs(30 * 86_400);
-pub const LINK_LIFETIME: Duration = Duration::from_secs(24 * 3600);
+const DEFAULT_SNOOZE: Duration = Duration::from_secs(3600);
+const LINK_LIFETIME: Duration = Duration::from_secs(24 * 3600);
 const UNIQUE_KEY_BYTES: usize = 8;
 const SIGNATURE_BYTES: usize = 16;
 

@@ -24,10 +24,11 @@ use self::escalation::PlannedStep;
 use self::members::VaryingLabels;
 use self::quiet_hours::QuietHours;
 use super::agent::investigation::Investigation;
-use super::event::{Message, Mirror, worded};
+use super::event::{Message, Mirror};
 use super::names::{EventId, ProfileName};
 use super::oncall::Responder;
 use super::route::target::Recipient;
+use super::worded::worded;
 
 pub type Labels = BTreeMap<String, String>;
 
@@ -273,6 +274,19 @@ impl TryFrom<String> for AlertId {
 }
 
 impl AlertState {
+    pub const OPEN: &[Self] = &[Self::Firing, Self::Acked, Self::Snoozed];
+    pub const ALL: &[Self] = &[Self::Firing, Self::Acked, Self::Snoozed, Self::Resolved];
+    pub const FILTER_WORDS: [&str; 6] = ["open", "firing", "acked", "snoozed", "resolved", "all"];
+
+    /// Returns the states that one of `FILTER_WORDS` stands for.
+    pub fn named(word: &str) -> Option<&'static [Self]> {
+        match word {
+            "open" => Some(Self::OPEN),
+            "all" => Some(Self::ALL),
+            _ => Self::ALL.iter().find(|state| state.word() == word).map(std::slice::from_ref),
+        }
+    }
+
     pub fn is_owned(self) -> bool {
         matches!(self, Self::Acked | Self::Snoozed)
     }

@@ -19,35 +19,13 @@ use super::message::document::Document;
 use super::message::place::Place;
 use super::names::ProfileName;
 use super::route::target::{Fanout, SendOptions};
+use super::worded::worded;
 #[doc(hidden)]
 pub use crate::compat::event::*;
 
 /// Work that was in flight during this many crashes is taken to be their cause. The limit is generous, since
 /// harmless work is in flight during a crash too.
 pub const CRASH_LIMIT: u32 = 15;
-
-/// An enum whose variants are stored and shown as fixed words.
-macro_rules! worded {
-    ($(#[$doc:meta])* $name:ident { $($(#[$about:meta])* $variant:ident = $word:literal),+ $(,)? }) => {
-        $(#[$doc])*
-        #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
-        pub enum $name { $($(#[$about])* #[serde(rename = $word)] $variant),+ }
-
-        impl $name {
-            pub const WORDS: &[&str] = &[$($word),+];
-
-            pub fn word(self) -> &'static str {
-                match self { $(Self::$variant => $word),+ }
-            }
-
-            pub fn from_word(word: &str) -> Option<Self> {
-                match word { $($word => Some(Self::$variant),)+ _ => None }
-            }
-        }
-    };
-}
-
-pub(crate) use worded;
 
 worded! {
     Kind {

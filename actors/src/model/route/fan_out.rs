@@ -13,22 +13,14 @@ use crate::model::oncall::{Directory, Resolved};
 
 /// Whether some work is for all of an event's recipients, or for a few of them again.
 #[derive(Clone, Copy, PartialEq, Eq)]
-enum Coverage {
+pub(crate) enum Coverage {
     All,
     Replay,
 }
 
 impl Route {
-    /// Returns where to replay one of an event's several messages. That is the target with this label. If the
-    /// route no longer has that target, it is every target that is not in `served`.
-    pub fn targets_for(&self, label: &str, served: &[String]) -> Vec<&Target> {
-        match self.all_targets().find(|target| target.label() == label) {
-            Some(own) => vec![own],
-            None => self.targets.iter().filter(|target| !served.contains(&target.label())).collect(),
-        }
-    }
-
-    /// Like `targets_for`, among the recipients that the route's rules choose for the event.
+    /// Returns where to replay one of an event's several messages. That is the target with this label. If the route
+    /// no longer has that target, it is every recipient that the rules choose and that is not in `served`.
     pub(crate) fn recipients_for(
         &self,
         label: &str,
@@ -49,23 +41,8 @@ impl Route {
         chosen
     }
 
-    /// Makes the work for all the route's targets, or for those in `only`, whatever its rules say. A target that does
-    /// not resolve gets a dead copy. The call fails if no target resolves. It is not meant for a route that triggers a
-    /// cron job.
-    pub fn fan_out(
-        &self,
-        content: Content,
-        scope: Scope,
-        homes: Homes,
-        only: Option<&[&Target]>,
-    ) -> Result<Fanout, TargetError> {
-        let targets = only.map_or_else(|| self.targets.iter().collect(), <[_]>::to_vec);
-        let resolved = targets.iter().map(|target| target.resolved(&self.profile, scope, homes)).collect();
-        let coverage = if only.is_some() { Coverage::Replay } else { Coverage::All };
-        self.fan_out_to(content, resolved, self.send_options(scope, homes), coverage)
-    }
-
-    /// Like `fan_out`, for the recipients that the route's rules have chosen.
+    /// Makes the work for the recipients that the route's rules have chosen. One that does not resolve gets a dead
+    /// copy, and the call fails if none resolves. It is not meant for a route that triggers a cron job.
     pub(crate) fn fan_out_routed(
         &self,
         content: Content,
@@ -129,7 +106,7 @@ impl Route {
         Ok(fanout)
     }
 
-    fn fan_out_to(
+    pub(crate) fn fan_out_to(
         &self,
         content: Content,
         resolved: Vec<Resolved>,

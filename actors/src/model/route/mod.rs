@@ -1,7 +1,7 @@
 //! A route: who may post to it, and what becomes of an event.
 
 pub mod auth;
-mod fan_out;
+pub(crate) mod fan_out;
 pub mod filter;
 pub mod format;
 pub mod image;
@@ -177,7 +177,7 @@ impl Route {
     }
 
     /// Returns the targets, and then the fallback.
-    fn all_targets(&self) -> impl Iterator<Item = &Target> {
+    pub(crate) fn all_targets(&self) -> impl Iterator<Item = &Target> {
         self.targets.iter().chain(self.fallback.as_ref().map(|(target, _)| target))
     }
 

@@ -5,6 +5,7 @@ mod groups;
 mod investigating;
 mod life;
 mod muting;
+mod reading;
 mod reloading;
 
 use std::time::Duration;

@@ -105,3 +105,15 @@ fn a_muted_alert_does_not_use_up_its_routes_rate_limit() {
         assert_eq!(bench.headings("main")[1..], ["0 firing: DiskFull"]);
     });
 }
+
+#[test]
+fn a_mute_holds_on_a_route_that_has_had_alerts_with_no_mute() {
+    for mute in ["/mute r", "/mute r title=Noisy"] {
+        on_bench(alerting!("deliver: 'local:main'"), async |bench| {
+            bench.fire("Earlier").await;
+            bench.say("main", mute, None).await;
+            let muted = bench.fire("Noisy").await;
+            assert_eq!(bench.state(&muted), Some(State::Muted), "{mute}");
+        });
+    }
+}

@@ -111,7 +111,7 @@ pub(crate) fn surroundings(
     }
     let chats: Vec<_> = job.recipients.iter().map(|recipient| &recipient.place.chat).collect();
     let Some((&first, others)) = chats.split_first() else { return Ok(Some(around)) };
-    for state in [AlertState::Firing, AlertState::Acked, AlertState::Snoozed] {
+    for &state in AlertState::OPEN {
         for alert in ledger.list_alerts(&AlertScope::Chat(first.clone()), state, OPEN_READ)? {
             let is_other = !job.alerts.contains(&alert.id) && alert.identity.source != AlertSource::Test;
             if is_other && !around.has_more_open && is_in_all(ledger, alert.id, others)? {

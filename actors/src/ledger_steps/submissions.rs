@@ -1,8 +1,8 @@
 //! What follows from an event's acceptance, in the same transaction: its alert, copies, notices and wake-ups.
 
 use crate::alerts::events as alert_events;
-use crate::copies::make_copies;
 use crate::ledger::Transaction;
+use crate::ledger_steps::copies::make_copies;
 use crate::model::event::arrival::Submission;
 use crate::model::event::{Origin, State, Work};
 use crate::notices::{Notices, Outage};

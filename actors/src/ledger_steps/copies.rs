@@ -1,7 +1,7 @@
 //! An event with several targets goes to the first itself, and to each further one as a copy.
 
-use crate::investigations;
 use crate::ledger::Transaction;
+use crate::ledger_steps::investigations;
 use crate::model::event::{Origin, State, Work};
 use crate::model::message::place::Chat;
 use crate::model::names::EventId;

@@ -1,0 +1,42 @@
+//! Tests how much an event writes, since small machines run on SD cards.
+
+use crate::support::*;
+
+const EVENTS: u64 = 20;
+const MOST_BYTES_PER_EVENT: u64 = 50_000;
+
+/// Each event here has commits of its own, which is the worst case.
+fn logged_bytes_per_event(rig: &Rig) -> u64 {
+    let logged = || rig.path("ledger.db-wal").metadata().unwrap().len();
+    rig.database("ledger.db").execute_batch("PRAGMA wal_checkpoint(TRUNCATE)").unwrap();
+    for number in 0..EVENTS {
+        rig.post_as(&format!("{:032x}", fastrand::u128(..)), "r", &format!("event {number}"));
+    }
+    logged() / EVENTS
+}
+
+#[test]
+fn an_event_writes_little() {
+    let rig = Rig::serving(json!({"r": direct(json!({}))}));
+    let bytes = logged_bytes_per_event(&rig);
+    assert!((1..MOST_BYTES_PER_EVENT).contains(&bytes), "{bytes}");
+}
+
+#[test]
+fn a_ledger_with_large_pages_writes_little_once_it_is_restored() {
+    let rig = Rig::serving(json!({"r": direct(json!({}))}));
+    rig.stop();
+    let enlarge = "PRAGMA journal_mode = DELETE; PRAGMA page_size = 4096; VACUUM";
+    rig.database("ledger.db").execute_batch(enlarge).unwrap();
+    rig.start();
+    assert!(logged_bytes_per_event(&rig) > MOST_BYTES_PER_EVENT);
+    rig.stop();
+    rig.hermes(&["backup", "copy"]);
+    rig.hermes(&["restore", "copy"]);
+    rig.start();
+    let bytes = logged_bytes_per_event(&rig);
+    assert!(bytes < MOST_BYTES_PER_EVENT, "{bytes}");
+    let events: u64 =
+        rig.database("ledger.db").query_row("SELECT count(*) FROM events", [], |row| row.get(0)).unwrap();
+    assert_eq!(events, 2 * EVENTS);
+}
