@@ -180,7 +180,7 @@ pub fn gateway_home(home: &Home) -> Home {
 }
 
 pub fn log_warnings(problems: &Problems) {
-    for warning in problems.remarks() {
-        tracing::warn!("{warning}");
+    for remark in problems.remarks() {
+        remark.log_remark();
     }
 }

@@ -294,8 +294,8 @@ impl RouteSource {
         for line in lines.iter().filter(|line| is_new(line)) {
             tracing::info!("{line}");
         }
-        for line in problems.remarks().iter().map(ToString::to_string).filter(&mut is_new) {
-            tracing::warn!("{line}");
+        for remark in problems.remarks().iter().filter(|remark| is_new(&remark.to_string())) {
+            remark.log_remark();
         }
         let errors: Vec<_> = problems
             .of(Severity::Error)

@@ -4,7 +4,7 @@ use std::io::{self, IsTerminal};
 
 use anyhow::{Context, Result, bail, ensure};
 use clap::Args;
-use hermes_actors::model::agent::history::joined;
+use hermes_actors::model::agent::history::{Role, joined};
 use hermes_actors::model::event::Question;
 use hermes_actors::model::session::Session;
 use hermes_actors::ports::ModelErrorKind;
@@ -146,11 +146,11 @@ async fn walk_through(home: &Home, gateway: &Gateway, model: Option<String>) -> 
         }
         None => show_turns(home, gateway, QUESTION).await?,
     }
-    say!("While the demo runs, its console is at {}\n", super::console::link(home).await?);
-    say!("To set up a gateway of your own: hermes init");
+    say!("To set up a gateway of your own, run hermes init, or follow docs/guides/first-alert.md.");
     if !io::stdin().is_terminal() {
         return Ok(());
     }
+    say!("While the demo runs, its console is at {}\n", super::console::link(home).await?);
     say!("Ask more, or press Ctrl-D to end the demo.\n");
     if model.is_some() {
         return chat.converse().await;
@@ -166,7 +166,9 @@ async fn walk_through(home: &Home, gateway: &Gateway, model: Option<String>) -> 
 }
 
 async fn show_turns(home: &Home, gateway: &Gateway, question: &str) -> Result<()> {
-    say!("No model is set up, so there is no answer. These are the turns that a model would be given:\n");
+    say!(
+        "No model is set up, so there is no answer. A model would get the alert and the ack with the question:\n"
+    );
     let session = Session { place: local::place(&home.profile, MAIN_CHAT), member: None };
     let question = Question {
         session,
@@ -178,7 +180,8 @@ async fn show_turns(home: &Home, gateway: &Gateway, question: &str) -> Result<()
         under: None,
     };
     let pipeline = gateway.leader.pipeline().context("the gateway has stopped")?;
-    for turn in joined(pipeline.runner.send(Preview(question)).await??) {
+    let turns = joined(pipeline.runner.send(Preview(question)).await??);
+    for turn in turns.iter().filter(|turn| turn.role != Role::System) {
         say!("{}:\n{}\n", turn.role.word(), output::indented(&turn.text));
     }
     say!(

@@ -26,7 +26,8 @@ pub fn run(home: &Home) -> Result<()> {
     );
     say!("  2. {}", service::start_command(home));
     say!("  3. {hermes} webhook subscribe alerts --deliver local --deliver-only --mirror-to-session");
-    say!("  4. {hermes} chat{}", service::other_home_hint(home));
+    say!("  4. {hermes} webhook test alerts");
+    say!("  5. {hermes} chat{}", service::other_home_hint(home));
     Ok(())
 }
 

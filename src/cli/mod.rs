@@ -63,7 +63,7 @@ struct Cli {
 
 #[derive(Subcommand)]
 enum CliCommand {
-    /// Watch a sample alert arrive and ask about it. Needs no account and no setup
+    /// Watch a sample alert arrive, be acked and be asked about. Needs no account and no setup
     Demo(demo::DemoArgs),
     /// Create a starter config.yaml, .env and SOUL.md
     Init,

@@ -17,8 +17,18 @@ fn with_no_model_the_demo_shows_the_turns_and_makes_nothing_up() {
             "[Alert update: ci-alerts]",
         ],
     );
-    assert_lacks(&said, &["hermes ("]);
+    // The demo has ended by now, so a link to its console would be dead.
+    assert_lacks(&said, &["hermes (", "system:", "sign-in"]);
     assert!(!rig.path("").exists());
+}
+
+#[test]
+fn a_note_is_not_logged_as_a_warning() {
+    let rig = Rig::serving(json!({"r": direct(json!({"mirror_to_session": true}))}));
+    let note = rig.hermes(&["config", "check"]);
+    let note = note.lines().find_map(|line| line.strip_prefix("note: ")).unwrap();
+    let log = rig.log();
+    assert_has(log.lines().find(|line| line.contains(note)).unwrap(), &["INFO"]);
 }
 
 #[test]

@@ -162,9 +162,11 @@ async fn tool_server(server: &McpServer) -> (Finding, Vec<ToolSpec>) {
                 listed.collect::<Vec<_>>().join(", ")
             ))
         }
-        (Err(why), _) => {
-            Finding::new(Level::Error, format!("'{name}': {why}"), format!("Check mcp_servers.{name}"))
-        }
+        (Err(why), _) => Finding::new(
+            Level::Error,
+            format!("'{name}': {why}"),
+            format!("Check mcp_servers.{name}. If it names a command, see that this is installed"),
+        ),
     };
     (finding, tools.map(|tools| tools.to_vec()).unwrap_or_default())
 }

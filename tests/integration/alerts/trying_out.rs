@@ -235,3 +235,16 @@ fn the_doctor_names_who_cannot_be_paged_or_cannot_ack() {
     rig.change_settings(json!({"platforms": {"webhook": {"public_url": "https://hermes.example.org"}}}));
     assert_lacks(&findings(), &["Ack link"]);
 }
+
+#[test]
+fn a_test_that_an_acked_test_holds_back_says_how_to_end_that_one() {
+    let rig = Rig::serving(json!({"r": direct(json!({"preset": "alertmanager"}))}));
+    rig.hermes(&["webhook", "test", "r", "--wait"]);
+    rig.hermes(&["alerts", "ack", "al_1"]);
+    assert_has(
+        &rig.refused(&["webhook", "test", "r", "--wait"]),
+        &["al_1 is acked", "hermes alerts resolve ID"],
+    );
+    rig.hermes(&["alerts", "resolve", "al_1"]);
+    rig.hermes(&["webhook", "test", "r", "--wait"]);
+}

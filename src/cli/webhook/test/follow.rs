@@ -110,6 +110,10 @@ impl Follower<'_> {
             (State::Dead, _) => bail!(
                 "{id} is a dead letter ({last_step}). Fix the cause, and then run: {hermes} deliveries replay {id}"
             ),
+            (State::Muted, _) => bail!(
+                "{id} was not delivered ({last_step}). If the alert of an earlier test holds it back, end that \
+                 alert with: {hermes} alerts resolve ID"
+            ),
             (state, _) if !state.is_open() => bail!("{id} was not delivered ({last_step})"),
             // What still runs after the delivery is its investigation.
             (State::Waiting | State::Running, None) if story.summary.state == State::Delivered => {

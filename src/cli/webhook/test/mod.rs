@@ -46,7 +46,7 @@ pub struct TestArgs {
     /// Show what would happen, and send nothing. No gateway is needed, but the route's script does run
     #[arg(long, conflicts_with = "wait")]
     dry_run: bool,
-    /// Let the event's alert escalate as a real one would, and page people
+    /// Also run the steps of `escalate`. Whoever `deliver` names gets the test even without this
     #[arg(long, conflicts_with = "dry_run")]
     escalate: bool,
     /// Wait until the event is delivered or fails, and print each stage
