@@ -14,17 +14,18 @@ use self::fill::Ledger;
 use crate::audit::drain;
 use crate::gateway::Gateway;
 use crate::home::Route;
-use crate::scaled;
 use crate::sender::{Endpoint, Load, Sender};
 use crate::sink::{ChatKind, PAGE_WORDS};
-use crate::table::Figure::{Bytes, Count, Time};
+use crate::table::Figure::{Bytes, Time};
 use crate::table::{percentile, print_head, print_row, with_commas};
+use crate::{payload, scaled};
 
 const OPEN: usize = 10_000;
 const RESOLVED: usize = 1_000_000;
 const COMMANDS_TIMED: usize = 200;
 const PAGES_TIMED: usize = 40;
-const LOAD_EVENTS: usize = 10_000;
+const LOAD_EVENTS: usize = 2000;
+const LOAD_ROUNDS: usize = 7;
 
 const GROUP: usize = 500;
 /// The private chats of two people. Each page of the storm goes to the second.
@@ -32,6 +33,7 @@ const IDLE_PERSON: usize = 501;
 const BUSY_PERSON: usize = 502;
 
 const ALERTING: &str = "alerting";
+const LARGE_ALERTING: &str = "large-alerting";
 const STORM: &str = "storm";
 const PAGES_IDLE: &str = "pages-idle";
 const PAGES_BUSY: &str = "pages-busy";
@@ -69,15 +71,18 @@ fn configure(gateway: &mut Gateway) {
     let step = |after: Duration, to: &str| json!([{"after": format!("{}s", after.as_secs()), "to": to}]);
     for (name, escalate) in [
         (ALERTING, Value::Null),
+        (LARGE_ALERTING, Value::Null),
         (STORM, step(STORM_STEP_AFTER, "person:busy")),
         (PAGES_IDLE, step(STEP_AFTER, "person:idle")),
         (PAGES_BUSY, step(STEP_AFTER, "person:busy")),
     ] {
         let route = home.add_route(name, Route::Direct);
         route["escalate"] = escalate;
+        // An alert has two labels, whatever the size of its event.
+        let labels = if name == LARGE_ALERTING { "workflow_run.head_commit.author" } else { "workflow_run" };
         // Each event has a mark of its own, and so begins a new alert.
         route["alert"] = json!({
-            "key": "{mark}", "title": "{workflow_run.name}", "severity": "critical", "labels": "workflow_run",
+            "key": "{mark}", "title": "{workflow_run.name}", "severity": "critical", "labels": labels,
             "resolved_when": {"field": "workflow_run.conclusion", "equals": "success"},
         });
     }
@@ -177,13 +182,20 @@ async fn storm(gateway: &mut Gateway) -> Result<()> {
     Ok(())
 }
 
+/// The two routes take turns, so that a busy moment of the machine costs both alike.
 async fn compare_intake(gateway: &Gateway) -> Result<()> {
-    print_head(&["Route", "Events a second", "CPU per event"]);
-    for (name, route) in [("Plain", Route::Direct.name()), ("Each event a new alert", ALERTING)] {
-        let endpoints = [Endpoint::small(route)?];
-        Load::saturating(&endpoints, scaled(LOAD_EVENTS / 5)).run(gateway).await?;
-        let measured = Load::saturating(&endpoints, scaled(LOAD_EVENTS)).run(gateway).await?;
-        print_row(name, [Count(measured.events_a_second), Time(measured.cpu_per_event)]);
+    print_head(&["CPU per event", "On a plain route", "If it begins a new alert", "Ratio"]);
+    let small = [Endpoint::small(Route::Direct.name())?, Endpoint::small(ALERTING)?];
+    let large = [Endpoint::large(Route::Direct)?, Endpoint::new(LARGE_ALERTING, payload::large())?];
+    for (name, endpoints) in [("A small event", small), ("An event of 20 kB", large)] {
+        let mut times = [Vec::new(), Vec::new()];
+        for _ in 0..LOAD_ROUNDS {
+            for (endpoint, times) in endpoints.chunks(1).zip(&mut times) {
+                times.push(Load::saturating(endpoint, scaled(LOAD_EVENTS)).run(gateway).await?.cpu_per_event);
+            }
+        }
+        let [plain, alerting] = times.map(|times| Time(percentile(&times, 50)));
+        print_row(name, [plain.to_string(), alerting.to_string(), alerting.ratio_to(plain)]);
     }
     Ok(())
 }
