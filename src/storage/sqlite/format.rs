@@ -14,6 +14,8 @@ const BUSY_TIMEOUT: Duration = Duration::from_secs(1);
 const CACHED_STATEMENTS: usize = 160;
 /// A commit writes each page that it has touched, and most of those gain one short row.
 pub(super) const PAGE_BYTES: u32 = 1024;
+/// Half of what SQLite keeps by default. Most pages hold payloads, which are written once and seldom read.
+const CACHE_KIB: u32 = 1000;
 
 pub struct Format {
     /// Migration `n` takes version `n` to `n + 1`. A released migration is never edited.
@@ -46,7 +48,7 @@ impl Format {
         db.execute_batch(&format!(
             "PRAGMA journal_mode = WAL; PRAGMA synchronous = FULL; PRAGMA foreign_keys = ON;
              PRAGMA temp_store = MEMORY; PRAGMA journal_size_limit = {longest_wal};
-             PRAGMA wal_autocheckpoint = {wal_pages};"
+             PRAGMA wal_autocheckpoint = {wal_pages}; PRAGMA cache_size = -{CACHE_KIB};"
         ))?;
         if version < self.migrations.len() {
             let upgrade = db.transaction_with_behavior(TransactionBehavior::Immediate)?;
