@@ -38,16 +38,6 @@ pub struct Problem {
     pub message: String,
 }
 
-impl Problem {
-    /// A note is not logged as a warning, or people would learn to pass over warnings.
-    pub fn log_remark(&self) {
-        match self.severity {
-            Severity::Note => tracing::info!("{self}"),
-            Severity::Warning | Severity::Error => tracing::warn!("{self}"),
-        }
-    }
-}
-
 impl fmt::Display for Problem {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let Self { file, key, message, .. } = self;

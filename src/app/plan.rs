@@ -14,7 +14,7 @@ use crate::config::storage::{self, StorageSettings};
 use crate::config::{Config, lint};
 use crate::home::Home;
 use crate::platforms;
-use crate::problems::Problems;
+use crate::problems::{Problem, Problems, Severity};
 
 pub struct Plan {
     pub home: Home,
@@ -181,6 +181,14 @@ pub fn gateway_home(home: &Home) -> Home {
 
 pub fn log_warnings(problems: &Problems) {
     for remark in problems.remarks() {
-        remark.log_remark();
+        log_remark(&remark);
+    }
+}
+
+/// A note is not logged as a warning, or people would learn to pass over warnings.
+pub(super) fn log_remark(remark: &Problem) {
+    match remark.severity {
+        Severity::Note => tracing::info!("{remark}"),
+        Severity::Warning | Severity::Error => tracing::warn!("{remark}"),
     }
 }

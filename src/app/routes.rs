@@ -295,7 +295,7 @@ impl RouteSource {
             tracing::info!("{line}");
         }
         for remark in problems.remarks().iter().filter(|remark| is_new(&remark.to_string())) {
-            remark.log_remark();
+            super::plan::log_remark(remark);
         }
         let errors: Vec<_> = problems
             .of(Severity::Error)

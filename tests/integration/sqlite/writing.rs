@@ -40,3 +40,21 @@ fn a_ledger_with_large_pages_writes_little_once_it_is_restored() {
         rig.database("ledger.db").query_row("SELECT count(*) FROM events", [], |row| row.get(0)).unwrap();
     assert_eq!(events, 2 * EVENTS);
 }
+
+#[test]
+fn pruning_gives_the_space_of_large_events_back() {
+    let rig = Rig::serving(json!({"r": direct(json!({"prompt": "large"}))}));
+    for number in 0..EVENTS {
+        let noise: String = std::iter::repeat_with(fastrand::alphanumeric).take(300_000).collect();
+        rig.post_as(&number.to_string(), "r", &noise);
+    }
+    rig.stop();
+    let number =
+        |sql: &str| rig.database("ledger.db").query_row(sql, [], |row| row.get::<_, u64>(0)).unwrap();
+    let file_bytes = || number("SELECT page_count * page_size FROM pragma_page_count, pragma_page_size");
+    assert!(file_bytes() > 6_000_000);
+    rig.database("ledger.db").execute("UPDATE events SET finished_at = 1", []).unwrap();
+    rig.start();
+    wait_until("the events are pruned", || number("SELECT count(*) FROM events") == 0);
+    assert!(file_bytes() < 1_000_000, "{}", file_bytes());
+}

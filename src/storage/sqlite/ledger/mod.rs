@@ -16,7 +16,7 @@ use crate::storage::db::{Db, Sql, WrapsDb};
 use crate::storage::ledger::LedgerDb;
 
 const NAME: &str = "ledger.db";
-const PAGES_FREED_AT_ONCE: u32 = 2000;
+const BYTES_FREED_AT_ONCE: u32 = 8 << 20;
 
 pub const FORMAT: Format = Format {
     migrations: &[
@@ -192,8 +192,10 @@ impl LedgerDb for LedgerFile {
     }
 
     fn release_free_space(&self) -> StoreResult<()> {
+        let pages: u32 =
+            self.db.value("SELECT ?1 / page_size FROM pragma_page_size", [BYTES_FREED_AT_ONCE])?.unwrap_or(1);
         // The pragma frees one page for each row that is read.
-        self.db.query(&format!("PRAGMA incremental_vacuum({PAGES_FREED_AT_ONCE})"), &[], &mut |_| Ok(()))
+        self.db.query(&format!("PRAGMA incremental_vacuum({pages})"), &[], &mut |_| Ok(()))
     }
 
     fn check_for_damage(&self) -> StoreResult<()> {
