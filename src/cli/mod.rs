@@ -43,10 +43,10 @@ use crate::app::plan::{Plan, gateway_home};
 use crate::home::{Home, documents};
 use crate::problems::Problems;
 
-/// Turns webhooks into chat messages, and replies in those chats into conversations about them.
 const PYTHON_IS_RUNNING: &str = "this gateway is not running, but Python Hermes's is. To switch, stop that one in the \
     way that it was started, such as with Ctrl-C in its terminal";
 
+/// Turns webhooks into chat messages, and replies in those chats into conversations about them.
 #[derive(Parser)]
 #[command(
     name = "hermes",

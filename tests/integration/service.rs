@@ -332,4 +332,9 @@ fn completions_and_manual_pages_know_the_commands() {
     rig.hermes(&["manual", rig.path("man").to_str().unwrap()]);
     assert_has(&rig.read("man/hermes.1"), &["hermes\\-gateway(1)"]);
     assert_has(&rig.read("man/hermes-gateway-install.1"), &["run\\-as\\-user"]);
+    for page in std::fs::read_dir(rig.path("man")).unwrap() {
+        let text = std::fs::read_to_string(page.unwrap().path()).unwrap();
+        let name = text.lines().skip_while(|line| *line != ".SH NAME").nth(1).unwrap();
+        assert!(name.contains(" \\- "), "{name} does not say what it does");
+    }
 }
