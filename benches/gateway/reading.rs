@@ -12,8 +12,8 @@ use crate::table::{Figure, percentile, print_head, print_row};
 use crate::{payload, scaled};
 
 const RUNS: usize = 2000;
-/// The scrubber takes a sample of 8 bytes at this distance.
-const STRIDE: usize = 5;
+/// The scrubber takes a sample of 8 bytes at this distance, if its secrets are as long as these.
+const STRIDE: usize = 16;
 const PATHS: [&str; 3] = ["workflow_run.name", "workflow_run.conclusion", "repository.full_name"];
 
 pub fn run() -> Result<()> {

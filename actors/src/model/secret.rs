@@ -16,7 +16,8 @@ const DISTINCTIVE_LENGTH: usize = 12;
 /// A text is sampled in pieces of this length. The samples lie so close together that any secret in the text
 /// covers a whole one.
 const PIECE: usize = 8;
-const STRIDE: usize = DISTINCTIVE_LENGTH - PIECE + 1;
+/// A longer stride would give each secret more pieces than the Bloom filter can keep apart.
+const MAX_STRIDE: usize = 16;
 const MASK: &str = "[secret]";
 
 /// A secret has no `Display` and no `Serialize`, so it cannot be printed or stored by accident.
@@ -56,7 +57,9 @@ pub struct Scrubber(Option<Arc<Secrets>>);
 /// The secrets to look for. Sampling rules most texts out, in about the same time for any number of secrets.
 struct Secrets {
     whole: AhoCorasick,
-    /// The pieces that start in the first `STRIDE` bytes of a secret, sorted. A text that holds a secret has a
+    /// The distance between samples. The shortest secret decides it.
+    stride: usize,
+    /// The pieces that start in the first `stride` bytes of a secret, sorted. A text that holds a secret has a
     /// sample among them.
     pieces: Vec<u64>,
     /// A Bloom filter of `pieces`, in which `bit_of` gives each piece's bit.
@@ -79,8 +82,9 @@ impl Scrubber {
     pub fn new<'s>(secrets: impl IntoIterator<Item = &'s Secret>) -> Self {
         let mut texts: Vec<_> = secrets.into_iter().map(|it| it.expose().as_bytes()).collect();
         texts.retain(|text| text.len() >= DISTINCTIVE_LENGTH);
+        let stride = texts.iter().map(|text| text.len() - PIECE + 1).fold(MAX_STRIDE, usize::min);
         let mut pieces: Vec<_> =
-            texts.iter().flat_map(|text| (0..STRIDE).filter_map(|start| piece_at(text, start))).collect();
+            texts.iter().flat_map(|text| (0..stride).filter_map(|start| piece_at(text, start))).collect();
         pieces.sort_unstable();
         let mut bits = [0; _];
         for piece in &pieces {
@@ -93,7 +97,7 @@ impl Scrubber {
         }
         // Building fails only past billions of bytes.
         let whole = AhoCorasick::builder().match_kind(MatchKind::LeftmostLongest).build(&texts).ok();
-        Self(whole.map(|whole| Secrets { whole, pieces, bits, alphabet }.into()))
+        Self(whole.map(|whole| Secrets { whole, stride, pieces, bits, alphabet }.into()))
     }
 
     /// Whether a secret is in the text, as it is or behind the escapes of a URL or of JSON.
@@ -156,7 +160,7 @@ impl Scrubber {
 
 impl Secrets {
     fn are_in(&self, bytes: &[u8]) -> bool {
-        let mut samples = (0..).step_by(STRIDE).map_while(|start| piece_at(bytes, start));
+        let mut samples = (0..).step_by(self.stride).map_while(|start| piece_at(bytes, start));
         let is_piece = |sample| {
             let (word, mask) = bit_of(sample);
             self.bits[word] & mask != 0 && self.pieces.binary_search(&sample).is_ok()
@@ -207,6 +211,18 @@ mod tests {
                 format!("{before}{MASK}{after}")
             );
             assert!(!scrubber.finds_any(&format!("{before}0123456789a{after}")));
+        }
+    }
+
+    #[test]
+    fn a_secret_of_any_length_is_found_wherever_it_is_beside_a_longer_one() {
+        let letters = "abcdefghijklmnopqrstuvwxyz0123456789";
+        for length in DISTINCTIVE_LENGTH..letters.len() {
+            let secret = &letters[..length];
+            let scrubber = Scrubber::new(&[Secret::new(&"X".repeat(60)), Secret::new(secret)]);
+            for before in 0..=2 * MAX_STRIDE {
+                assert!(scrubber.finds_any(&format!("{}{secret}", ".".repeat(before))), "{length}, {before}");
+            }
         }
     }
 

@@ -3,9 +3,11 @@
 
 use std::fmt;
 
-use memchr::memmem;
+use memchr::{memchr, memchr2_iter, memmem};
 use serde::de::value::SeqAccessDeserializer;
-use serde::de::{Deserialize, DeserializeSeed, Deserializer, Error, MapAccess, SeqAccess, Visitor};
+use serde::de::{
+    Deserialize, DeserializeSeed, Deserializer, Error, IgnoredAny, MapAccess, SeqAccess, Visitor,
+};
 use serde_json::{Map, Value};
 
 use super::payload::has_too_many_values;
@@ -14,6 +16,8 @@ use crate::model::secret::Scrubber;
 /// serde_json reads an object that starts with this key as a number, and refuses the object if it is not a
 /// valid number.
 const NUMBER_KEY: &str = "$serde_json::private::Number";
+/// serde_json reads lists and objects that nest this deep, and no deeper.
+const MAX_DEPTH: usize = 127;
 
 /// Returns a value in which `payload::lookup` finds for each path what it would find in the whole body. Returns
 /// `None` if the whole body has to be read, because it is not plainly a valid object or an escape hides a
@@ -26,20 +30,40 @@ pub fn read(json: &str, paths: &[&str], scrubber: &Scrubber) -> Option<Value> {
     {
         return None;
     }
+    let may_be_too_deep = memchr2_iter(b'[', b'{', json.as_bytes()).nth(MAX_DEPTH).is_some();
     let mut reader = serde_json::Deserializer::from_str(json);
-    let mut value = PathReader { paths, scrubber }.deserialize(&mut reader).ok()?;
-    (reader.end().is_ok() && !scrubber.value(&mut value)).then_some(value)
+    let mut value = PathReader { paths, may_be_too_deep }.deserialize(&mut reader).ok()?;
+    let is_plain = reader.end().is_ok() && are_escapes_harmless(json, scrubber);
+    (is_plain && !scrubber.value(&mut value)).then_some(value)
 }
 
-/// Keeps the values on the paths, and checks the rest as a full read would.
+/// Decodes each key and string of a valid `json` that has an escape. Skipping one would not show that it holds
+/// half a surrogate pair, or that its escapes hide a secret.
+fn are_escapes_harmless(json: &str, scrubber: &Scrubber) -> bool {
+    let mut rest = json;
+    while let Some(escape) = memchr(b'\\', rest.as_bytes()) {
+        // No quote before the first escape is escaped, so the last of them opens its string.
+        let Some(start) = rest[..escape].rfind('"') else { return false };
+        let mut strings = serde_json::Deserializer::from_str(&rest[start..]).into_iter::<String>();
+        let Some(Ok(text)) = strings.next() else { return false };
+        if text == NUMBER_KEY || scrubber.finds_any(&text) {
+            return false;
+        }
+        rest = &rest[start + strings.byte_offset()..];
+    }
+    true
+}
+
+/// Keeps the values on the paths, and skips the rest.
 #[derive(Clone, Copy)]
 struct PathReader<'a> {
     paths: &'a [&'a str],
-    scrubber: &'a Scrubber,
+    /// serde_json skips a value quickly, but it checks the depth only of what it visits.
+    may_be_too_deep: bool,
 }
 
 /// Reads a key, and finds out whether any path goes through it.
-struct KeyReader<'a>(PathReader<'a>);
+struct KeyReader<'a>(&'a [&'a str]);
 
 enum Member<'a> {
     Unwanted,
@@ -52,6 +76,9 @@ impl<'de> DeserializeSeed<'de> for PathReader<'_> {
     type Value = Value;
 
     fn deserialize<D: Deserializer<'de>>(self, reader: D) -> Result<Value, D::Error> {
+        if self.paths.is_empty() && !self.may_be_too_deep {
+            return IgnoredAny::deserialize(reader).map(|_| Value::Null);
+        }
         reader.deserialize_any(self)
     }
 }
@@ -65,7 +92,7 @@ impl<'de> Visitor<'de> for PathReader<'_> {
 
     fn visit_map<M: MapAccess<'de>>(self, mut members: M) -> Result<Value, M::Error> {
         let mut kept = None::<Map<_, _>>;
-        while let Some(key) = members.next_key_seed(KeyReader(self))? {
+        while let Some(key) = members.next_key_seed(KeyReader(self.paths))? {
             let (key, value) = match key {
                 Member::Whole(key) => (key, members.next_value()?),
                 Member::Part(key, paths) => {
@@ -89,13 +116,8 @@ impl<'de> Visitor<'de> for PathReader<'_> {
         Ok(Value::Null)
     }
 
-    /// A borrowed string has no escape, so it cannot hide a secret.
-    fn visit_borrowed_str<E>(self, _: &'de str) -> Result<Value, E> {
+    fn visit_str<E: Error>(self, _: &str) -> Result<Value, E> {
         Ok(Value::Null)
-    }
-
-    fn visit_str<E: Error>(self, text: &str) -> Result<Value, E> {
-        if self.scrubber.finds_any(text) { Err(E::custom("a secret")) } else { Ok(Value::Null) }
     }
 
     fn visit_unit<E>(self) -> Result<Value, E> {
@@ -134,17 +156,8 @@ impl<'de, 'a> Visitor<'de> for KeyReader<'a> {
         f.write_str("a key")
     }
 
-    /// A borrowed string has no escape, so it cannot hide a secret.
-    fn visit_borrowed_str<E>(self, key: &'de str) -> Result<Self::Value, E> {
-        Ok(Member::of(key, self.0.paths))
-    }
-
     fn visit_str<E: Error>(self, key: &str) -> Result<Self::Value, E> {
-        let PathReader { paths, scrubber } = self.0;
-        if key == NUMBER_KEY || scrubber.finds_any(key) {
-            return Err(E::custom("a key for the full reader"));
-        }
-        Ok(Member::of(key, paths))
+        Ok(Member::of(key, self.0))
     }
 }
 
@@ -222,6 +235,25 @@ mod tests {
             [r#""z": "\ud83d"}"#, r#""z": NaN}"#, r#""z": 1} x"#, r#""z": 1"#, &deep, &hidden[0], &hidden[1]]
         {
             assert_eq!(reads(rest), None, "{rest}");
+        }
+    }
+
+    #[test]
+    fn what_is_skipped_may_nest_exactly_as_deep_as_in_a_full_read() {
+        for depth in 120..135 {
+            let json = format!(r#"{{"a": 1, "z": {}{}}}"#, "[".repeat(depth), "]".repeat(depth));
+            let is_valid = serde_json::from_str::<Value>(&json).is_ok();
+            assert_eq!(read(&json, &["a"], &Scrubber::default()).is_some(), is_valid, "{depth}");
+        }
+    }
+
+    #[test]
+    fn a_hidden_secret_is_found_after_any_other_escapes() {
+        let scrubber = Scrubber::new(&[Secret::new("a-long/route-secret")]);
+        for earlier in [r#""\\""#, r#""\"""#, r#""a\\\"b\\""#, r#""é\n", "plain""#, r#"{"\t":"\""}"#] {
+            let body = |last: &str| format!(r#"{{"a": 1, "z": [{earlier}, "{last}"]}}"#);
+            assert!(read(&body(r"a-long\/route"), &["a"], &scrubber).is_some(), "{earlier}");
+            assert_eq!(read(&body(r"a-long\u00252Froute-secret"), &["a"], &scrubber), None, "{earlier}");
         }
     }
 

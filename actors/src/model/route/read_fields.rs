@@ -20,20 +20,9 @@ impl Route {
         if self.investigate.is_on || self.format.is_some() {
             return None;
         }
-        let sources = self.event_sources(scheme).chain(self.id_sources(scheme)).map(FieldSource::as_str);
-        let named = (self.other_templates().chain([prompt]).flat_map(Template::paths))
-            .chain(self.routing_filters().chain([&self.filter]).flat_map(Filter::fields))
-            .chain(
-                self.alerting
-                    .fields
-                    .iter()
-                    .flat_map(|it| it.labels.iter().chain(&it.members))
-                    .map(|it| &**it),
-            )
-            .chain(sources.filter(|source| !source.starts_with("headers.")));
         // The key `payload` is always read, since other paths mean something else if the body has it.
         let mut paths = vec!["payload"];
-        for path in named {
+        for path in prompt.paths().chain(self.other_paths(scheme)) {
             let list = split_at_star(path).map(|(list, _)| list);
             for path in list.into_iter().chain([path]) {
                 if matches!(path, "" | "payload" | "__raw__") {
@@ -47,6 +36,16 @@ impl Route {
             let scope = Scope { route: &self.name, event_type: "", payload };
             !prompt.fill(scope, self.mode.reader()).text().trim().is_empty()
         })
+    }
+
+    /// Returns every path that the route names outside its prompt.
+    fn other_paths<'a>(&'a self, scheme: Option<&'a Scheme>) -> impl Iterator<Item = &'a str> {
+        let in_templates = self.other_templates().flat_map(Template::paths);
+        let in_filters = self.routing_filters().chain([&self.filter]).flat_map(Filter::fields);
+        let of_alert = self.alerting.fields.iter().flat_map(|it| it.labels.iter().chain(&it.members));
+        let sources = self.event_sources(scheme).chain(self.id_sources(scheme)).map(FieldSource::as_str);
+        let in_sources = sources.filter(|source| !source.starts_with("headers."));
+        in_templates.chain(in_filters).chain(of_alert.map(String::as_str)).chain(in_sources)
     }
 
     /// Returns every template that is filled in for an event, except the prompt.
