@@ -6,12 +6,14 @@
 use std::collections::VecDeque;
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::Arc;
+use std::time::Instant;
 
-use parking_lot::Mutex;
+use parking_lot::{Condvar, Mutex};
 use tokio::runtime::Handle;
 use tokio::sync::oneshot;
 
 use super::clock_steps::ClockSteps;
+use super::commit_pace::{CommitPace, ENOUGH_CALLS};
 use super::health::LedgerHealth;
 use super::{SendWakeup, Transaction, Wakeup};
 use crate::metrics::Meter;
@@ -27,6 +29,7 @@ pub(crate) type OnSetAside = Box<dyn Fn(&mut Transaction, &SetAside) -> StoreRes
 
 pub(super) struct Committer {
     queue: Mutex<CallQueue>,
+    has_enough_calls: Condvar,
     threads: Handle,
     clock: Arc<dyn Clock>,
     clock_steps: ClockSteps,
@@ -40,6 +43,7 @@ struct CallQueue {
     calls: VecDeque<Box<dyn AnyCall>>,
     /// `None` while a thread is committing.
     idle_store: Option<Box<dyn LedgerStore>>,
+    pace: CommitPace,
 }
 
 type CallBatch = Vec<Box<dyn AnyCall>>;
@@ -67,8 +71,10 @@ impl Committer {
         send_wakeup: SendWakeup,
         on_set_aside: OnSetAside,
     ) -> Self {
+        let pace = CommitPace::new(Instant::now());
         Self {
-            queue: CallQueue { calls: VecDeque::new(), idle_store: Some(store) }.into(),
+            queue: CallQueue { calls: VecDeque::new(), idle_store: Some(store), pace }.into(),
+            has_enough_calls: Condvar::new(),
             threads: Handle::current(),
             clock,
             clock_steps: ClockSteps::default(),
@@ -90,6 +96,10 @@ impl Committer {
         let idle_store = {
             let mut queue = self.queue.lock();
             queue.calls.push_back(Box::new(call));
+            queue.pace.note_call(Instant::now());
+            if queue.calls.len() == ENOUGH_CALLS {
+                self.has_enough_calls.notify_one();
+            }
             queue.idle_store.take()
         };
         if let Some(store) = idle_store {
@@ -102,12 +112,18 @@ impl Committer {
     fn commit_until_idle(&self, mut store: Box<dyn LedgerStore>) {
         let mut batch = CallBatch::new();
         loop {
+            let began_at = Instant::now();
             self.take_calls(&mut batch);
             self.commit(store.as_mut(), &mut batch, Growth::TakesNewCalls);
+            let calls = batch.len();
             for call in batch.drain(..) {
                 call.finish(&self.send_wakeup);
             }
             let mut queue = self.queue.lock();
+            queue.pace.note_batch(calls, began_at, Instant::now());
+            while let Some(wait) = queue.pace.wait(queue.calls.len(), Instant::now()) {
+                self.has_enough_calls.wait_for(&mut queue, wait);
+            }
             if queue.calls.is_empty() {
                 queue.idle_store = Some(store);
                 return;

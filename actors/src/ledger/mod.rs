@@ -5,6 +5,7 @@
 //! flight, of which nobody has been told yet.
 
 mod clock_steps;
+mod commit_pace;
 mod group_commit;
 mod health;
 mod transaction;

@@ -1,8 +1,10 @@
 //! Takes one queue's runs from the ledger, as slots and its pace allow.
 
 use std::rc::Rc;
+use std::sync::Arc;
 use std::time::Duration;
 
+use parking_lot::Mutex;
 use tokio::time::{Instant, timeout};
 use tokio_util::sync::CancellationToken;
 
@@ -14,7 +16,7 @@ use crate::model::agent::options::ModelChoice;
 use crate::model::event::{Queue, RunSpec};
 use crate::model::pacing::{Rate, Window};
 use crate::ports::{Clock, LedgerStore, Run, StoreResult};
-use crate::runtime::{FairPermit, Phase, ShuttingDown, WakeSignal};
+use crate::runtime::{FairPermit, FairSemaphore, Phase, ShuttingDown, WakeSignal};
 
 /// This paces the runs of a route that has no `rate_limit` of its own.
 const RUN_PACE: Rate = Rate::new(30, 60);
@@ -58,19 +60,36 @@ enum RestOfQueue {
 /// What a claim asks the ledger for.
 struct ClaimRequest {
     queue: Queue,
-    wanted: usize,
+    /// The slots that are held for the runs that are claimed.
+    slots: Mutex<Vec<FairPermit<Queue>>>,
+    /// Where to take further slots from, if one commit may claim a run for every free slot.
+    free_slots: Option<FairSemaphore<Queue>>,
     only_overdue: bool,
     wait_clock: WaitClock,
     part_clock: PartClock,
 }
 
 impl ClaimRequest {
+    /// The free slots are taken only now, since more runs may have finished while this waited for its commit.
+    /// A transaction that is run again finds the slots that it took before.
+    fn count_wanted_runs(&self) -> usize {
+        let mut slots = self.slots.lock();
+        if let Some(free_slots) = &self.free_slots {
+            slots.extend(std::iter::from_fn(|| free_slots.try_acquire(&self.queue, 1)));
+        }
+        match self.queue {
+            Queue::Route { .. } | Queue::Pictures { .. } if self.only_overdue => OVERDUE_AT_ONCE,
+            _ => slots.len().max(1),
+        }
+    }
+
     fn run(&self, ledger: &mut dyn LedgerStore) -> StoreResult<(Vec<Run>, RestOfQueue)> {
         let mut runs = Vec::new();
         if let Some(wait) = self.part_clock.time_left(ledger, &self.queue)? {
             return Ok((runs, RestOfQueue::WaitsForPart(wait)));
         }
-        while runs.len() < self.wanted {
+        let wanted = self.count_wanted_runs();
+        while runs.len() < wanted {
             if self.only_overdue
                 && !ledger.next_run(&self.queue)?.is_some_and(|run| self.wait_clock.is_overdue(&run))
             {
@@ -147,30 +166,26 @@ impl Agent {
     async fn claim(&self, queue: &Queue, permission: RunPermission, pace: &RunPace) -> ClaimedRuns {
         let only_overdue = matches!(permission, RunPermission::Overdue);
         let has_usual_slots = matches!(permission, RunPermission::Slot(_));
-        let mut slots = match permission {
+        let slots = match permission {
             RunPermission::Drained => return ClaimedRuns { runs: Vec::new(), rest: RestOfQueue::Drained },
             RunPermission::Slot(slot) | RunPermission::SpareSlot(slot) => vec![slot],
             RunPermission::Overdue => Vec::new(),
         };
-        if has_usual_slots && pace.is_unpaced {
-            slots.extend(std::iter::from_fn(|| self.slots.of(queue).try_acquire(queue, 1)));
-        }
-        let wanted = match queue {
-            Queue::Route { .. } | Queue::Pictures { .. } if only_overdue => OVERDUE_AT_ONCE,
-            _ => slots.len().max(1),
-        };
         let wait_clock = self.wait_clock(pace.counts_from);
-        let request = ClaimRequest {
+        let request = Arc::new(ClaimRequest {
             queue: queue.clone(),
-            wanted,
+            slots: Mutex::new(slots),
+            free_slots: (has_usual_slots && pace.is_unpaced).then(|| self.slots.of(queue).clone()),
             only_overdue,
             wait_clock,
             part_clock: self.part_clock(),
-        };
+        });
 
         let _claiming = self.claiming.read().await;
+        let to_run = request.clone();
         let (claimed, rest) =
-            self.deps.ledger.transact_with_retry(move |ledger| request.run(&mut **ledger)).await;
+            self.deps.ledger.transact_with_retry(move |ledger| to_run.run(&mut **ledger)).await;
+        let mut slots = std::mem::take(&mut *request.slots.lock());
         let mut runs = Vec::new();
         for run in claimed {
             let cancel = CancellationToken::new();

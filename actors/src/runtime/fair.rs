@@ -31,6 +31,8 @@ impl FairLimits {
     }
 }
 
+/// Its clones share one capacity.
+#[derive(Clone)]
 pub struct FairSemaphore<K: Clone + Eq + Hash>(Arc<Mutex<Holdings<K>>>);
 
 /// A permit gives its amount back when it is dropped.
