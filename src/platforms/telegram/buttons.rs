@@ -20,8 +20,9 @@ const ANSWER_TIMEOUT: Duration = Duration::from_secs(10);
 /// Returns a message's `reply_markup`. An edit that has none removes the buttons.
 pub(super) fn keyboard(buttons: &[Button]) -> Option<Value> {
     let key = |button: &Button| json!({"text": button.kind.label(), "callback_data": button.data()});
-    let row: Vec<_> = buttons.iter().map(key).collect();
-    (!row.is_empty()).then(|| json!({"inline_keyboard": [row]}))
+    let row: Value = buttons.iter().map(key).collect();
+    // `json!` would copy the row.
+    (!buttons.is_empty()).then(|| Value::from_iter([("inline_keyboard", vec![row])]))
 }
 
 /// Acts on a `callback_query`, and returns the request that answers it. Every press gets an answer, since the

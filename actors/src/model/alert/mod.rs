@@ -105,21 +105,29 @@ pub struct Alert {
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 #[serde(default)]
 pub struct AlertDetails {
+    #[serde(skip_serializing_if = "is_default")]
     pub labels: Labels,
     /// Who has the alert or, once it is resolved, who resolved it.
+    #[serde(skip_serializing_if = "Option::is_none")]
     pub by: Option<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
     pub note: Option<String>,
+    #[serde(skip_serializing_if = "is_default")]
     pub has_expired: bool,
     pub events: u64,
     /// Whether strangers may have written the title and the labels.
+    #[serde(skip_serializing_if = "is_default")]
     pub is_untrusted: bool,
     /// How often this fired before, and how the last one ended, in words.
+    #[serde(skip_serializing_if = "Option::is_none")]
     pub history: Option<String>,
     pub(crate) timeline_length: u64,
+    #[serde(skip_serializing_if = "is_default")]
     pub(crate) timeline_ends_with_repeat: bool,
     /// It signs the alert's links, and is good for nothing else.
     pub(crate) link_key: String,
     /// This is dropped when the alert is resolved, so that old alerts take little room.
+    #[serde(skip_serializing_if = "Option::is_none")]
     pub(crate) open: Option<Box<OpenAlert>>,
 }
 
@@ -129,16 +137,22 @@ pub struct AlertDetails {
 pub(crate) struct OpenAlert {
     pub plan: AlertPlan,
     /// A hash of each member that was firing in the last event.
+    #[serde(skip_serializing_if = "is_default")]
     pub members: BTreeSet<String>,
+    #[serde(skip_serializing_if = "is_default")]
     pub varying_labels: VaryingLabels,
     /// The last event that said that the alert fires.
     pub last_event: Option<EventId>,
+    #[serde(skip_serializing_if = "is_default")]
     pub severity_when_owned: String,
     pub was_posted: bool,
     /// The alert is to be posted as soon as nothing silences it.
+    #[serde(skip_serializing_if = "Option::is_none")]
     pub owed_post: Option<RepostReason>,
     /// For each step of the escalation, by its number, how long the alert had been unowned when the step last ran.
+    #[serde(skip_serializing_if = "is_default")]
     pub paged: BTreeMap<usize, Duration>,
+    #[serde(skip_serializing_if = "is_default")]
     pub investigation: InvestigationProgress,
     /// The last event's investigation, for as long as a mute or quiet hours could still keep the alert from having one.
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -186,17 +200,26 @@ pub struct AlertEvent {
 pub struct AlertPlan {
     /// Who gets the alert when it is posted again.
     pub audience: Vec<AlertRecipient>,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
     pub steps: Vec<PlannedStep>,
+    #[serde(skip_serializing_if = "Option::is_none")]
     pub quiet_hours: Option<QuietHours>,
+    #[serde(skip_serializing_if = "Option::is_none")]
     pub ack_timeout: Option<Duration>,
+    #[serde(skip_serializing_if = "Option::is_none")]
     pub expire_after: Option<Duration>,
     /// The last event's message, if the route needs no model for it.
+    #[serde(skip_serializing_if = "Option::is_none")]
     pub message: Option<Message>,
+    #[serde(skip_serializing_if = "is_default")]
     pub thread: AlertThread,
+    #[serde(skip_serializing_if = "is_default")]
     pub may_ping: bool,
     /// See `SendOptions::fallback`.
+    #[serde(skip_serializing_if = "Option::is_none")]
     pub fallback: Option<(Recipient, Duration)>,
     /// The gateway's `public_url`, which a link starts with.
+    #[serde(skip_serializing_if = "Option::is_none")]
     pub public_url: Option<String>,
 }
 
@@ -225,7 +248,9 @@ pub enum AlertRecipient {
 pub struct AlertTag {
     /// A group's message may tell of several alerts.
     pub ids: Vec<AlertId>,
+    #[serde(skip_serializing_if = "is_default")]
     pub is_resolution: bool,
+    #[serde(skip_serializing_if = "Option::is_none")]
     pub update: Option<PostUpdate>,
 }
 
@@ -245,6 +270,11 @@ pub struct AlertEntry {
     pub by: Option<String>,
     pub detail: String,
     pub event: Option<EventId>,
+}
+
+/// A field with its default value is not stored, since an alert is written or read for each of its messages.
+fn is_default<T: Default + PartialEq>(value: &T) -> bool {
+    *value == T::default()
 }
 
 impl AlertId {
