@@ -144,7 +144,15 @@ async fn walk_through(home: &Home, gateway: &Gateway, model: Option<String>) -> 
         Some(model) => {
             say!("hermes ({model}):\n{}\n", output::indented(&chat.ask(QUESTION).await?.unwrap_or_default()))
         }
-        None => show_turns(home, gateway, QUESTION).await?,
+        None => {
+            say!(
+                "No model is set up, so there is no answer. A model would get the alert and the ack with the question:\n"
+            );
+            show_turns(home, gateway, QUESTION).await?;
+            say!(
+                "For a real answer, add --model-url URL, or set a key such as OPENROUTER_API_KEY or OPENAI_API_KEY."
+            );
+        }
     }
     say!("To set up a gateway of your own, run hermes init, or follow docs/guides/first-alert.md.");
     if !io::stdin().is_terminal() {
@@ -158,6 +166,7 @@ async fn walk_through(home: &Home, gateway: &Gateway, model: Option<String>) -> 
     let mut typed = typed_lines();
     output::write_result(PROMPT);
     while let Some(question) = typed.recv().await {
+        say!("A model would get:\n");
         show_turns(home, gateway, &question).await?;
         output::write_result(PROMPT);
     }
@@ -166,9 +175,6 @@ async fn walk_through(home: &Home, gateway: &Gateway, model: Option<String>) -> 
 }
 
 async fn show_turns(home: &Home, gateway: &Gateway, question: &str) -> Result<()> {
-    say!(
-        "No model is set up, so there is no answer. A model would get the alert and the ack with the question:\n"
-    );
     let session = Session { place: local::place(&home.profile, MAIN_CHAT), member: None };
     let question = Question {
         session,
@@ -184,8 +190,5 @@ async fn show_turns(home: &Home, gateway: &Gateway, question: &str) -> Result<()
     for turn in turns.iter().filter(|turn| turn.role != Role::System) {
         say!("{}:\n{}\n", turn.role.word(), output::indented(&turn.text));
     }
-    say!(
-        "For a real answer, add --model-url URL, or set a key such as OPENROUTER_API_KEY or OPENAI_API_KEY."
-    );
     Ok(())
 }
