@@ -1,10 +1,11 @@
 //! Taking events in: duplicates, limits, copies, groups and mutes.
 
+use std::ops::Range;
 use std::time::Duration;
 
 use hermes_actors::model::event::group::Waits;
 use hermes_actors::model::event::{NewEvent, State, Work};
-use hermes_actors::ports::{Acceptance, Mute, Next};
+use hermes_actors::ports::{Acceptance, LedgerStore, Mute, Next};
 
 use super::fixture::*;
 use super::{Database, contract};
@@ -14,6 +15,7 @@ contract!(
     a_committed_event_survives_a_restart_whole,
     a_rollback_leaves_nothing_and_uses_up_no_limit,
     a_delivery_id_is_taken_once_for_each_route,
+    every_delivery_id_is_known_among_thousands_and_after_a_rollback_or_a_restart,
     a_dead_letter_starts_afresh_under_its_old_id,
     a_rate_limit_says_when_to_come_back,
     a_full_backlog_refuses_only_the_route_that_fills_it,
@@ -55,6 +57,33 @@ fn a_delivery_id_is_taken_once_for_each_route(database: &dyn Database) {
     let timeline = database.ledger_reports().timeline(first).unwrap();
     let duplicates: Vec<_> = timeline.iter().filter(|step| step.stage == "duplicate").collect();
     assert!(matches!(duplicates[..], [step] if step.detail.contains("2 more times")), "{timeline:?}");
+}
+
+/// SQLite lists delivery ids 2,048 at a time. The rollback undoes the first such listing.
+fn every_delivery_id_is_known_among_thousands_and_after_a_rollback_or_a_restart(database: &dyn Database) {
+    let numbered = |number: usize| alert("main", &format!("number {number}"));
+    let accept_all = |ledger: &mut dyn LedgerStore, numbers: Range<usize>| {
+        for number in numbers {
+            assert!(matches!(ledger.accept(&numbered(number))?, Acceptance::Accepted(_)), "{number}");
+        }
+        Ok(())
+    };
+    let mut ledger = TestLedger::open(database);
+    ledger.commit(|ledger| accept_all(ledger, 0..2040));
+    ledger.store.begin(start()).unwrap();
+    accept_all(&mut *ledger.store, 2040..2060).unwrap();
+    ledger.store.rollback();
+    ledger.commit(|ledger| accept_all(ledger, 2040..2100));
+
+    let check = |mut ledger: TestLedger| {
+        for number in [0, 1000, 2039, 2040, 2046, 2047, 2048, 2049, 2099] {
+            assert!(matches!(ledger.offer(&numbered(number)), Acceptance::Duplicate), "{number}");
+            let found = database.ledger_reports().find(&format!("number {number}")).unwrap();
+            assert_eq!(found.len(), 1, "{number}");
+        }
+    };
+    check(ledger);
+    check(TestLedger::open(database));
 }
 
 fn a_dead_letter_starts_afresh_under_its_old_id(database: &dyn Database) {

@@ -82,6 +82,8 @@ impl<W: WrapsDb> Db for W {
 pub struct SqlDialect {
     /// An expression for the id of the row that was inserted last.
     pub last_id: &'static str,
+    /// A condition that selects the events whose delivery id is `?1` or `?2`, without reading all events.
+    pub has_delivery_id: &'static str,
     /// An expression for the number of events that a cluster's leader has yet to admit.
     pub unadmitted_events: &'static str,
     /// An expression for the time at which the oldest of those arrived. It is NULL if there is none.

@@ -10,7 +10,7 @@ use hermes_actors::ports::{Acceptance, IntakeStore, Next, StoreResult, Ticket};
 use jiff::Timestamp;
 
 use super::{SqlLedger, backlog, events, mutes, retention, timeline};
-use crate::storage::db::Sql;
+use crate::storage::db::{Row, Sql};
 
 impl IntakeStore for SqlLedger {
     fn accept(&mut self, event: &NewEvent) -> StoreResult<Acceptance> {
@@ -22,7 +22,8 @@ impl IntakeStore for SqlLedger {
     }
 
     fn is_duplicate(&mut self, origin: &Origin) -> StoreResult<bool> {
-        let earlier = describe_earlier(self, origin, find(self, origin)?, None)?;
+        let found = find(self, origin)?;
+        let earlier = describe_earlier(self, origin, found, None)?;
         Ok(admission::is_duplicate(origin.kind, earlier))
     }
 
@@ -130,12 +131,22 @@ pub(super) fn queue(
 }
 
 /// Finds the event that came with this origin before. A copy never counts, whatever its id looks like.
-fn find(ledger: &SqlLedger, origin: &Origin) -> StoreResult<Option<(EventId, State)>> {
+fn find(ledger: &mut SqlLedger, origin: &Origin) -> StoreResult<Option<(EventId, State)>> {
     // A cron job's runs have its name as their route, and the job may have been renamed.
     let sql = "SELECT id, state FROM events
         WHERE delivery_id = ?1 AND (route = ?2 OR kind = 'cron') AND profile = ?3 AND kind = ?4 AND parent IS NULL";
-    let params = (&origin.delivery_id, &origin.route, &origin.profile, origin.kind.word());
-    ledger.db.first(sql, params, |row| Ok((row.get("id")?, row.parsed("state", State::from_word)?)))
+    let Origin { kind, profile, route, delivery_id } = origin;
+    let read = |row: &Row| Ok((row.get("id")?, row.parsed("state", State::from_word)?));
+    let Some(candidates) = ledger.db.events_by_delivery_id(delivery_id)? else {
+        return ledger.db.first(sql, (delivery_id, route, profile, kind.word()), read);
+    };
+    for event in candidates {
+        let params = (delivery_id, route, profile, kind.word(), event);
+        if let Some(found) = ledger.db.first(&format!("{sql} AND id = ?5"), params, read)? {
+            return Ok(Some(found));
+        }
+    }
+    Ok(None)
 }
 
 fn describe_earlier(
@@ -156,7 +167,7 @@ fn describe_earlier(
 }
 
 fn write_event(
-    ledger: &SqlLedger,
+    ledger: &mut SqlLedger,
     new: &NewEvent,
     replaced: Option<EventId>,
     is_unparsed: bool,
@@ -171,7 +182,9 @@ fn write_event(
         "INSERT INTO events (delivery_id, route, profile, kind, event_type, state, received_at, is_unparsed)
                VALUES (?1, ?2, ?3, ?4, ?5, 'waiting', ?6, ?7)";
     let params = (delivery_id, route, profile, kind.word(), &new.event_type, ledger.now, is_unparsed);
-    Ok(EventId(ledger.db.insert(sql, params)?))
+    let event = EventId(ledger.db.insert(sql, params)?);
+    ledger.db.note_delivery_id(delivery_id, event);
+    Ok(event)
 }
 
 /// Returns the bytes that the payload takes in the database.

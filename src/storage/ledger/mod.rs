@@ -79,6 +79,13 @@ pub trait LedgerDb: Db + Send {
     /// A database server sees to its own log.
     fn checkpoint_at_commit(&mut self) {}
 
+    /// Returns the events that may have this delivery id, or `None` if the database has an index that finds them.
+    fn events_by_delivery_id(&mut self, _delivery_id: &str) -> StoreResult<Option<Vec<EventId>>> {
+        Ok(None)
+    }
+    /// Must follow the insert of each event that is no copy.
+    fn note_delivery_id(&mut self, _delivery_id: &str, _event: EventId) {}
+
     /// Returns `None` if the payload is to be stored as text. The view `payload_texts` reads both forms.
     fn compress_payload(&self, json: &str) -> Option<Vec<u8>>;
     /// Whether the rows take more than this, not counting the space of removed ones.

@@ -29,6 +29,7 @@ use crate::storage::db::{Cells, Db, Row, Sql, SqlDialect, Value};
 
 const DIALECT: SqlDialect = SqlDialect {
     last_id: "lastval()",
+    has_delivery_id: "delivery_id IN (?1, ?2)",
     unadmitted_events: "(SELECT count(event) FROM arrivals)",
     oldest_unadmitted: "(SELECT at FROM arrivals WHERE event IS NOT NULL ORDER BY id LIMIT 1)",
 };

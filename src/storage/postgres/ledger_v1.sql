@@ -1,4 +1,4 @@
--- A gateway's ledger, and what its nodes share. The tables up to `corruption` are those of SQLite's format 4, whose
+-- A gateway's ledger, and what its nodes share. The tables up to `corruption` are those of SQLite's format 5, whose
 -- files say what each column means. Keys compare byte by byte, as they do there. An index names the id that SQLite
 -- adds to each by itself.
 --

@@ -42,7 +42,7 @@ impl EventReports for SqlReports {
     fn find(&self, id: &str) -> StoreResult<Vec<EventSummary>> {
         let by_our_id = self.summaries("id = ?1", [EventId::parse(id)])?;
         if by_our_id.is_empty() {
-            self.summaries("delivery_id IN (?1, ?2)", [id, &bounded(id.into())])
+            self.summaries(self.db.dialect().has_delivery_id, [id, &bounded(id.into())])
         } else {
             Ok(by_our_id)
         }

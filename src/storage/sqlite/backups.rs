@@ -7,7 +7,7 @@ use std::path::Path;
 
 use rusqlite::{Connection, OpenFlags, Params};
 
-use super::format::{PAGE_BYTES, corruption, open_read_only};
+use super::format::{corruption, open_read_only};
 use super::ledger;
 use crate::storage::OpenError;
 
@@ -19,8 +19,6 @@ const LISTED_MARK: i32 = 0x4842_414b;
 pub fn snapshot(source: &Path, copy: &Path) -> Result<(), OpenError> {
     OpenOptions::new().write(true).create_new(true).mode(0o600).open(copy)?;
     let db = Connection::open_with_flags(source, OpenFlags::SQLITE_OPEN_READ_ONLY)?;
-    // This applies only to the copy, so a file from an earlier release has today's pages once it is restored.
-    db.pragma_update(None, "page_size", PAGE_BYTES)?;
     db.execute("VACUUM INTO ?1", [copy.to_string_lossy()])?;
     Ok(File::open(copy)?.sync_all()?)
 }

@@ -11,7 +11,9 @@ use super::errors::store_error;
 use crate::storage::db::{Cells, Db, SqlDialect, Value};
 
 const DIALECT: SqlDialect =
-    SqlDialect { last_id: "last_insert_rowid()", unadmitted_events: "0", oldest_unadmitted: "NULL" };
+    SqlDialect { last_id: "last_insert_rowid()", has_delivery_id: "id IN (
+        SELECT event FROM delivery_ids WHERE delivery_id IN (?1, ?2) UNION
+        SELECT id FROM events WHERE id > (SELECT coalesce(max(id), 0) FROM last_listed_event) AND delivery_id IN (?1, ?2))", unadmitted_events: "0", oldest_unadmitted: "NULL" };
 
 pub struct Sqlite {
     pub(super) connection: Connection,

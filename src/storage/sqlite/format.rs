@@ -12,8 +12,6 @@ use crate::storage::OpenError;
 
 const BUSY_TIMEOUT: Duration = Duration::from_secs(1);
 const CACHED_STATEMENTS: usize = 160;
-/// A commit writes each page that it has touched, and most of those gain one short row.
-pub(super) const PAGE_BYTES: u32 = 1024;
 /// Half of what SQLite keeps by default. Most pages hold payloads, which are written once and seldom read.
 const CACHE_KIB: u32 = 1000;
 
@@ -22,6 +20,8 @@ pub struct Format {
     pub(super) migrations: &'static [&'static str],
     pub(super) version: fn(&Connection) -> rusqlite::Result<usize>,
     pub(super) set_version: fn(&Connection, usize) -> rusqlite::Result<()>,
+    /// A file that exists already keeps the size that its pages have.
+    pub(super) page_bytes: u32,
     /// The write-ahead log is copied to the file at this size. A page that changes often is copied only once.
     pub(super) wal_bytes: u32,
 }
@@ -38,7 +38,7 @@ impl Format {
         db.set_prepared_statement_cache_capacity(CACHED_STATEMENTS);
         let version = self.known_version(&db)?;
         if db.pragma_query_value(None, "page_count", |row| row.get::<_, u64>(0))? == 0 {
-            db.pragma_update(None, "page_size", PAGE_BYTES)?;
+            db.pragma_update(None, "page_size", self.page_bytes)?;
             db.pragma_update(None, "auto_vacuum", "INCREMENTAL")?;
         }
         let wal_pages =

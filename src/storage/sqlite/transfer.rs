@@ -62,12 +62,12 @@ impl DatabaseKind {
     }
 
     /// Lists the tables that hold data, in the order in which the migrations create them. That puts each after those
-    /// that it refers to. The search index is left out, since triggers fill it.
+    /// that it refers to. The search index and the list of delivery ids are left out, since they are made from the rest.
     pub fn tables(self) -> Result<Vec<SqliteTable>, OpenError> {
         let db = self.blank()?;
         let sql = "SELECT name, instr(sql, 'AUTOINCREMENT') > 0 AS is_autoincrement
             FROM sqlite_schema JOIN pragma_table_list AS list USING (name)
-            WHERE list.type = 'table' AND name NOT IN ('sqlite_sequence', 'gw_schema_version')
+            WHERE list.type = 'table' AND name NOT IN ('sqlite_sequence', 'gw_schema_version', 'delivery_ids', 'last_listed_event')
             ORDER BY sqlite_schema.rowid";
         let names =
             db.list(sql, (), MAX_NAMES, |row| Ok((row.get("name")?, row.get("is_autoincrement")?)))?;
@@ -155,11 +155,21 @@ impl SqliteTable {
 pub fn finish_export(kind: DatabaseKind, path: &Path) -> Result<(), OpenError> {
     Connection::open(path)?.execute_batch("PRAGMA journal_mode = DELETE")?;
     if kind == DatabaseKind::Ledger {
+        list_delivery_ids(path)?;
         backups::mark_as_possible_repeats(path)?;
         backups::mark_as_listed(path)?;
     }
     backups::check_integrity(path)?;
     Ok(File::open(path)?.sync_all()?)
+}
+
+/// Otherwise the first event after the export would have to wait for this.
+fn list_delivery_ids(path: &Path) -> Result<(), OpenError> {
+    let db = Sqlite::new(Connection::open(path)?, DatabaseKind::Ledger.file_name());
+    db.run("BEGIN", ())?;
+    ledger::delivery_ids::list_due(&db)?;
+    db.run("COMMIT", ())?;
+    Ok(())
 }
 
 /// Describes a ledger's newest event, in any format. Returns `None` if it has no events.

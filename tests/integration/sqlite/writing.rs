@@ -3,7 +3,7 @@
 use crate::support::*;
 
 const EVENTS: u64 = 20;
-const MOST_BYTES_PER_EVENT: u64 = 50_000;
+const MOST_PAGES_PER_EVENT: u64 = 30;
 
 /// Each event here has commits of its own, which is the worst case.
 fn logged_bytes_per_event(rig: &Rig) -> u64 {
@@ -16,26 +16,25 @@ fn logged_bytes_per_event(rig: &Rig) -> u64 {
 }
 
 #[test]
-fn an_event_writes_little() {
+fn an_event_alone_writes_a_few_dozen_pages() {
     let rig = Rig::serving(json!({"r": direct(json!({}))}));
-    let bytes = logged_bytes_per_event(&rig);
-    assert!((1..MOST_BYTES_PER_EVENT).contains(&bytes), "{bytes}");
+    let pages = logged_bytes_per_event(&rig) / 4096;
+    assert!((1..=MOST_PAGES_PER_EVENT).contains(&pages), "{pages}");
 }
 
+/// The statements are those that docs/deployment.md gives for an SD card.
 #[test]
-fn a_ledger_with_large_pages_writes_little_once_it_is_restored() {
+fn a_ledger_with_small_pages_writes_less_than_half_and_keeps_them_through_a_restore() {
     let rig = Rig::serving(json!({"r": direct(json!({}))}));
+    let with_usual_pages = logged_bytes_per_event(&rig);
     rig.stop();
-    let enlarge = "PRAGMA journal_mode = DELETE; PRAGMA page_size = 4096; VACUUM";
-    rig.database("ledger.db").execute_batch(enlarge).unwrap();
-    rig.start();
-    assert!(logged_bytes_per_event(&rig) > MOST_BYTES_PER_EVENT);
-    rig.stop();
+    let shrink = "PRAGMA journal_mode = DELETE; PRAGMA page_size = 1024; VACUUM";
+    rig.database("ledger.db").execute_batch(shrink).unwrap();
     rig.hermes(&["backup", "copy"]);
     rig.hermes(&["restore", "copy"]);
     rig.start();
     let bytes = logged_bytes_per_event(&rig);
-    assert!(bytes < MOST_BYTES_PER_EVENT, "{bytes}");
+    assert!(bytes < with_usual_pages / 2, "{bytes} and {with_usual_pages}");
     let events: u64 =
         rig.database("ledger.db").query_row("SELECT count(*) FROM events", [], |row| row.get(0)).unwrap();
     assert_eq!(events, 2 * EVENTS);

@@ -1,12 +1,15 @@
 //! The file `ledger.db`.
 
 pub(in crate::storage) mod compression;
+pub(super) mod delivery_ids;
 
 use std::path::Path;
 
+use hermes_actors::model::names::EventId;
 use hermes_actors::ports::{StoreError, StoreResult};
 use rusqlite::Connection;
 
+use self::delivery_ids::UnlistedIds;
 use super::driver::Sqlite;
 use super::format::{Format, quick_check};
 use super::identity::{self, Lost, OpenFiles};
@@ -24,9 +27,11 @@ pub const FORMAT: Format = Format {
         include_str!("v2.sql"),
         include_str!("v3.sql"),
         include_str!("v4.sql"),
+        include_str!("v5.sql"),
     ],
     version: |db| db.pragma_query_value(None, "user_version", |row| row.get(0)),
     set_version: |db, version| db.pragma_update(None, "user_version", version),
+    page_bytes: 4096,
     wal_bytes: 12 << 20,
 };
 
@@ -73,6 +78,8 @@ const ADDED_SINCE_FORMAT_1: &[Added] = &[
     },
     Added { table: "alert_entries", columns: &[("alert", "NULL"), ("number", "NULL")] },
     Added { table: "word_lists", columns: &[("block", "NULL"), ("words", "NULL")] },
+    Added { table: "delivery_ids", columns: &[("delivery_id", "NULL"), ("event", "NULL")] },
+    Added { table: "last_listed_event", columns: &[("id", "NULL")] },
     Added { table: "label_mutes", columns: &[("name", "NULL")] },
 ];
 
@@ -88,12 +95,20 @@ pub struct LedgerFile {
     files: OpenFiles,
     changes_at_begin: u64,
     is_checkpoint_due: bool,
+    /// They are read when they are first needed.
+    unlisted_ids: Option<UnlistedIds>,
 }
 
 impl LedgerFile {
     pub fn open(path: &Path) -> Result<Self, OpenError> {
         let db = connect(path)?;
-        Ok(Self { db, files: OpenFiles::of(path), changes_at_begin: 0, is_checkpoint_due: false })
+        Ok(Self {
+            db,
+            files: OpenFiles::of(path),
+            changes_at_begin: 0,
+            is_checkpoint_due: false,
+            unlisted_ids: None,
+        })
     }
 
     /// Goes on with a new write-ahead log, once all that the removed one holds is in the database.
@@ -175,10 +190,25 @@ impl LedgerDb for LedgerFile {
     }
 
     fn rollback(&mut self) {
+        self.unlisted_ids = None;
         // This fails if SQLite has rolled back by itself.
         let _ = self.db.connection.execute_batch("ROLLBACK");
         // On a full disk, a checkpoint lets the log be reused.
         let _ = self.db.connection.execute_batch("PRAGMA wal_checkpoint(PASSIVE)");
+    }
+
+    fn events_by_delivery_id(&mut self, delivery_id: &str) -> StoreResult<Option<Vec<EventId>>> {
+        let unlisted = match self.unlisted_ids.take().filter(|ids| !ids.is_full()) {
+            Some(unlisted) => unlisted,
+            None => UnlistedIds::read(&self.db)?,
+        };
+        self.unlisted_ids.insert(unlisted).candidates(&self.db, delivery_id).map(Some)
+    }
+
+    fn note_delivery_id(&mut self, delivery_id: &str, event: EventId) {
+        if let Some(unlisted) = &mut self.unlisted_ids {
+            unlisted.add(delivery_id, event);
+        }
     }
 
     fn compress_payload(&self, json: &str) -> Option<Vec<u8>> {

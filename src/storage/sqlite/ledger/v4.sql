@@ -219,7 +219,3 @@ CREATE INDEX stale_word_lists ON word_lists (block) WHERE is_stale;
 DROP INDEX receipts_by_message_id;
 CREATE INDEX receipts_by_message_id ON receipts (message_id, chat, platform, profile);
 CREATE INDEX receipts_of_local_chats ON receipts (profile, chat) WHERE platform = 'local';
-
--- Delivery ids are often random, so each event changes a page of this index. Short entries split fewer pages.
-DROP INDEX events_by_delivery_id;
-CREATE INDEX events_by_delivery_id ON events (delivery_id);

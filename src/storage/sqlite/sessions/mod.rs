@@ -30,6 +30,8 @@ pub const FORMAT: Format = Format {
         db.query_row("SELECT version FROM gw_schema_version", [], |row| row.get(0))
     },
     set_version: |db, version| db.execute("UPDATE gw_schema_version SET version = ?1", [version]).map(drop),
+    // A turn adds one short row to each of many pages, and its commit writes them all.
+    page_bytes: 1024,
     wal_bytes: 4 << 20,
 };
 
