@@ -31,7 +31,7 @@ fn with_waiting_alerts(count: usize) -> Rig {
     rig
 }
 
-fn zero_a_page_of(rig: &Rig, table: &str) {
+pub fn zero_a_page_of(rig: &Rig, table: &str) {
     let db = rig.database("ledger.db");
     db.execute_batch("PRAGMA wal_checkpoint(TRUNCATE)").unwrap();
     let sql =

@@ -63,7 +63,7 @@ struct ClaimRequest {
     /// The slots that are held for the runs that are claimed.
     slots: Mutex<Vec<FairPermit<Queue>>>,
     /// Where to take further slots from, if one commit may claim a run for every free slot.
-    free_slots: Option<FairSemaphore<Queue>>,
+    free_slots: Mutex<Option<FairSemaphore<Queue>>>,
     only_overdue: bool,
     wait_clock: WaitClock,
     part_clock: PartClock,
@@ -71,10 +71,10 @@ struct ClaimRequest {
 
 impl ClaimRequest {
     /// The free slots are taken only now, since more runs may have finished while this waited for its commit.
-    /// A transaction that is run again finds the slots that it took before.
+    /// They are taken once, so that a claim which keeps failing does not collect them all.
     fn count_wanted_runs(&self) -> usize {
         let mut slots = self.slots.lock();
-        if let Some(free_slots) = &self.free_slots {
+        if let Some(free_slots) = self.free_slots.lock().take() {
             slots.extend(std::iter::from_fn(|| free_slots.try_acquire(&self.queue, 1)));
         }
         match self.queue {
@@ -175,7 +175,9 @@ impl Agent {
         let request = Arc::new(ClaimRequest {
             queue: queue.clone(),
             slots: Mutex::new(slots),
-            free_slots: (has_usual_slots && pace.is_unpaced).then(|| self.slots.of(queue).clone()),
+            free_slots: Mutex::new(
+                (has_usual_slots && pace.is_unpaced).then(|| self.slots.of(queue).clone()),
+            ),
             only_overdue,
             wait_clock,
             part_clock: self.part_clock(),

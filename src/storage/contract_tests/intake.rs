@@ -59,7 +59,7 @@ fn a_delivery_id_is_taken_once_for_each_route(database: &dyn Database) {
     assert!(matches!(duplicates[..], [step] if step.detail.contains("2 more times")), "{timeline:?}");
 }
 
-/// SQLite lists delivery ids 2,048 at a time. The rollback undoes the first such listing.
+/// SQLite lists delivery ids 2,048 at a time. The rollback takes back the events that made a listing due.
 fn every_delivery_id_is_known_among_thousands_and_after_a_rollback_or_a_restart(database: &dyn Database) {
     let numbered = |number: usize| alert("main", &format!("number {number}"));
     let accept_all = |ledger: &mut dyn LedgerStore, numbers: Range<usize>| {

@@ -22,8 +22,7 @@ impl IntakeStore for SqlLedger {
     }
 
     fn is_duplicate(&mut self, origin: &Origin) -> StoreResult<bool> {
-        let found = find(self, origin)?;
-        let earlier = describe_earlier(self, origin, found, None)?;
+        let earlier = describe_earlier(self, origin, find(self, origin)?, None)?;
         Ok(admission::is_duplicate(origin.kind, earlier))
     }
 
@@ -131,7 +130,7 @@ pub(super) fn queue(
 }
 
 /// Finds the event that came with this origin before. A copy never counts, whatever its id looks like.
-fn find(ledger: &mut SqlLedger, origin: &Origin) -> StoreResult<Option<(EventId, State)>> {
+fn find(ledger: &SqlLedger, origin: &Origin) -> StoreResult<Option<(EventId, State)>> {
     // A cron job's runs have its name as their route, and the job may have been renamed.
     let sql = "SELECT id, state FROM events
         WHERE delivery_id = ?1 AND (route = ?2 OR kind = 'cron') AND profile = ?3 AND kind = ?4 AND parent IS NULL";

@@ -80,7 +80,7 @@ pub trait LedgerDb: Db + Send {
     fn checkpoint_at_commit(&mut self) {}
 
     /// Returns the events that may have this delivery id, or `None` if the database has an index that finds them.
-    fn events_by_delivery_id(&mut self, _delivery_id: &str) -> StoreResult<Option<Vec<EventId>>> {
+    fn events_by_delivery_id(&self, _delivery_id: &str) -> StoreResult<Option<Vec<EventId>>> {
         Ok(None)
     }
     /// Must follow the insert of each event that is no copy.

@@ -57,7 +57,7 @@ pub(super) fn stop_edits(ledger: &mut SqlLedger, event: EventId) -> StoreResult<
     else {
         return Ok(());
     };
-    // The update looks through all of a route's threads, so a bulk drop runs it only once.
+    // The update may look through all of a profile's threads, so a bulk drop runs it only once.
     if ledger.edits_stopped_for.as_ref() != Some(&route) {
         let sql = "UPDATE threads SET is_whole = FALSE WHERE profile = ?1 AND route = ?2 AND is_whole";
         ledger.db.write(sql, route.clone())?;

@@ -1,5 +1,5 @@
--- A gateway's ledger, and what its nodes share. The tables up to `corruption` are those of SQLite's format 5, whose
--- files say what each column means. Keys compare byte by byte, as they do there. An index names the id that SQLite
+-- A gateway's ledger, and what its nodes share. The tables up to `corruption` hold what SQLite's do, whose
+-- migrations say what each column means. Keys compare byte by byte, as they do there. An index names the id that SQLite
 -- adds to each by itself.
 --
 -- To the planner all indexes of an empty table cost the same, and it keeps its choice while the table fills. So an

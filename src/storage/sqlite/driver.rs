@@ -8,12 +8,15 @@ use rusqlite::types::{Assign, ValueRef};
 use rusqlite::{CachedStatement, Connection, ToSql, params_from_iter};
 
 use super::errors::store_error;
+use super::ledger::delivery_ids::HAS_DELIVERY_ID;
 use crate::storage::db::{Cells, Db, SqlDialect, Value};
 
-const DIALECT: SqlDialect =
-    SqlDialect { last_id: "last_insert_rowid()", has_delivery_id: "id IN (
-        SELECT event FROM delivery_ids WHERE delivery_id IN (?1, ?2) UNION
-        SELECT id FROM events WHERE id > (SELECT coalesce(max(id), 0) FROM last_listed_event) AND delivery_id IN (?1, ?2))", unadmitted_events: "0", oldest_unadmitted: "NULL" };
+const DIALECT: SqlDialect = SqlDialect {
+    last_id: "last_insert_rowid()",
+    has_delivery_id: HAS_DELIVERY_ID,
+    unadmitted_events: "0",
+    oldest_unadmitted: "NULL",
+};
 
 pub struct Sqlite {
     pub(super) connection: Connection,

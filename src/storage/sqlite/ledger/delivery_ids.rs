@@ -2,6 +2,8 @@
 //!
 //! Delivery ids are often random. Listing each at once would write a page for each event, and so they are listed
 //! many at a time. A crash loses nothing, since the ids in memory are read again from `events`.
+//!
+//! Reading and listing step over damage. They run between transactions, since one that has met damage cannot write.
 
 use std::collections::BTreeSet;
 use std::hash::{BuildHasher, RandomState};
@@ -11,26 +13,47 @@ use hermes_actors::ports::StoreResult;
 
 use crate::storage::db::{Db, Sql, if_readable};
 
-/// A larger number would write less, and would hold up the transaction that lists them for longer.
-const LISTED_AT_ONCE: usize = 2048;
-const UNLISTED: &str = "events WHERE id > (SELECT id FROM last_listed_event)";
+/// See `SqlDialect::has_delivery_id`. It reads the unlisted events, since a command has none of them in memory.
+pub(in crate::storage::sqlite) const HAS_DELIVERY_ID: &str = "id IN (
+    SELECT event FROM delivery_ids WHERE delivery_id IN (?1, ?2) UNION
+    SELECT id FROM events WHERE id > (SELECT coalesce(max(id), 0) FROM last_listed_event) AND delivery_id IN (?1, ?2))";
+/// A larger number would write less, and would hold the ledger up for longer.
+const LISTED_AT_ONCE: i64 = 2048;
 
 /// The events that are not listed yet, each with the hash of its delivery id. It may lack copies, which are never
-/// anyone's duplicate. A rollback outdates it.
+/// anyone's duplicate, and may hold events that were rolled back or removed.
 pub(super) struct UnlistedIds {
     hasher: RandomState,
     events: BTreeSet<(u64, i64)>,
+    /// The next listing is due once this event is stored.
+    due_with: i64,
+    is_due: bool,
+}
+
+/// The events with the ids from `first` to `last`.
+#[derive(Clone, Copy)]
+struct IdRange {
+    first: i64,
+    last: i64,
 }
 
 impl UnlistedIds {
-    /// First lists the events that are due.
+    /// First lists the events that are due. If they cannot be listed now, as on a full disk, they stay in memory.
     pub fn read(db: &dyn Db) -> StoreResult<Self> {
-        list_due(db)?;
-        let mut unlisted = Self { hasher: RandomState::new(), events: BTreeSet::new() };
-        db.list(&format!("SELECT id, delivery_id FROM {UNLISTED}"), (), LISTED_AT_ONCE, |row| {
-            if let Some(delivery_id) = if_readable(row.get::<String>("delivery_id"))? {
-                unlisted.add(&delivery_id, row.get("id")?);
-            }
+        let has_listed = list_due(db).is_ok();
+        let range = unlisted_range(db)?;
+        let counted_from = if has_listed { range.first } else { range.last };
+        let due_with = counted_from.saturating_add(LISTED_AT_ONCE - 1);
+        let mut unlisted =
+            Self { hasher: RandomState::new(), events: BTreeSet::new(), due_with, is_due: false };
+        let sql = "SELECT id, delivery_id FROM events WHERE id >= ?1 AND id <= ?2";
+        step_over_damage(range, |IdRange { first, last }| {
+            db.list(sql, [first, last], usize::MAX, |row| {
+                if let Some(delivery_id) = if_readable(row.get::<String>("delivery_id"))? {
+                    unlisted.add(&delivery_id, row.get("id")?);
+                }
+                Ok(())
+            })?;
             Ok(())
         })?;
         Ok(unlisted)
@@ -38,14 +61,16 @@ impl UnlistedIds {
 
     pub fn add(&mut self, delivery_id: &str, event: EventId) {
         self.events.insert((self.hasher.hash_one(delivery_id), event.0));
+        self.is_due |= event.0 >= self.due_with;
     }
 
-    pub fn is_full(&self) -> bool {
-        self.events.len() >= LISTED_AT_ONCE
+    /// Whether it is time for another `read`.
+    pub fn is_due(&self) -> bool {
+        self.is_due
     }
 
     /// Returns every event with this delivery id, listed or not. The caller has to check each, since a few of them
-    /// may have another id, or may have been removed.
+    /// may have another id, or may not exist.
     pub fn candidates(&self, db: &dyn Db, delivery_id: &str) -> StoreResult<Vec<EventId>> {
         let sql = "SELECT event FROM delivery_ids WHERE delivery_id = ?1";
         let mut events = db.list(sql, [delivery_id], usize::MAX, |row| row.first_column())?;
@@ -56,22 +81,54 @@ impl UnlistedIds {
     }
 }
 
-/// Leaves fewer than `LISTED_AT_ONCE` events unlisted.
+/// Leaves fewer than `LISTED_AT_ONCE` events unlisted. If a crash cuts it short, it can be run again.
 pub(in crate::storage::sqlite) fn list_due(db: &dyn Db) -> StoreResult<()> {
-    while list_next(db)? {}
-    Ok(())
+    let sql = "INSERT OR IGNORE INTO delivery_ids
+        SELECT delivery_id, id FROM events WHERE id >= ?1 AND id <= ?2 ORDER BY delivery_id";
+    loop {
+        let unlisted = unlisted_range(db)?;
+        if unlisted.last.saturating_sub(unlisted.first) < LISTED_AT_ONCE - 1 {
+            return Ok(());
+        }
+        let due = IdRange { last: unlisted.first + (LISTED_AT_ONCE - 1), ..unlisted };
+        step_over_damage(due, |IdRange { first, last }| db.write(sql, [first, last]))?;
+        db.write("INSERT OR REPLACE INTO last_listed_event (rowid, id) VALUES (1, ?1)", [due.last])?;
+    }
 }
 
-/// Lists the next `LISTED_AT_ONCE` events. Returns false, and writes nothing, if there are fewer.
-fn list_next(db: &dyn Db) -> StoreResult<bool> {
-    let sql = format!("SELECT (SELECT id FROM {UNLISTED} ORDER BY id LIMIT 1 OFFSET ?1)");
-    let Some(last) = db.value::<i64>(&sql, [LISTED_AT_ONCE - 1])? else { return Ok(false) };
-    let sql = format!(
-        "INSERT INTO delivery_ids SELECT delivery_id, id FROM {UNLISTED} AND id <= ?1 ORDER BY delivery_id"
-    );
-    db.write(&sql, [last])?;
-    db.write("UPDATE last_listed_event SET id = ?1", [last])?;
-    Ok(true)
+fn unlisted_range(db: &dyn Db) -> StoreResult<IdRange> {
+    let last_listed: i64 = db.value("SELECT max(id) FROM last_listed_event", ())?.unwrap_or(0);
+    let last: i64 = db.value("SELECT seq FROM sqlite_sequence WHERE name = 'events'", ())?.unwrap_or(0);
+    // This skips a gap in the ids. If it meets damage, the range begins with the gap.
+    let first = match db.value("SELECT min(id) FROM events WHERE id > ?1", [last_listed]) {
+        Ok(next) => next.unwrap_or(last.saturating_add(1)),
+        Err(_) => last_listed.saturating_add(1),
+    };
+    Ok(IdRange { first, last })
+}
+
+/// Calls `work` for the range. If damage makes it fail, calls it for each half, so that only the damaged events are
+/// left out.
+fn step_over_damage(range: IdRange, mut work: impl FnMut(IdRange) -> StoreResult<()>) -> StoreResult<()> {
+    let mut ranges = vec![range];
+    let mut damage = None;
+    while let Some(IdRange { first, last }) = ranges.pop() {
+        match work(IdRange { first, last }) {
+            Ok(()) => {}
+            Err(error) if error.is_transient() => return Err(error),
+            Err(error) if first >= last => damage = Some(error),
+            Err(_) => {
+                let middle = first + (last - first) / 2;
+                ranges.extend([IdRange { first: middle + 1, last }, IdRange { first, last: middle }]);
+            }
+        }
+    }
+    if let Some(cause) = damage {
+        tracing::error!(
+            "Repeats of some earlier events are not recognized as duplicates: {cause}. Run hermes doctor"
+        );
+    }
+    Ok(())
 }
 
 #[cfg(test)]
@@ -79,7 +136,7 @@ mod tests {
     use super::*;
     use crate::storage::sqlite::transfer::DatabaseKind;
 
-    fn add_events(db: &dyn Db, count: usize) {
+    fn add_events(db: &dyn Db, count: i64) {
         let sql = "INSERT INTO events (kind, profile, route, delivery_id, event_type, state, received_at)
             VALUES ('webhook', 'default', 'r', hex(randomblob(16)), 'test', 'delivered', 0)";
         for _ in 0..count {
@@ -87,7 +144,7 @@ mod tests {
         }
     }
 
-    fn count_listed(db: &dyn Db) -> Option<usize> {
+    fn count_listed(db: &dyn Db) -> Option<i64> {
         db.value("SELECT count(*) FROM delivery_ids", ()).unwrap()
     }
 
@@ -95,7 +152,7 @@ mod tests {
     fn ids_are_listed_only_in_bulk_and_leave_with_their_events() {
         let db = DatabaseKind::Ledger.blank().unwrap();
         add_events(&db, LISTED_AT_ONCE - 1);
-        assert_eq!(UnlistedIds::read(&db).unwrap().events.len(), LISTED_AT_ONCE - 1);
+        assert_eq!(UnlistedIds::read(&db).unwrap().events.len() as i64, LISTED_AT_ONCE - 1);
         assert_eq!(count_listed(&db), Some(0));
 
         add_events(&db, LISTED_AT_ONCE + 6);
@@ -104,5 +161,14 @@ mod tests {
 
         db.write("DELETE FROM events WHERE id > 10", ()).unwrap();
         assert_eq!(count_listed(&db), Some(10));
+    }
+
+    #[test]
+    fn a_gap_in_the_ids_is_not_walked_through() {
+        let db = DatabaseKind::Ledger.blank().unwrap();
+        db.write("INSERT INTO sqlite_sequence VALUES ('events', ?1)", [i64::MAX / 2]).unwrap();
+        assert!(UnlistedIds::read(&db).unwrap().events.is_empty());
+        add_events(&db, LISTED_AT_ONCE + 1);
+        assert_eq!(UnlistedIds::read(&db).unwrap().events.len(), 1);
     }
 }

@@ -95,8 +95,8 @@ pub struct LedgerFile {
     files: OpenFiles,
     changes_at_begin: u64,
     is_checkpoint_due: bool,
-    /// They are read when they are first needed.
-    unlisted_ids: Option<UnlistedIds>,
+    /// While they cannot be read, new events are refused, and all other work goes on.
+    unlisted_ids: StoreResult<UnlistedIds>,
 }
 
 impl LedgerFile {
@@ -107,7 +107,7 @@ impl LedgerFile {
             files: OpenFiles::of(path),
             changes_at_begin: 0,
             is_checkpoint_due: false,
-            unlisted_ids: None,
+            unlisted_ids: Err(StoreError::transient("no transaction has begun")),
         })
     }
 
@@ -164,6 +164,9 @@ impl LedgerDb for LedgerFile {
                 ))
             })?,
         }
+        if self.unlisted_ids.as_ref().map_or(true, UnlistedIds::is_due) {
+            self.unlisted_ids = UnlistedIds::read(&self.db);
+        }
         self.changes_at_begin = self.db.connection.total_changes();
         self.db.run("BEGIN IMMEDIATE", ())?;
         Ok(())
@@ -190,23 +193,18 @@ impl LedgerDb for LedgerFile {
     }
 
     fn rollback(&mut self) {
-        self.unlisted_ids = None;
         // This fails if SQLite has rolled back by itself.
         let _ = self.db.connection.execute_batch("ROLLBACK");
         // On a full disk, a checkpoint lets the log be reused.
         let _ = self.db.connection.execute_batch("PRAGMA wal_checkpoint(PASSIVE)");
     }
 
-    fn events_by_delivery_id(&mut self, delivery_id: &str) -> StoreResult<Option<Vec<EventId>>> {
-        let unlisted = match self.unlisted_ids.take().filter(|ids| !ids.is_full()) {
-            Some(unlisted) => unlisted,
-            None => UnlistedIds::read(&self.db)?,
-        };
-        self.unlisted_ids.insert(unlisted).candidates(&self.db, delivery_id).map(Some)
+    fn events_by_delivery_id(&self, delivery_id: &str) -> StoreResult<Option<Vec<EventId>>> {
+        self.unlisted_ids.as_ref().map_err(Clone::clone)?.candidates(&self.db, delivery_id).map(Some)
     }
 
     fn note_delivery_id(&mut self, delivery_id: &str, event: EventId) {
-        if let Some(unlisted) = &mut self.unlisted_ids {
+        if let Ok(unlisted) = &mut self.unlisted_ids {
             unlisted.add(delivery_id, event);
         }
     }

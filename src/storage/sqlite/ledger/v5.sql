@@ -1,12 +1,13 @@
 -- Delivery ids are often random, so an index on events would cost each event a page of its own. This table takes
 -- the index's place, and is filled for many events at once.
-DROP INDEX events_by_delivery_id;
 CREATE TABLE delivery_ids (
     delivery_id TEXT NOT NULL,
     event       INTEGER NOT NULL,
     PRIMARY KEY (delivery_id, event)
 ) STRICT, WITHOUT ROWID;
-INSERT INTO delivery_ids SELECT delivery_id, id FROM events ORDER BY delivery_id, id;
+INSERT INTO delivery_ids SELECT delivery_id, id FROM events INDEXED BY events_by_delivery_id
+WHERE typeof(delivery_id) = 'text' ORDER BY delivery_id;
+DROP INDEX events_by_delivery_id;
 CREATE TRIGGER forget_delivery_id AFTER DELETE ON events BEGIN
     DELETE FROM delivery_ids WHERE delivery_id = old.delivery_id AND event = old.id;
 END;
