@@ -30,11 +30,18 @@ pub fn read(json: &str, paths: &[&str], scrubber: &Scrubber) -> Option<Value> {
     {
         return None;
     }
-    let may_be_too_deep = memchr2_iter(b'[', b'{', json.as_bytes()).nth(MAX_DEPTH).is_some();
+    let may_be_too_deep = may_be_too_deep(json.as_bytes());
     let mut reader = serde_json::Deserializer::from_str(json);
     let mut value = PathReader { paths, may_be_too_deep }.deserialize(&mut reader).ok()?;
     let is_plain = reader.end().is_ok() && are_escapes_harmless(json, scrubber);
     (is_plain && !scrubber.value(&mut value)).then_some(value)
+}
+
+/// Counts the brackets that may open a list, or an object with members. That leaves out the many in GitHub's links,
+/// such as `{/sha}`. An empty object adds one more level at most.
+fn may_be_too_deep(json: &[u8]) -> bool {
+    let may_nest = |&at: &usize| json[at] == b'[' || json[at + 1..].trim_ascii_start().starts_with(b"\"");
+    memchr2_iter(b'[', b'{', json).filter(may_nest).nth(MAX_DEPTH - 1).is_some()
 }
 
 /// Decodes each key and string of a valid `json` that has an escape. Skipping one would not show that it holds
@@ -240,11 +247,20 @@ mod tests {
 
     #[test]
     fn what_is_skipped_may_nest_exactly_as_deep_as_in_a_full_read() {
-        for depth in 120..135 {
-            let json = format!(r#"{{"a": 1, "z": {}{}}}"#, "[".repeat(depth), "]".repeat(depth));
-            let is_valid = serde_json::from_str::<Value>(&json).is_ok();
-            assert_eq!(read(&json, &["a"], &Scrubber::default()).is_some(), is_valid, "{depth}");
+        for (open, inmost, close) in [("[", "", "]"), ("[", "{}", "]"), ("{\n \"z\":", "{}", "}")] {
+            for depth in 120..135 {
+                let json =
+                    format!(r#"{{"a": 1, "z": {}{inmost}{}}}"#, open.repeat(depth), close.repeat(depth));
+                let is_valid = serde_json::from_str::<Value>(&json).is_ok();
+                assert_eq!(read(&json, &["a"], &Scrubber::default()).is_some(), is_valid, "{json}");
+            }
         }
+    }
+
+    #[test]
+    fn the_braces_in_links_do_not_count_as_depth() {
+        let links = vec![r#""https://example.org/commits{/sha}{?page}""#; 200].join(",");
+        assert!(!may_be_too_deep(format!(r#"{{"links": [{links}]}}"#).as_bytes()));
     }
 
     #[test]
