@@ -96,10 +96,12 @@ fn read_spec(has_own_event: bool) -> ToolSpec {
 }
 
 pub(super) fn spec(name: &str, description: &str, properties: Value, required: &[&str]) -> ToolSpec {
+    // `json!` would copy the properties, and this runs for each call to a model.
+    let parameters = [("type", "object".into()), ("properties", properties), ("required", required.into())];
     ToolSpec {
         name: name.into(),
         description: description.into(),
-        parameters: json!({"type": "object", "properties": properties, "required": required}),
+        parameters: Value::from_iter(parameters),
         is_safe: true,
     }
 }
