@@ -13,9 +13,11 @@ const DATABASES: [&str; 3] = ["ledger.db", "state.db", "profiles/work/state.db"]
 const DOCUMENTS: [&str; 3] =
     ["webhook_subscriptions.json", "cron/jobs.json", "profiles/work/pairing/telegram-approved.json"];
 
+/// The list of delivery ids is left out, since an export makes it anew from the events.
 fn tables(db: &Connection) -> Vec<String> {
     let sql = "SELECT name FROM pragma_table_list
-        WHERE type = 'table' AND name NOT LIKE 'sqlite%' AND name != 'gw_schema_version'";
+        WHERE type = 'table' AND name NOT LIKE 'sqlite%'
+            AND name NOT IN ('gw_schema_version', 'delivery_ids', 'last_listed_event')";
     db.prepare(sql).unwrap().query_map([], |row| row.get(0)).unwrap().map(Result::unwrap).collect()
 }
 
@@ -95,6 +97,7 @@ fn every_table_and_document_comes_back_as_it_was_and_can_be_imported_again() {
     assert_eq!(contents(&copy), before);
     assert!(before.len() > 30 && before.values().all(|rows| rows.len() == 1));
     assert_eq!(number(&copy, "SELECT seq FROM sqlite_sequence WHERE name = 'events'"), 5001);
+    assert_eq!(number(&copy, "SELECT event FROM delivery_ids JOIN events USING (delivery_id)"), 1);
     for file in DOCUMENTS {
         assert_eq!(copy.read(file), rig.read(file));
     }
