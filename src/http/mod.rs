@@ -9,6 +9,7 @@ mod link_page;
 mod links;
 mod methods;
 mod ready;
+mod route_refresh;
 mod sns;
 mod stop;
 pub mod unread;
@@ -29,6 +30,7 @@ use socket2::{Domain, Socket, Type};
 
 use self::connections::{Connections, Counted};
 pub use self::links::{AlertLinks, LinkUnavailable};
+use self::route_refresh::RouteRefresh;
 pub use self::stop::{PublicServer, is_noise_from_closing};
 use self::webhook::Intake;
 use crate::config::gateway::SnsAccess;
@@ -71,7 +73,7 @@ pub fn bind(address: SocketAddr) -> io::Result<TcpListener> {
     Ok(socket.into())
 }
 
-/// Starts the server. It calls `refresh_routes` before it looks up each request's route.
+/// Starts the server. `RouteRefresh` says when it calls `refresh_routes`.
 pub fn serve(
     listeners: Vec<TcpListener>,
     settings: &HttpSettings,
@@ -82,9 +84,9 @@ pub fn serve(
     let connections = Arc::new(Connections::default());
     let stopping = connections.stopping.clone();
     let readiness = web::Data::new(ready::Readiness::new(frontend.health.clone()));
-    let intake = web::Data::new(Intake::new(frontend.clone(), settings, Box::new(refresh_routes), stopping));
-    // HTTP gets half of the cores, since the actors and the ledger need the rest.
-    let workers = (std::thread::available_parallelism().map_or(1, usize::from) / 2).clamp(1, MAX_WORKERS);
+    let route_refresh = RouteRefresh::new(connections.clone(), refresh_routes);
+    let intake = web::Data::new(Intake::new(frontend.clone(), settings, route_refresh, stopping));
+    let workers = std::thread::available_parallelism().map_or(1, usize::from).min(MAX_WORKERS);
     let webhook_paths = [
         "/webhooks/{route}",
         "/webhooks/{route}/",

@@ -1,7 +1,9 @@
-//! Takes a webhook request from the socket to `WebhookIngress`. Signatures are checked here, on the HTTP workers.
+//! Takes a webhook request from the socket to `WebhookIngress`. Signatures are checked and usual bodies are read
+//! here, on the HTTP workers.
 
 use std::fmt::Display;
 use std::sync::Arc;
+use std::time::Instant;
 
 use actix_web::http::{Method, StatusCode};
 use actix_web::{HttpRequest, HttpResponse, web};
@@ -22,6 +24,7 @@ use tokio_util::sync::CancellationToken;
 use super::body::{BodyReader, Unread};
 use super::compressed::{BodyRefusal, CompressedRequest, Inflater, VerifiedBody};
 use super::methods::{self, RequestPurpose};
+use super::route_refresh::RouteRefresh;
 use super::sns::{SnsFailure, SnsVerifier};
 use super::{HttpSettings, answers};
 
@@ -35,7 +38,7 @@ pub(super) struct Intake {
     bodies: BodyReader,
     inflater: Inflater,
     sns: SnsVerifier,
-    refresh_routes: Box<dyn Fn() + Send + Sync>,
+    route_refresh: RouteRefresh,
     logged_refusals: Mutex<Window>,
     stopping: CancellationToken,
 }
@@ -52,7 +55,7 @@ impl Intake {
     pub fn new(
         frontend: Arc<Frontend>,
         settings: &HttpSettings,
-        refresh_routes: Box<dyn Fn() + Send + Sync>,
+        route_refresh: RouteRefresh,
         stopping: CancellationToken,
     ) -> Self {
         let own_profile = settings.own_profile.clone();
@@ -63,7 +66,7 @@ impl Intake {
             bodies,
             inflater: Inflater::new(),
             sns: SnsVerifier::new(settings.sns.clone()),
-            refresh_routes,
+            route_refresh,
             logged_refusals: Mutex::default(),
             stopping,
         }
@@ -121,7 +124,8 @@ impl Intake {
         })?;
 
         self.frontend.metrics.bad_signatures.note_verified(&route.name);
-        let event = VerifiedEvent { route: route.clone(), headers, verified };
+        let mut event = VerifiedEvent { route: route.clone(), headers, verified };
+        event.read_ahead(&self.frontend.routes.scrubber());
         let (reply, replied) = oneshot::channel();
         self.frontend.ingress.do_send(Submit { event, reply });
         let verdict = replied.await.unwrap_or(Verdict::Unavailable(Unavailable::Storage));
@@ -208,7 +212,7 @@ impl Intake {
     }
 
     fn route(&self, request: &HttpRequest) -> Result<Arc<Route>, Box<HttpResponse>> {
-        (self.refresh_routes)();
+        self.route_refresh.run_if_due(Instant::now());
         let name = request.match_info().query("route");
         let in_path = request.match_info().get("profile");
         let profile = in_path.map_or(Some(self.own_profile.clone()), |name| name.parse().ok());

@@ -284,8 +284,11 @@ impl Setup {
     }
 
     pub fn verified_payload(&self, route: &str, delivery_id: &str, payload: &Value) -> VerifiedEvent {
+        self.verified_body(route, delivery_id, &payload.to_string())
+    }
+
+    pub fn verified_body(&self, route: &str, delivery_id: &str, body: &str) -> VerifiedEvent {
         let route = self.route(route);
-        let body = payload.to_string();
         let mut headers = route.auth.sign(delivery_id, body.as_bytes(), self.world.now()).headers;
         headers.add("X-Request-ID", delivery_id);
         let request = SignedRequest { headers: &headers, query: "", now: self.world.now() };

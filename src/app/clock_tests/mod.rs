@@ -6,6 +6,7 @@ mod bench;
 mod clock_steps;
 mod fairness;
 mod parts;
+mod read_ahead;
 mod schedules;
 mod storms;
 

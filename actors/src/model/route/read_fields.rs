@@ -13,13 +13,16 @@ use crate::model::event::request::FieldSource;
 use crate::model::secret::Scrubber;
 
 impl Route {
+    /// Returns the prompt, unless something else on the route needs the whole payload.
+    pub(crate) fn prompt_for_excerpts(&self) -> Option<&Template> {
+        let (Wording::Prompt(prompt), None) = (&self.wording, &self.script) else { return None };
+        (!self.investigate.is_on && self.format.is_none()).then_some(prompt)
+    }
+
     /// Returns the parts of `json` that the route reads. Returns `None` if the route may read any part, or if
     /// the whole body has to be checked.
     pub fn excerpt(&self, scheme: Option<&Scheme>, json: &str, scrubber: &Scrubber) -> Option<Value> {
-        let (Wording::Prompt(prompt), None) = (&self.wording, &self.script) else { return None };
-        if self.investigate.is_on || self.format.is_some() {
-            return None;
-        }
+        let prompt = self.prompt_for_excerpts()?;
         // The key `payload` is always read, since other paths mean something else if the body has it.
         let mut paths = vec!["payload"];
         for path in prompt.paths().chain(self.other_paths(scheme)) {

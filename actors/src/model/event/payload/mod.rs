@@ -51,6 +51,7 @@ pub enum BodyError {
     UnsupportedCompression(&'static str),
 }
 
+#[derive(Debug)]
 pub struct Payload {
     pub value: Value,
     /// The value as JSON, for the ledger.

@@ -21,7 +21,7 @@ use self::scheme::require_fresh;
 pub use self::scheme::{Carrier, Credentials, Encoding, Hash, Proof, Scheme, SignedTime};
 pub use self::sns::{SNS_HEADER, SignedSnsMessage, SnsAddress, SnsMessage, SnsRefusal};
 use self::table::TABLE;
-use crate::model::event::payload::BodyError;
+use crate::model::event::payload::{BodyError, Payload};
 use crate::model::event::request::Headers;
 use crate::model::secret::Secret;
 
@@ -70,6 +70,8 @@ pub(crate) enum BodyForm {
     Query,
     /// The body could not be inflated. It holds the bytes that came out before the fault.
     Damaged(BodyError),
+    /// The body has been read already, and its bytes are gone.
+    Read(Payload),
 }
 
 impl Verified {

@@ -1,0 +1,73 @@
+//! Decides when a request first looks whether the files that define routes have changed.
+//!
+//! Each request does, so that a route works as soon as it is saved. Only in a burst do requests share a look, since it
+//! takes several system calls.
+
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use parking_lot::Mutex;
+
+use super::connections::{Activity, Connections};
+
+/// This many requests at once are a burst.
+const BURST_REQUESTS: usize = 16;
+/// In a burst, a saved change may take this long to apply.
+const SHARED_FOR: Duration = Duration::from_millis(2);
+
+pub(super) struct RouteRefresh {
+    connections: Arc<Connections>,
+    refresh: Box<dyn Fn() + Send + Sync>,
+    /// When the last finished look began.
+    looked_at: Mutex<Option<Instant>>,
+}
+
+impl RouteRefresh {
+    pub fn new(connections: Arc<Connections>, refresh: impl Fn() + Send + Sync + 'static) -> Self {
+        Self { connections, refresh: Box::new(refresh), looked_at: Mutex::default() }
+    }
+
+    pub fn run_if_due(&self, now: Instant) {
+        let is_burst = self.connections.count(Activity::Busy) >= BURST_REQUESTS;
+        if is_burst && self.looked_at.lock().is_some_and(|looked_at| now < looked_at + SHARED_FOR) {
+            return;
+        }
+        (self.refresh)();
+        *self.looked_at.lock() = Some(now);
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use std::sync::atomic::{AtomicUsize, Ordering};
+
+    use super::*;
+    use crate::http::connections::Counted;
+
+    /// Returns how many of the requests look at the files, while `at_once` connections are busy.
+    fn looks(at_once: usize, requests_after: &[Duration]) -> usize {
+        let connections = Arc::new(Connections::default());
+        let _busy: Vec<_> = (0..at_once).map(|_| Counted::new(connections.clone())).collect();
+        let looks = Arc::new(AtomicUsize::new(0));
+        let counter = looks.clone();
+        let refresh = RouteRefresh::new(connections, move || {
+            counter.fetch_add(1, Ordering::SeqCst);
+        });
+        let start = Instant::now();
+        for delay in requests_after {
+            refresh.run_if_due(start + *delay);
+        }
+        looks.load(Ordering::SeqCst)
+    }
+
+    #[test]
+    fn outside_a_burst_every_request_looks() {
+        assert_eq!(looks(BURST_REQUESTS - 1, &[Duration::ZERO; 5]), 5);
+    }
+
+    #[test]
+    fn in_a_burst_requests_share_a_look_but_only_briefly() {
+        assert_eq!(looks(BURST_REQUESTS, &[Duration::ZERO, SHARED_FOR / 2]), 1);
+        assert_eq!(looks(BURST_REQUESTS, &[Duration::ZERO, SHARED_FOR / 2, SHARED_FOR]), 2);
+    }
+}
