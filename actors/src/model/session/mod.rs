@@ -11,7 +11,7 @@ use serde::{Deserialize, Serialize};
 use self::recall::MirrorSource;
 use super::event::{Kind, Message, Origin};
 use super::message::place::Place;
-use super::random::unguessable;
+use super::random::fresh_key;
 
 /// Counting stops at this many mirrors, so that a question costs the same however many its chat holds.
 pub const MIRRORS_COUNTED: usize = 5000;
@@ -28,7 +28,7 @@ pub struct Session {
 /// effect as applying it once.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Entry {
-    /// The key is random, so that it is still unique after either database was restored or replaced.
+    /// The key comes from no database, so that it is still unique after either was restored or replaced.
     pub key: u64,
     pub at: Timestamp,
     pub session: Session,
@@ -64,7 +64,7 @@ pub enum Change {
 
 impl Entry {
     pub fn new(session: Session, change: Change, at: Timestamp) -> Self {
-        Self { key: unguessable(), at, session, change, untrusted: false, source: None }
+        Self { key: fresh_key(), at, session, change, untrusted: false, source: None }
     }
 
     pub fn for_everyone(place: Place, change: Change, at: Timestamp) -> Self {
