@@ -98,10 +98,10 @@ impl Rest {
         let (client, built) = request.build_split();
         let request = built.map_err(|error| self.failure_of(error))?;
         let method = request.method().clone();
-        let response = client.execute(request).await.map_err(|error| self.failure_of(error))?;
+        let mut response = client.execute(request).await.map_err(|error| self.failure_of(error))?;
         let status = response.status().as_u16();
-        let headers = response.headers().clone();
         let retry_header = net::retry_after(&response);
+        let headers = std::mem::take(response.headers_mut());
         let bytes = net::read_body(response).await.unwrap_or_default();
         let body = serde_json::from_slice(&bytes).unwrap_or_default();
         Ok((Reply { method, status, headers, body }, retry_header))

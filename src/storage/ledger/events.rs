@@ -82,10 +82,26 @@ impl EventStore for SqlLedger {
 
 /// Queues an event's next piece of work, or ends the event.
 pub(super) fn assign(ledger: &mut SqlLedger, event: EventId, work: &Work) -> StoreResult<Ticket> {
+    assign_with_past(ledger, event, work, Past::Unknown)
+}
+
+/// What is known of an event's earlier work. Most events have had none, and simpler statements will do for them.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum Past {
+    None,
+    Unknown,
+}
+
+pub(super) fn assign_with_past(
+    ledger: &mut SqlLedger,
+    event: EventId,
+    work: &Work,
+    past: Past,
+) -> StoreResult<Ticket> {
     word_lists::forget(ledger, event)?;
     let next = match work {
         Work::Run(job) => {
-            open(ledger, event, State::Waiting, job.place())?;
+            open(ledger, event, State::Waiting, job.place(), past)?;
             if let RunSpec::Cron(run) = job {
                 ledger.link_to_cron_job(event, &run.task.id)?;
             }
@@ -93,12 +109,12 @@ pub(super) fn assign(ledger: &mut SqlLedger, event: EventId, work: &Work) -> Sto
         }
         Work::Send(outgoing) => {
             let place = chats::current_place(ledger, &outgoing.place)?;
-            open(ledger, event, State::Sending, Some(&place))?;
-            outbox::add(ledger, event, outgoing, &place)?;
+            open(ledger, event, State::Sending, Some(&place), past)?;
+            outbox::add(ledger, event, outgoing, &place, past)?;
             Next::Send(place.chat)
         }
         Work::Join { key, waits, then } => {
-            open(ledger, event, State::Waiting, then.own.place())?;
+            open(ledger, event, State::Waiting, then.own.place(), past)?;
             groups::join(ledger, event, key, *waits, then)?;
             Next::Group
         }
@@ -110,11 +126,22 @@ pub(super) fn assign(ledger: &mut SqlLedger, event: EventId, work: &Work) -> Sto
     Ok(Ticket { event, next })
 }
 
-fn open(ledger: &SqlLedger, event: EventId, state: State, place: Option<&Place>) -> StoreResult<()> {
+fn open(
+    ledger: &SqlLedger,
+    event: EventId,
+    state: State,
+    place: Option<&Place>,
+    past: Past,
+) -> StoreResult<()> {
     let platform = place.map(|place| &place.chat.platform);
     let chat = place.map(|place| &place.chat.id);
     let thread = place.map(|place| &place.thread);
-    let sql = "UPDATE events SET state = ?2, platform = ?3, chat = ?4, thread = ?5, finished_at = NULL WHERE id = ?1";
+    let sql = match past {
+        Past::None => "UPDATE events SET state = ?2, platform = ?3, chat = ?4, thread = ?5 WHERE id = ?1",
+        Past::Unknown => {
+            "UPDATE events SET state = ?2, platform = ?3, chat = ?4, thread = ?5, finished_at = NULL WHERE id = ?1"
+        }
+    };
     ledger.db.write(sql, (event, state.word(), platform, chat, thread))
 }
 

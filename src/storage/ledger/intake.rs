@@ -9,6 +9,7 @@ use hermes_actors::model::names::EventId;
 use hermes_actors::ports::{Acceptance, IntakeStore, Next, StoreResult, Ticket};
 use jiff::Timestamp;
 
+use super::events::Past;
 use super::{SqlLedger, backlog, events, mutes, retention, timeline};
 use crate::storage::db::{Row, Sql};
 
@@ -59,6 +60,7 @@ pub(super) struct Received {
     pub at: Timestamp,
     pub payload_bytes: usize,
     pub is_repost: bool,
+    pub past: Past,
 }
 
 pub(super) fn admit(
@@ -94,8 +96,9 @@ pub(super) fn admit(
     let replaced = found.map(|(event, _)| event);
     let event = write_event(ledger, new, replaced, is_unparsed)?;
     let stored_bytes = write_payload(ledger, event, &new.payload)?;
-    let received =
-        Received { at: ledger.now, payload_bytes: new.payload.len(), is_repost: replaced.is_some() };
+    let is_repost = replaced.is_some();
+    let past = if is_repost { Past::Unknown } else { Past::None };
+    let received = Received { at: ledger.now, payload_bytes: new.payload.len(), is_repost, past };
     let ticket = queue(ledger, event, new, &received, decision == Decision::Mute)?;
     retention::after_storing(ledger, stored_bytes)?;
     Ok(Acceptance::Accepted(ticket))
@@ -121,7 +124,7 @@ pub(super) fn queue(
         events::end(ledger, event, State::Muted, mutes::REASON)?;
         Ticket { event, next: Next::Muted }
     } else {
-        events::assign(ledger, event, &new.work)?
+        events::assign_with_past(ledger, event, &new.work, received.past)?
     };
     if matches!(new.work, Work::End(State::Ignored, _)) {
         retention::cap_ignored(ledger, origin)?;

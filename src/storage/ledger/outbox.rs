@@ -9,6 +9,7 @@ use hermes_actors::model::names::EventId;
 use hermes_actors::model::time::after;
 use hermes_actors::ports::{Claim, Delivered, OutboxStore, Settlement, StoreResult};
 
+use super::events::Past;
 use super::rows::chat_key;
 use super::{SqlLedger, backlog, events, mutes, receipts, threads, timeline, word_lists};
 use crate::storage::db::{Sql, to_json};
@@ -111,6 +112,7 @@ pub(super) fn add(
     event: EventId,
     outgoing: &Outgoing,
     place: &Place,
+    past: Past,
 ) -> StoreResult<()> {
     let class = outgoing.class.word();
     let sql = "INSERT INTO messages (event, class, mirror, thread, json) VALUES (?1, ?2, ?3, ?4, ?5)";
@@ -120,9 +122,10 @@ pub(super) fn add(
     let (profile, platform, chat) = chat_key(&place.chat);
     let fallback_at = outgoing.message.manner.fallback.as_ref().map(|(_, wait)| after(ledger.now, *wait));
     let message = ledger.db.dialect().last_id;
+    let repeat = if past == Past::None { "NULL" } else { EARLIER_DELIVERY };
     let sql = format!(
         "INSERT INTO outbox (message, profile, platform, chat, class, repeat, all_repeat, fallback_at, page_of)
-         VALUES ({message}, ?2, ?3, ?4, ?5, {EARLIER_DELIVERY}, {EARLIER_DELIVERY}, ?6, ?7)"
+         VALUES ({message}, ?2, ?3, ?4, ?5, {repeat}, {repeat}, ?6, ?7)"
     );
     let page_of = outgoing.message.manner.page_of();
     ledger.db.write(&sql, (event, profile, platform, chat, class, fallback_at, page_of))?;
