@@ -9,7 +9,6 @@ mod writer;
 use std::cell::RefCell;
 use std::rc::Rc;
 use std::sync::Arc;
-use std::time::Duration;
 
 use actix::{Actor, AsyncContext, Context, Handler, Message, ResponseFuture, Supervised, WrapFuture};
 use tokio::time::sleep;
@@ -28,9 +27,6 @@ use crate::runtime::{Pending, SWEEP_INTERVAL, Workers, metered};
 
 /// While the storage fails, no more wake-ups than this are kept for the metrics.
 const MAX_METERED_WAKEUPS: usize = 10_000;
-/// The writes of a burst gather during this pause, and then share a commit. A reader does not wait for it, since it
-/// catches up by itself.
-const PAUSE_BETWEEN_PASSES: Duration = Duration::from_millis(100);
 
 pub(crate) struct SessionStoreDeps {
     pub ledger: Ledger,
@@ -106,7 +102,6 @@ impl Handler<MirrorAppend> for SessionStore {
             async move {
                 writer.catch_up_with_retry().await;
                 drop(answered_by_this_pass);
-                sleep(PAUSE_BETWEEN_PASSES).await;
             }
         });
     }

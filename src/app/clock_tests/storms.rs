@@ -5,11 +5,9 @@ use std::time::Duration;
 use hermes_actors::model::event::State;
 use hermes_actors::model::pacing::Rate;
 use hermes_actors::ports::{Limits, SendOutcome};
-use tokio::time::sleep;
 
 use super::HOUR;
 use super::bench::{Bench, Script, on_bench};
-use crate::storage;
 
 const SLOW: Limits =
     Limits { part_units: 400, per_chat: &[Rate::new(1, 1), Rate::new(20, 60)], per_bot: None };
@@ -140,24 +138,5 @@ fn a_mute_takes_what_is_waiting_and_ends_by_itself() {
             "{later:?}"
         );
         assert_eq!(["waiting", "muted"].map(|text| bench.state(text)), [Some(State::Muted); 2]);
-    });
-}
-
-#[test]
-fn the_first_mirror_of_a_burst_is_written_at_once_and_the_rest_together() {
-    on_bench(Script::default(), async |bench| {
-        let written_after = async |millis| {
-            sleep(Duration::from_millis(millis)).await;
-            let sessions = storage::session_reports(&bench.home).unwrap().unwrap().list().unwrap();
-            sessions.iter().map(|session| session.mirrors).sum::<usize>()
-        };
-        bench.run_until(1).await;
-        bench.post("direct", "first").await;
-        assert_eq!(written_after(20).await, 1);
-
-        post_many(&bench, 5).await;
-        assert_eq!(written_after(20).await, 1);
-        assert_eq!(bench.attempts("main").len(), 6);
-        assert_eq!(written_after(100).await, 6);
     });
 }
