@@ -1,7 +1,7 @@
 //! Decides when a request first looks whether the files that define routes have changed.
 //!
-//! Each request does, so that a route works as soon as it is saved. Only in a burst do requests share a look, since it
-//! takes several system calls.
+//! Each request does, so that a route works as soon as it is saved. Only in a burst do requests for a working route share
+//! a look, since it takes several system calls.
 
 use std::sync::Arc;
 use std::time::{Duration, Instant};
@@ -10,8 +10,8 @@ use parking_lot::Mutex;
 
 use super::connections::{Activity, Connections};
 
-/// This many requests at once are a burst.
-const BURST_REQUESTS: usize = 16;
+/// This many connections that are new or in a request are a burst.
+const BURST_CONNECTIONS: usize = 16;
 /// In a burst, a saved change may take this long to apply.
 const SHARED_FOR: Duration = Duration::from_millis(2);
 
@@ -27,9 +27,10 @@ impl RouteRefresh {
         Self { connections, refresh: Box::new(refresh), looked_at: Mutex::default() }
     }
 
-    pub fn run_if_due(&self, now: Instant) {
-        let is_burst = self.connections.count(Activity::Busy) >= BURST_REQUESTS;
-        if is_burst && self.looked_at.lock().is_some_and(|looked_at| now < looked_at + SHARED_FOR) {
+    /// A request whose route is not served yet always looks, since a sender does not retry after a 404.
+    pub fn run_if_due(&self, is_route_served: bool, now: Instant) {
+        let may_share = is_route_served && self.connections.count(Activity::Busy) >= BURST_CONNECTIONS;
+        if may_share && self.looked_at.lock().is_some_and(|looked_at| now < looked_at + SHARED_FOR) {
             return;
         }
         (self.refresh)();
@@ -45,7 +46,7 @@ mod tests {
     use crate::http::connections::Counted;
 
     /// Returns how many of the requests look at the files, while `at_once` connections are busy.
-    fn looks(at_once: usize, requests_after: &[Duration]) -> usize {
+    fn looks(at_once: usize, is_route_served: bool, requests_after: &[Duration]) -> usize {
         let connections = Arc::new(Connections::default());
         let _busy: Vec<_> = (0..at_once).map(|_| Counted::new(connections.clone())).collect();
         let looks = Arc::new(AtomicUsize::new(0));
@@ -55,19 +56,24 @@ mod tests {
         });
         let start = Instant::now();
         for delay in requests_after {
-            refresh.run_if_due(start + *delay);
+            refresh.run_if_due(is_route_served, start + *delay);
         }
         looks.load(Ordering::SeqCst)
     }
 
     #[test]
     fn outside_a_burst_every_request_looks() {
-        assert_eq!(looks(BURST_REQUESTS - 1, &[Duration::ZERO; 5]), 5);
+        assert_eq!(looks(BURST_CONNECTIONS - 1, true, &[Duration::ZERO; 5]), 5);
     }
 
     #[test]
     fn in_a_burst_requests_share_a_look_but_only_briefly() {
-        assert_eq!(looks(BURST_REQUESTS, &[Duration::ZERO, SHARED_FOR / 2]), 1);
-        assert_eq!(looks(BURST_REQUESTS, &[Duration::ZERO, SHARED_FOR / 2, SHARED_FOR]), 2);
+        assert_eq!(looks(BURST_CONNECTIONS, true, &[Duration::ZERO, SHARED_FOR / 2]), 1);
+        assert_eq!(looks(BURST_CONNECTIONS, true, &[Duration::ZERO, SHARED_FOR / 2, SHARED_FOR]), 2);
+    }
+
+    #[test]
+    fn a_request_that_would_be_refused_always_looks() {
+        assert_eq!(looks(BURST_CONNECTIONS, false, &[Duration::ZERO; 5]), 5);
     }
 }

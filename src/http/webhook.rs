@@ -212,10 +212,11 @@ impl Intake {
     }
 
     fn route(&self, request: &HttpRequest) -> Result<Arc<Route>, Box<HttpResponse>> {
-        self.route_refresh.run_if_due(Instant::now());
         let name = request.match_info().query("route");
         let in_path = request.match_info().get("profile");
         let profile = in_path.map_or(Some(self.own_profile.clone()), |name| name.parse().ok());
+        let known = profile.as_ref().and_then(|profile| self.frontend.routes.get(profile, name));
+        self.route_refresh.run_if_due(known.is_some_and(|route| route.enabled), Instant::now());
         let refuse = |status, error: &str, why: &str| {
             self.log_refusal(request, why);
             Err(answers::refusal(status, &self.frontend.routes.scrubber().text(error)).into())
