@@ -2,6 +2,7 @@
 
 use serde_json::{Value, json};
 
+use super::parse_budget::needs_parse_budget;
 use crate::ingress::VerifiedEvent;
 use crate::model::event::payload;
 use crate::model::event::payload::{BodyError, MediaType, Payload, TEXT_FIELD};
@@ -32,6 +33,7 @@ impl VerifiedEvent {
         let scheme = verified.scheme.as_deref();
         let is_usual = matches!(verified.form, BodyForm::Posted)
             && verified.body.len() <= MAX_READ_AHEAD_BYTES
+            && !needs_parse_budget(route)
             && may_have_excerpt(route, scheme, content_type);
         if is_usual
             && let Ok(decoded) = payload::decode(&verified.body, content_type)

@@ -67,3 +67,19 @@ fn any_other_body_is_left_to_the_renderer() {
         }
     });
 }
+
+#[test]
+fn a_body_that_needs_the_parse_budget_is_left_to_the_renderer() {
+    let routes = [
+        ", long: {secret: a-secret-long-enough-to-be-masked, prompt: 'got {text}', deliver: local, \
+         filters: [{field: text, regex: disk}]}",
+        ", long: {secret: a-secret-long-enough-to-be-masked, prompt: 'got {text}', \
+         deliver: [{to: local, when: {field: text, regex: disk}}]}",
+    ];
+    for more_routes in routes {
+        on_bench(Script { more_routes, ..Script::default() }, async |bench| {
+            let outcome = post_both_ways(&bench, "filtered", r#"{"text": "disk full"}"#).await;
+            assert_eq!(outcome, (false, Some("got disk full".into())), "{more_routes}");
+        });
+    }
+}
