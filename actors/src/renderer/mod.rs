@@ -112,7 +112,9 @@ impl Handler<Render> for RouteRenderer {
         let in_flight = deps.in_flight.token();
         // The work is spawned, so that the event is stored even if the sender hangs up.
         actix::spawn(async move {
-            match AssertUnwindSafe(webhook::receive(&deps, &locks, event)).catch_unwind().await {
+            // This future is large, and spawning would copy it several times if it were not boxed.
+            let receiving = Box::pin(webhook::receive(&deps, &locks, event));
+            match AssertUnwindSafe(receiving).catch_unwind().await {
                 Ok(verdict) => drop(reply.send(verdict)),
                 Err(_) => deps.meter.count_restart(),
             }
