@@ -39,7 +39,7 @@ use self::sockets::{bind_admin, bind_public};
 use self::watch::{FileWatcher, start_bots};
 use crate::config::gateway::GatewaySettings;
 use crate::home::Home;
-use crate::home::admin_token;
+use crate::home::{admin_token, subscriptions};
 use crate::http;
 use crate::net::NoClient;
 use crate::storage::postgres::ConnectError;
@@ -254,7 +254,8 @@ fn serve_webhooks(
     if sockets.is_empty() {
         return Ok(None);
     }
-    http::serve(sockets, settings, frontend.clone(), links, move || routes.refresh()).map(Some)
+    let refresh = move || routes.refresh();
+    http::serve(sockets, settings, frontend.clone(), links, refresh, subscriptions::APPLIES_WITHIN).map(Some)
 }
 
 fn limits(settings: &GatewaySettings) -> LedgerLimits {

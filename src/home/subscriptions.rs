@@ -1,11 +1,16 @@
 //! Reads and edits `webhook_subscriptions.json`, which holds the routes that `hermes webhook` manages. Python
 //! Hermes reads the same file.
 
+use std::time::Duration;
+
 use serde_json::{Map, Value};
 
 use super::json::{parse_json, parse_map};
 use super::{Home, documents, files};
 use crate::problems::{BadSettings, Problems};
+
+/// In a burst, a gateway may serve a route as it was for this long after a change is saved.
+pub const APPLIES_WITHIN: Duration = Duration::from_millis(2);
 
 /// Returns the routes by name, or null if the file is absent, blank or broken.
 pub fn read(home: &Home, problems: &Problems) -> Value {
@@ -20,7 +25,7 @@ where
     E: From<std::io::Error> + From<BadSettings>,
 {
     let path = home.subscriptions();
-    documents::edit(
+    let output = documents::edit(
         home,
         || files::lock_folder(&home.folder()),
         |editor| {
@@ -33,5 +38,8 @@ where
             editor.replace(&path, format!("{:#}\n", Value::from(routes)))?;
             Ok(output)
         },
-    )
+    );
+    // A script may post as soon as the command has returned.
+    std::thread::sleep(APPLIES_WITHIN);
+    output
 }

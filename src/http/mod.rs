@@ -80,11 +80,12 @@ pub fn serve(
     frontend: Arc<Frontend>,
     alert_links: Arc<dyn AlertLinks>,
     refresh_routes: impl Fn() + Send + Sync + 'static,
+    refresh_shared_for: Duration,
 ) -> io::Result<PublicServer> {
     let connections = Arc::new(Connections::default());
     let stopping = connections.stopping.clone();
     let readiness = web::Data::new(ready::Readiness::new(frontend.health.clone()));
-    let route_refresh = RouteRefresh::new(connections.clone(), refresh_routes);
+    let route_refresh = RouteRefresh::new(connections.clone(), refresh_routes, refresh_shared_for);
     let intake = web::Data::new(Intake::new(frontend.clone(), settings, route_refresh, stopping));
     let workers = std::thread::available_parallelism().map_or(1, usize::from).min(MAX_WORKERS);
     let webhook_paths = [

@@ -12,25 +12,28 @@ use super::connections::{Activity, Connections};
 
 /// This many connections that are new or in a request are a burst.
 const BURST_CONNECTIONS: usize = 16;
-/// In a burst, a saved change may take this long to apply.
-const SHARED_FOR: Duration = Duration::from_millis(2);
 
 pub(super) struct RouteRefresh {
     connections: Arc<Connections>,
     refresh: Box<dyn Fn() + Send + Sync>,
+    shared_for: Duration,
     /// When the last finished look began.
     looked_at: Mutex<Option<Instant>>,
 }
 
 impl RouteRefresh {
-    pub fn new(connections: Arc<Connections>, refresh: impl Fn() + Send + Sync + 'static) -> Self {
-        Self { connections, refresh: Box::new(refresh), looked_at: Mutex::default() }
+    pub fn new(
+        connections: Arc<Connections>,
+        refresh: impl Fn() + Send + Sync + 'static,
+        shared_for: Duration,
+    ) -> Self {
+        Self { connections, refresh: Box::new(refresh), shared_for, looked_at: Mutex::default() }
     }
 
     /// A request whose route is not served yet always looks, since a sender does not retry after a 404.
     pub fn run_if_due(&self, is_route_served: bool, now: Instant) {
         let may_share = is_route_served && self.connections.count(Activity::Busy) >= BURST_CONNECTIONS;
-        if may_share && self.looked_at.lock().is_some_and(|looked_at| now < looked_at + SHARED_FOR) {
+        if may_share && self.looked_at.lock().is_some_and(|looked_at| now < looked_at + self.shared_for) {
             return;
         }
         (self.refresh)();
@@ -45,15 +48,18 @@ mod tests {
     use super::*;
     use crate::http::connections::Counted;
 
+    const SHARED_FOR: Duration = Duration::from_millis(2);
+
     /// Returns how many of the requests look at the files, while `at_once` connections are busy.
     fn looks(at_once: usize, is_route_served: bool, requests_after: &[Duration]) -> usize {
         let connections = Arc::new(Connections::default());
         let _busy: Vec<_> = (0..at_once).map(|_| Counted::new(connections.clone())).collect();
         let looks = Arc::new(AtomicUsize::new(0));
         let counter = looks.clone();
-        let refresh = RouteRefresh::new(connections, move || {
+        let look = move || {
             counter.fetch_add(1, Ordering::SeqCst);
-        });
+        };
+        let refresh = RouteRefresh::new(connections, look, SHARED_FOR);
         let start = Instant::now();
         for delay in requests_after {
             refresh.run_if_due(is_route_served, start + *delay);
