@@ -126,7 +126,8 @@ pub trait Sql: Db {
         read: impl FnMut(&Row) -> StoreResult<T>,
     ) -> StoreResult<Vec<T>> {
         let limit = i64::try_from(limit).unwrap_or(i64::MAX);
-        collect(self, &format!("{sql} LIMIT {limit}"), &params.values(), read)
+        // Unlike `format!`, this allocates the long text only once.
+        collect(self, &[sql, " LIMIT ", &limit.to_string()].concat(), &params.values(), read)
     }
 
     fn first<T>(
@@ -135,7 +136,7 @@ pub trait Sql: Db {
         params: impl Params,
         read: impl FnMut(&Row) -> StoreResult<T>,
     ) -> StoreResult<Option<T>> {
-        Ok(self.list(sql, params, 1, read)?.pop())
+        Ok(collect(self, &[sql, " LIMIT 1"].concat(), &params.values(), read)?.pop())
     }
 
     /// Like `first`, for a row that has to exist.

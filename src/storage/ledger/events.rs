@@ -5,6 +5,7 @@ use hermes_actors::model::message::place::Place;
 use hermes_actors::model::names::EventId;
 use hermes_actors::ports::{EventStore, Next, StoreError, StoreResult, StoredEvent, Ticket};
 
+use super::outbox::Past;
 use super::{
     SqlLedger, backlog, chats, copies, groups, outbox, retention, rows, runs, threads, timeline, word_lists,
 };
@@ -80,28 +81,46 @@ impl EventStore for SqlLedger {
     }
 }
 
+/// What an event's row says while its work is queued.
+pub(super) struct Opening {
+    pub state: State,
+    pub place: Option<Place>,
+}
+
+impl Opening {
+    /// Returns `None` for work that ends its event.
+    pub fn of(ledger: &SqlLedger, work: &Work) -> StoreResult<Option<Self>> {
+        let (state, place) = match work {
+            Work::Run(job) => (State::Waiting, job.place().cloned()),
+            Work::Send(outgoing) => (State::Sending, Some(chats::current_place(ledger, &outgoing.place)?)),
+            Work::Join { then, .. } => (State::Waiting, then.own.place().cloned()),
+            Work::End(..) => return Ok(None),
+        };
+        Ok(Some(Self { state, place }))
+    }
+}
+
 /// Queues an event's next piece of work, or ends the event.
 pub(super) fn assign(ledger: &mut SqlLedger, event: EventId, work: &Work) -> StoreResult<Ticket> {
-    assign_with_past(ledger, event, work, Past::Unknown)
-}
-
-/// What is known of an event's earlier work. Most events have had none, and simpler statements will do for them.
-#[derive(Clone, Copy, PartialEq, Eq)]
-pub(super) enum Past {
-    None,
-    Unknown,
-}
-
-pub(super) fn assign_with_past(
-    ledger: &mut SqlLedger,
-    event: EventId,
-    work: &Work,
-    past: Past,
-) -> StoreResult<Ticket> {
     word_lists::forget(ledger, event)?;
+    if let Some(Opening { state, place }) = Opening::of(ledger, work)? {
+        let (platform, chat, thread) = rows::place_columns(place.as_ref());
+        let sql = "UPDATE events SET state = ?2, platform = ?3, chat = ?4, thread = ?5, finished_at = NULL
+                   WHERE id = ?1";
+        ledger.db.write(sql, (event, state.word(), platform, chat, thread))?;
+    }
+    enqueue(ledger, event, work, Past::Unknown)
+}
+
+/// Like `assign`, for an event that has just been inserted with the `Opening` of this work. That is most events, and it
+/// saves them an update and the search for earlier deliveries.
+pub(super) fn assign_first(ledger: &mut SqlLedger, event: EventId, work: &Work) -> StoreResult<Ticket> {
+    enqueue(ledger, event, work, Past::None)
+}
+
+fn enqueue(ledger: &mut SqlLedger, event: EventId, work: &Work, past: Past) -> StoreResult<Ticket> {
     let next = match work {
         Work::Run(job) => {
-            open(ledger, event, State::Waiting, job.place(), past)?;
             if let RunSpec::Cron(run) = job {
                 ledger.link_to_cron_job(event, &run.task.id)?;
             }
@@ -109,12 +128,10 @@ pub(super) fn assign_with_past(
         }
         Work::Send(outgoing) => {
             let place = chats::current_place(ledger, &outgoing.place)?;
-            open(ledger, event, State::Sending, Some(&place), past)?;
             outbox::add(ledger, event, outgoing, &place, past)?;
             Next::Send(place.chat)
         }
         Work::Join { key, waits, then } => {
-            open(ledger, event, State::Waiting, then.own.place(), past)?;
             groups::join(ledger, event, key, *waits, then)?;
             Next::Group
         }
@@ -124,25 +141,6 @@ pub(super) fn assign_with_past(
         }
     };
     Ok(Ticket { event, next })
-}
-
-fn open(
-    ledger: &SqlLedger,
-    event: EventId,
-    state: State,
-    place: Option<&Place>,
-    past: Past,
-) -> StoreResult<()> {
-    let platform = place.map(|place| &place.chat.platform);
-    let chat = place.map(|place| &place.chat.id);
-    let thread = place.map(|place| &place.thread);
-    let sql = match past {
-        Past::None => "UPDATE events SET state = ?2, platform = ?3, chat = ?4, thread = ?5 WHERE id = ?1",
-        Past::Unknown => {
-            "UPDATE events SET state = ?2, platform = ?3, chat = ?4, thread = ?5, finished_at = NULL WHERE id = ?1"
-        }
-    };
-    ledger.db.write(sql, (event, state.word(), platform, chat, thread))
 }
 
 /// The event must exist.

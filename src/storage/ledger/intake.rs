@@ -9,9 +9,9 @@ use hermes_actors::model::names::EventId;
 use hermes_actors::ports::{Acceptance, IntakeStore, Next, StoreResult, Ticket};
 use jiff::Timestamp;
 
-use super::events::Past;
-use super::{SqlLedger, backlog, events, mutes, retention, timeline};
-use crate::storage::db::{Row, Sql};
+use super::events::Opening;
+use super::{SqlLedger, backlog, events, mutes, retention, rows, timeline};
+use crate::storage::db::{Row, Sql, ToValue};
 
 impl IntakeStore for SqlLedger {
     fn accept(&mut self, event: &NewEvent) -> StoreResult<Acceptance> {
@@ -59,8 +59,17 @@ pub(super) enum LimitCheck {
 pub(super) struct Received {
     pub at: Timestamp,
     pub payload_bytes: usize,
-    pub is_repost: bool,
-    pub past: Past,
+    pub entrance: Entrance,
+}
+
+/// How an event's row came to be.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum Entrance {
+    InsertedNow,
+    /// A node of a cluster inserted it, and a restore may have put it in doubt since.
+    InsertedEarlier,
+    /// It is that of an earlier event with the same delivery id.
+    Reposted,
 }
 
 pub(super) fn admit(
@@ -93,13 +102,21 @@ pub(super) fn admit(
         Decision::Store { counts_toward_rate: true } => ledger.rates.count(new, ledger.now),
         Decision::Store { counts_toward_rate: false } | Decision::Mute => {}
     }
-    let replaced = found.map(|(event, _)| event);
-    let event = write_event(ledger, new, replaced, is_unparsed)?;
+    let is_muted = decision == Decision::Mute;
+    let (event, entrance) = match found {
+        Some((event, _)) => {
+            let sql = "UPDATE events SET event_type = ?2, is_unparsed = ?3 WHERE id = ?1";
+            ledger.db.write(sql, (event, &new.event_type, is_unparsed))?;
+            (event, Entrance::Reposted)
+        }
+        None => {
+            let opening = if is_muted { None } else { Opening::of(ledger, &new.work)? };
+            (insert_event(ledger, new, opening, is_unparsed)?, Entrance::InsertedNow)
+        }
+    };
     let stored_bytes = write_payload(ledger, event, &new.payload)?;
-    let is_repost = replaced.is_some();
-    let past = if is_repost { Past::Unknown } else { Past::None };
-    let received = Received { at: ledger.now, payload_bytes: new.payload.len(), is_repost, past };
-    let ticket = queue(ledger, event, new, &received, decision == Decision::Mute)?;
+    let received = Received { at: ledger.now, payload_bytes: new.payload.len(), entrance };
+    let ticket = queue(ledger, event, new, &received, is_muted)?;
     retention::after_storing(ledger, stored_bytes)?;
     Ok(Acceptance::Accepted(ticket))
 }
@@ -113,7 +130,7 @@ pub(super) fn queue(
     is_muted: bool,
 ) -> StoreResult<Ticket> {
     let origin = &new.origin;
-    let again = if received.is_repost { ", posted again" } else { "" };
+    let again = if received.entrance == Entrance::Reposted { ", posted again" } else { "" };
     let detail = format!("{}, {} bytes{again}", new.event_type, received.payload_bytes);
     timeline::add_dated(ledger, event, received.at, Stage::Received.word(), &detail)?;
     if origin.kind == Kind::Webhook {
@@ -123,8 +140,10 @@ pub(super) fn queue(
         mutes::count_event(ledger, origin)?;
         events::end(ledger, event, State::Muted, mutes::REASON)?;
         Ticket { event, next: Next::Muted }
+    } else if received.entrance == Entrance::InsertedNow {
+        events::assign_first(ledger, event, &new.work)?
     } else {
-        events::assign_with_past(ledger, event, &new.work, received.past)?
+        events::assign(ledger, event, &new.work)?
     };
     if matches!(new.work, Work::End(State::Ignored, _)) {
         retention::cap_ignored(ledger, origin)?;
@@ -168,22 +187,32 @@ fn describe_earlier(
     Ok(Earlier::Stored { state, was_rendered })
 }
 
-fn write_event(
+/// An event with no `opening` is about to be ended.
+fn insert_event(
     ledger: &mut SqlLedger,
     new: &NewEvent,
-    replaced: Option<EventId>,
+    opening: Option<Opening>,
     is_unparsed: bool,
 ) -> StoreResult<EventId> {
-    if let Some(event) = replaced {
-        let sql = "UPDATE events SET event_type = ?2, is_unparsed = ?3 WHERE id = ?1";
-        ledger.db.write(sql, (event, &new.event_type, is_unparsed))?;
-        return Ok(event);
-    }
     let Origin { kind, profile, route, delivery_id } = &new.origin;
-    let sql =
-        "INSERT INTO events (delivery_id, route, profile, kind, event_type, state, received_at, is_unparsed)
-               VALUES (?1, ?2, ?3, ?4, ?5, 'waiting', ?6, ?7)";
-    let params = (delivery_id, route, profile, kind.word(), &new.event_type, ledger.now, is_unparsed);
+    let Opening { state, place } = opening.unwrap_or(Opening { state: State::Waiting, place: None });
+    let (platform, chat, thread) = rows::place_columns(place.as_ref());
+    let sql = "INSERT INTO events
+            (delivery_id, route, profile, kind, event_type, received_at, is_unparsed, state, platform, chat, thread)
+        VALUES (?1, ?2, ?3, ?4, ?5, ?6, ?7, ?8, ?9, ?10, ?11)";
+    let params: [&dyn ToValue; 11] = [
+        delivery_id,
+        route,
+        profile,
+        &kind.word(),
+        &new.event_type,
+        &ledger.now,
+        &is_unparsed,
+        &state.word(),
+        &platform,
+        &chat,
+        &thread,
+    ];
     let event = EventId(ledger.db.insert(sql, params)?);
     ledger.db.note_delivery_id(delivery_id, event);
     Ok(event)

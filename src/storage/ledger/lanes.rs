@@ -22,6 +22,7 @@ const MAX_LONG_LANES: usize = 4096;
 const IN_LANE: &str = "outbox.profile = ?1 AND outbox.platform = ?2 AND outbox.chat = ?3";
 const HEAD_COLUMNS: &str =
     "message, class, not_before, sent_bytes > 0 AS is_begun, failures > 0 AS has_failed, in_flight";
+const CLAIM_COLUMNS: &str = "outbox.*, event, mirror, messages.thread, json, kind, route, delivery_id";
 
 impl LaneStore for SqlLedger {
     /// It seeks from one lane to the next, so that a long lane costs no more than a short one.
@@ -81,10 +82,12 @@ impl LaneStore for SqlLedger {
     fn waiting_behind(&mut self, last: &Claim, limit: usize) -> StoreResult<Vec<Claim>> {
         let place = &last.outgoing.place;
         let (profile, platform, chat) = chat_key(&place.chat);
-        let sql = select_messages(&format!(
-            "{IN_LANE} AND outbox.class = ?4 AND message > ?5 AND message < ?5 + {LOOK_AHEAD}
+        let sql = format!(
+            "SELECT {CLAIM_COLUMNS}, {ACCEPTED_AT} AS accepted_at
+             FROM outbox /*+ CROSS */ JOIN messages ON messages.id = message /*+ CROSS */ JOIN events ON events.id = event
+             WHERE {IN_LANE} AND outbox.class = ?4 AND message > ?5 AND message < ?5 + {LOOK_AHEAD}
              AND messages.thread IS NOT DISTINCT FROM ?6 ORDER BY message"
-        ));
+        );
         let params = (profile, platform, chat, last.outgoing.class.word(), last.delivery, &place.thread);
         let waiting = self.db.list(&sql, params, limit, |row| read_claim(row, self.now));
         if waiting.as_ref().is_err_and(|error| !error.is_transient()) {
@@ -139,11 +142,13 @@ impl LaneStore for SqlLedger {
 /// Most lanes hold one message or none, and this finds that far more cheaply than `heads`. It returns `None` for any
 /// other lane, which then counts as long until it is empty.
 fn head_of_short_lane(ledger: &mut SqlLedger, chat: &Chat) -> StoreResult<Option<Vec<Head>>> {
+    static SQL: LazyLock<String> = LazyLock::new(|| {
+        format!("SELECT {HEAD_COLUMNS} FROM outbox WHERE {IN_LANE} ORDER BY class, message")
+    });
     if ledger.long_lanes.contains(chat) {
         return Ok(None);
     }
-    let sql = format!("SELECT {HEAD_COLUMNS} FROM outbox WHERE {IN_LANE} ORDER BY class, message");
-    let found = if_readable(ledger.db.list(&sql, chat_key(chat), 2, read_head))?.filter(|it| it.len() < 2);
+    let found = if_readable(ledger.db.list(&SQL, chat_key(chat), 2, read_head))?.filter(|it| it.len() < 2);
     if found.is_none() {
         if ledger.long_lanes.len() >= MAX_LONG_LANES {
             ledger.long_lanes.clear();
@@ -185,16 +190,14 @@ fn held_until(ledger: &SqlLedger, chat: &Chat) -> StoreResult<Timestamp> {
     Ok(ledger.absent.look_up(CachedTable::Holds, &key, find)?.flatten().unwrap_or_default())
 }
 
-fn select_messages(condition: &str) -> String {
-    format!(
-        "SELECT outbox.*, event, mirror, messages.thread, json, kind, route, delivery_id, {ACCEPTED_AT} AS accepted_at
-         FROM outbox /*+ CROSS */ JOIN messages ON messages.id = message /*+ CROSS */ JOIN events ON events.id = event
-         WHERE {condition}"
-    )
-}
-
 fn read_message(ledger: &SqlLedger, message: i64) -> StoreResult<Claim> {
-    let claim = ledger.db.one(&select_messages("message = ?1"), [message], |row| read_claim(row, ledger.now));
+    static SQL: LazyLock<String> = LazyLock::new(|| {
+        format!(
+            "SELECT {CLAIM_COLUMNS}, {ACCEPTED_AT} AS accepted_at
+             FROM outbox JOIN messages ON messages.id = message JOIN events ON events.id = event WHERE message = ?1"
+        )
+    });
+    let claim = ledger.db.one(&SQL, [message], |row| read_claim(row, ledger.now));
     blaming(QueuedRow::Message(message), claim)
 }
 

@@ -9,7 +9,6 @@ use hermes_actors::model::names::EventId;
 use hermes_actors::model::time::after;
 use hermes_actors::ports::{Claim, Delivered, OutboxStore, Settlement, StoreResult};
 
-use super::events::Past;
 use super::rows::chat_key;
 use super::{SqlLedger, backlog, events, mutes, receipts, threads, timeline, word_lists};
 use crate::storage::db::{Sql, to_json};
@@ -106,6 +105,13 @@ fn change_message(
     Ok(None)
 }
 
+/// What is known of an event's earlier messages.
+#[derive(Clone, Copy)]
+pub(super) enum Past {
+    None,
+    Unknown,
+}
+
 /// Puts a message at the end of the lane of `place`.
 pub(super) fn add(
     ledger: &mut SqlLedger,
@@ -122,7 +128,10 @@ pub(super) fn add(
     let (profile, platform, chat) = chat_key(&place.chat);
     let fallback_at = outgoing.message.manner.fallback.as_ref().map(|(_, wait)| after(ledger.now, *wait));
     let message = ledger.db.dialect().last_id;
-    let repeat = if past == Past::None { "NULL" } else { EARLIER_DELIVERY };
+    let repeat = match past {
+        Past::None => "NULL",
+        Past::Unknown => EARLIER_DELIVERY,
+    };
     let sql = format!(
         "INSERT INTO outbox (message, profile, platform, chat, class, repeat, all_repeat, fallback_at, page_of)
          VALUES ({message}, ?2, ?3, ?4, ?5, {repeat}, {repeat}, ?6, ?7)"

@@ -16,6 +16,14 @@ pub fn chat_key(chat: &Chat) -> (&str, &str, &str) {
     (chat.profile.as_str(), &chat.platform, &chat.id)
 }
 
+/// The values of an event's columns `platform`, `chat` and `thread`.
+pub fn place_columns(place: Option<&Place>) -> (Option<&str>, Option<&str>, Option<&str>) {
+    match place {
+        Some(Place { chat, thread, .. }) => (Some(&chat.platform), Some(&chat.id), thread.as_deref()),
+        None => (None, None, None),
+    }
+}
+
 pub fn profile(row: &Row) -> StoreResult<ProfileName> {
     row.parsed("profile", |name| name.parse().ok())
 }

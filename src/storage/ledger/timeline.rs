@@ -1,5 +1,7 @@
 //! Adds steps to an event's timeline. A step's `stage` is the word of a `Stage`, or of the `State` that the event reached.
 
+use std::sync::LazyLock;
+
 use hermes_actors::model::event::{RunSpec, Stage, StepOutcome, Work};
 use hermes_actors::model::names::EventId;
 use hermes_actors::ports::StoreResult;
@@ -22,11 +24,11 @@ pub(super) fn add_dated(
     stage: &str,
     detail: &str,
 ) -> StoreResult<()> {
-    let sql = format!(
-        "INSERT INTO steps (event, number, at, stage, detail) VALUES (?1, {NEXT_NUMBER}, ?2, ?3, ?4)"
-    );
+    static SQL: LazyLock<String> = LazyLock::new(|| {
+        format!("INSERT INTO steps (event, number, at, stage, detail) VALUES (?1, {NEXT_NUMBER}, ?2, ?3, ?4)")
+    });
     word_lists::forget(ledger, event)?;
-    ledger.db.write(&sql, (event, at, stage, detail))
+    ledger.db.write(&SQL, (event, at, stage, detail))
 }
 
 /// Does nothing if retention has removed the event.
