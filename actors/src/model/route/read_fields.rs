@@ -37,7 +37,7 @@ impl Route {
         // If the prompt comes out blank, the whole payload is shown in its place, and so has to be read.
         excerpt::read(json, &paths, scrubber).filter(|payload| {
             let scope = Scope { route: &self.name, event_type: "", payload };
-            !prompt.fill(scope, self.mode.reader()).text().trim().is_empty()
+            !prompt.fill(scope, self.mode.reader()).is_blank()
         })
     }
 

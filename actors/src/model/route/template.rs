@@ -156,6 +156,11 @@ impl Filled<'_> {
         self.substitute(&self.skeleton)
     }
 
+    /// The values usually decide this, so the text is seldom built.
+    pub(super) fn is_blank(&self) -> bool {
+        self.values.iter().all(|value| value.trim().is_empty()) && self.text().trim().is_empty()
+    }
+
     /// Returns the text, and the byte range of each value in it.
     pub fn text_and_values(&self) -> (String, Vec<Range<usize>>) {
         let mut values = Vec::new();
@@ -267,6 +272,14 @@ mod tests {
         let filled = template.fill(scope(&payload), Reader::Model);
         assert_eq!(filled.text(), "ci push 构建 true null {route} 1.5 n {no} {} {构建}");
         assert_eq!(filled.unresolved, ["no"]);
+    }
+
+    #[test]
+    fn a_filled_template_is_blank_only_if_its_words_and_its_values_are() {
+        let payload = json!({"blank": " \n", "word": "full"});
+        let is_blank = |source| Template::compile(source).fill(scope(&payload), Reader::Chat).is_blank();
+        assert_eq!(["", " {blank} "].map(is_blank), [true; 2]);
+        assert_eq!(["disk {blank}", "{blank}{word}", "{missing}"].map(is_blank), [false; 3]);
     }
 
     #[test]
