@@ -6,7 +6,7 @@
 use std::time::{Duration, Instant};
 
 /// The wait ends this long after the last batch began.
-const BATCH_INTERVAL: Duration = Duration::from_millis(8);
+const BATCH_INTERVAL: Duration = Duration::from_millis(16);
 /// It also ends once no call has come for this long, since all the callers may be waiting already.
 const LONGEST_GAP: Duration = Duration::from_millis(2);
 /// It also ends once this many calls are waiting.
@@ -76,9 +76,10 @@ mod tests {
         assert_eq!(pace.wait(1, start + MILLI), Some(LONGEST_GAP));
         assert_eq!(pace.wait(1, start + MILLI + LONGEST_GAP), None);
 
-        pace.note_call(start + 7 * MILLI);
-        assert_eq!(pace.wait(2, start + 7 * MILLI), Some(MILLI));
-        assert_eq!(pace.wait(ENOUGH_CALLS, start + 7 * MILLI), None);
+        let late = start + BATCH_INTERVAL - MILLI;
+        pace.note_call(late);
+        assert_eq!(pace.wait(2, late), Some(MILLI));
+        assert_eq!(pace.wait(ENOUGH_CALLS, late), None);
         assert_eq!(pace.wait(2, start + BATCH_INTERVAL), None);
     }
 
