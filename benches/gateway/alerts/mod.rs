@@ -2,6 +2,7 @@
 
 mod fill;
 
+use std::slice;
 use std::time::{Duration, Instant};
 
 use anyhow::{Result, ensure};
@@ -25,6 +26,7 @@ const RESOLVED: usize = 1_000_000;
 const COMMANDS_TIMED: usize = 200;
 const PAGES_TIMED: usize = 40;
 const LOAD_EVENTS: usize = 2000;
+const SINGLE_EVENTS: usize = 300;
 const LOAD_ROUNDS: usize = 7;
 
 const GROUP: usize = 500;
@@ -182,21 +184,30 @@ async fn storm(gateway: &mut Gateway) -> Result<()> {
     Ok(())
 }
 
-/// The two routes take turns, so that a busy moment of the machine costs both alike.
 async fn compare_intake(gateway: &Gateway) -> Result<()> {
     print_head(&["CPU per event", "On a plain route", "If it begins a new alert", "Ratio"]);
     let small = [Endpoint::small(Route::Direct.name())?, Endpoint::small(ALERTING)?];
     let large = [Endpoint::large(Route::Direct)?, Endpoint::new(LARGE_ALERTING, payload::large())?];
-    for (name, endpoints) in [("A small event", small), ("An event of 20 kB", large)] {
-        let mut times = [Vec::new(), Vec::new()];
-        for _ in 0..LOAD_ROUNDS {
-            for (endpoint, times) in endpoints.chunks(1).zip(&mut times) {
-                times.push(Load::saturating(endpoint, scaled(LOAD_EVENTS)).run(gateway).await?.cpu_per_event);
-            }
-        }
-        let [plain, alerting] = times.map(|times| Time(percentile(&times, 50)));
-        print_row(name, [plain.to_string(), alerting.to_string(), alerting.ratio_to(plain)]);
+    let saturating = |endpoint| Load::saturating(endpoint, scaled(LOAD_EVENTS));
+    let one_at_a_time = |endpoint| Load::one_at_a_time(endpoint, scaled(SINGLE_EVENTS));
+    for (name, endpoints) in [("A small event", &small), ("An event of 20 kB", &large)] {
+        let routes = endpoints.each_ref().map(slice::from_ref);
+        compare_cpu(gateway, &format!("{name}, at saturation"), routes.map(saturating)).await?;
+        compare_cpu(gateway, &format!("{name}, one at a time"), routes.map(one_at_a_time)).await?;
     }
+    Ok(())
+}
+
+/// The two loads take turns, so that a busy moment of the machine costs both alike.
+async fn compare_cpu(gateway: &Gateway, name: &str, loads: [Load<'_>; 2]) -> Result<()> {
+    let mut times = [Vec::new(), Vec::new()];
+    for _ in 0..LOAD_ROUNDS {
+        for (load, times) in loads.iter().zip(&mut times) {
+            times.push(load.run(gateway).await?.cpu_per_event);
+        }
+    }
+    let [plain, alerting] = times.map(|times| Time(percentile(&times, 50)));
+    print_row(name, [plain.to_string(), alerting.to_string(), alerting.ratio_to(plain)]);
     Ok(())
 }
 
