@@ -9,8 +9,12 @@ use serde_json::json;
 use super::bench::{Bench, Script, on_bench};
 
 const SECRET: &str = "a-secret-long-enough-to-be-masked";
-const ROUTE: &str =
-    ", long: {secret: a-secret-long-enough-to-be-masked, prompt: 'got {text}', deliver: local}";
+
+/// Adds the route `long`, with these further keys.
+fn with_route(keys: &str) -> Script {
+    let route = format!(", long: {{secret: {SECRET}, prompt: 'got {{text}}', {keys}}}");
+    Script { more_routes: route.leak(), ..Script::default() }
+}
 
 /// Returns the event's prompt and its stored payload. Returns `None` if the event was refused.
 async fn stored(bench: &Bench, verdict: &Verdict) -> Option<(String, String)> {
@@ -37,7 +41,7 @@ async fn post_both_ways(bench: &Bench, id: &str, body: &str) -> (bool, Option<St
 
 #[test]
 fn a_usual_body_is_read_ahead_with_its_secrets_masked() {
-    on_bench(Script { more_routes: ROUTE, ..Script::default() }, async |bench| {
+    on_bench(with_route("deliver: local"), async |bench| {
         let bodies = [
             ("plain", json!({"text": "disk full", "unread": [1, 2]}).to_string()),
             ("saved on Windows", "\u{feff}{\"text\": \"disk full\"}\r\n".into()),
@@ -54,7 +58,7 @@ fn a_usual_body_is_read_ahead_with_its_secrets_masked() {
 
 #[test]
 fn any_other_body_is_left_to_the_renderer() {
-    on_bench(Script { more_routes: ROUTE, ..Script::default() }, async |bench| {
+    on_bench(with_route("deliver: local"), async |bench| {
         let bodies = [
             ("long", json!({"text": "disk full", "unread": "x".repeat(70_000)}).to_string(), true),
             ("many values", json!({"text": vec![0; 300]}).to_string(), true),
@@ -70,16 +74,14 @@ fn any_other_body_is_left_to_the_renderer() {
 
 #[test]
 fn a_body_that_needs_the_parse_budget_is_left_to_the_renderer() {
-    let routes = [
-        ", long: {secret: a-secret-long-enough-to-be-masked, prompt: 'got {text}', deliver: local, \
-         filters: [{field: text, regex: disk}]}",
-        ", long: {secret: a-secret-long-enough-to-be-masked, prompt: 'got {text}', \
-         deliver: [{to: local, when: {field: text, regex: disk}}]}",
+    let with_regex = [
+        "deliver: local, filters: [{field: text, regex: disk}]",
+        "deliver: [{to: local, when: {field: text, regex: disk}}]",
     ];
-    for more_routes in routes {
-        on_bench(Script { more_routes, ..Script::default() }, async |bench| {
+    for keys in with_regex {
+        on_bench(with_route(keys), async |bench| {
             let outcome = post_both_ways(&bench, "filtered", r#"{"text": "disk full"}"#).await;
-            assert_eq!(outcome, (false, Some("got disk full".into())), "{more_routes}");
+            assert_eq!(outcome, (false, Some("got disk full".into())), "{keys}");
         });
     }
 }

@@ -2,10 +2,11 @@
 
 use std::time::Duration;
 
-use hermes_actors::model::event::{NewEvent, Stage, State, StepOutcome};
+use hermes_actors::model::event::{NewEvent, Stage, State, StepOutcome, Work};
 use hermes_actors::model::names::EventId;
 use hermes_actors::model::route::target::SendOptions;
 use hermes_actors::model::session::{Applied, Change, Entry};
+use hermes_actors::ports::Mute;
 
 use super::fixture::*;
 use super::{Database, contract};
@@ -13,6 +14,7 @@ use crate::reports::{EventCount, EventFilter, FeedWindow};
 
 contract!(
     an_event_is_found_by_our_id_or_its_senders,
+    a_new_event_is_listed_with_its_state_and_the_chat_that_will_get_it,
     a_search_takes_its_text_literally_and_in_any_case,
     a_search_reads_what_is_shown_with_its_words_in_any_order,
     a_search_goes_on_from_page_to_page,
@@ -36,6 +38,25 @@ fn an_event_is_found_by_our_id_or_its_senders(database: &dyn Database) {
     assert_eq!(found(&second.to_string()), [second]);
     assert_eq!(found("unknown"), []);
     assert_eq!(reports.last_of("alerts").unwrap().unwrap().target.as_deref(), Some("local:main"));
+}
+
+fn a_new_event_is_listed_with_its_state_and_the_chat_that_will_get_it(database: &dyn Database) {
+    let mut ledger = TestLedger::open(database);
+    ledger.commit(|ledger| ledger.move_chat(&place("old").chat, "new"));
+    let mute = Mute { profile: profile(), route: "muted".into(), until: at(60), events: 0, asked_in: None };
+    ledger.commit(|ledger| ledger.mute(&mute));
+    let cases = [
+        ("direct", alert("main", "text").work, State::Sending, Some("local:main")),
+        ("moved", alert("old", "text").work, State::Sending, Some("local:new")),
+        ("agent", prompt("text", SendOptions::default()).work, State::Waiting, Some("local:main")),
+        ("muted", alert("main", "text").work, State::Muted, None),
+        ("ignored", Work::End(State::Ignored, "filtered".into()), State::Ignored, None),
+    ];
+    for (route, work, state, target) in cases {
+        ledger.accept(&event(route, "1", work));
+        let listed = database.ledger_reports().last_of(route).unwrap().unwrap();
+        assert_eq!((listed.state, listed.target.as_deref()), (state, target), "{route}");
+    }
 }
 
 fn a_search_takes_its_text_literally_and_in_any_case(database: &dyn Database) {
