@@ -1,6 +1,6 @@
 //! Drives the built `hermes` from outside, on loopback, and prints Markdown tables. Linux only.
 //!
-//! `cargo bench -- [cost | reading | intake | cluster | alerts | peer PROGRAM | growth [WORD…] | soak [postgres] [MINUTES]]`
+//! `cargo bench -- [cost | reading | intake | sharing | cluster | alerts | peer PROGRAM | growth [WORD…] | soak [postgres] [MINUTES]]`
 //!
 //! `HERMES_BIN` names another build to measure. `BENCH_SCALE` multiplies sizes and times, and is 1 by default.
 
@@ -19,6 +19,7 @@ mod postgres;
 mod process;
 mod reading;
 mod sender;
+mod sharing;
 mod sink;
 mod soak;
 mod table;
@@ -57,6 +58,7 @@ fn run() -> Result<()> {
             [] | ["cost"] => cost::run().await,
             ["reading"] => reading::run(),
             ["intake"] => intake::run().await,
+            ["sharing"] => sharing::run().await,
             ["cluster"] => cluster::run().await,
             ["alerts"] => alerts::run().await,
             ["peer", program] => peer::run(program.as_ref()).await,
@@ -64,7 +66,7 @@ fn run() -> Result<()> {
             ["soak", "postgres", ref rest @ ..] => soak::run(Some(postgres::Database::create().await?), rest).await,
             ["soak", ref rest @ ..] => soak::run(None, rest).await,
             _ => bail!(
-                "usage: cargo bench -- [cost | reading | intake | cluster | alerts | peer PROGRAM | growth [WORD…] | soak [postgres] [MINUTES]]"
+                "usage: cargo bench -- [cost | reading | intake | sharing | cluster | alerts | peer PROGRAM | growth [WORD…] | soak [postgres] [MINUTES]]"
             ),
         }
     })

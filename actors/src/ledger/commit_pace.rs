@@ -5,7 +5,7 @@
 
 use std::time::{Duration, Instant};
 
-/// The wait ends this long after the last batch began.
+/// The wait ends this long after the last batch began. Under a steady stream, half of this writes about 40% more.
 const BATCH_INTERVAL: Duration = Duration::from_millis(16);
 /// It also ends once no call has come for this long, since all the callers may be waiting already.
 const LONGEST_GAP: Duration = Duration::from_millis(2);
@@ -21,15 +21,25 @@ pub(super) struct CommitPace {
     batch_began_at: Instant,
     /// When a call last came, or a batch was last answered.
     active_at: Instant,
+    /// One of the waiting calls is not to wait for others.
+    is_hurried: bool,
 }
 
 impl CommitPace {
     pub fn new(now: Instant) -> Self {
-        Self { average_calls: 0.0, batch_began_at: now, active_at: now }
+        Self { average_calls: 0.0, batch_began_at: now, active_at: now, is_hurried: false }
     }
 
     pub fn note_call(&mut self, now: Instant) {
         self.active_at = now;
+    }
+
+    pub fn hurry(&mut self) {
+        self.is_hurried = true;
+    }
+
+    pub fn note_calls_taken(&mut self) {
+        self.is_hurried = false;
     }
 
     pub fn note_batch(&mut self, calls: usize, began_at: Instant, now: Instant) {
@@ -40,7 +50,7 @@ impl CommitPace {
 
     /// Returns how long to wait before asking again, or `None` if the next batch is to begin now.
     pub fn wait(&self, waiting_calls: usize, now: Instant) -> Option<Duration> {
-        if self.average_calls < BUSY_CALLS || waiting_calls >= ENOUGH_CALLS {
+        if self.is_hurried || self.average_calls < BUSY_CALLS || waiting_calls >= ENOUGH_CALLS {
             return None;
         }
         let until = (self.batch_began_at + BATCH_INTERVAL).min(self.active_at + LONGEST_GAP);
@@ -81,6 +91,19 @@ mod tests {
         assert_eq!(pace.wait(2, late), Some(MILLI));
         assert_eq!(pace.wait(ENOUGH_CALLS, late), None);
         assert_eq!(pace.wait(2, start + BATCH_INTERVAL), None);
+    }
+
+    #[test]
+    fn a_hurried_call_ends_only_the_wait_that_it_is_in() {
+        let start = Instant::now();
+        let mut pace = after_batches(&[20], start, MILLI);
+        pace.hurry();
+        // The call may have come while the last batch was being synced.
+        pace.note_batch(20, start, start + MILLI);
+        assert_eq!(pace.wait(1, start + MILLI), None);
+
+        pace.note_calls_taken();
+        assert_eq!(pace.wait(1, start + MILLI), Some(LONGEST_GAP));
     }
 
     #[test]

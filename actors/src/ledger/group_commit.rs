@@ -29,7 +29,7 @@ pub(crate) type OnSetAside = Box<dyn Fn(&mut Transaction, &SetAside) -> StoreRes
 
 pub(super) struct Committer {
     queue: Mutex<CallQueue>,
-    has_enough_calls: Condvar,
+    gathering_ends: Condvar,
     threads: Handle,
     clock: Arc<dyn Clock>,
     clock_steps: ClockSteps,
@@ -74,7 +74,7 @@ impl Committer {
         let pace = CommitPace::new(Instant::now());
         Self {
             queue: CallQueue { calls: VecDeque::new(), idle_store: Some(store), pace }.into(),
-            has_enough_calls: Condvar::new(),
+            gathering_ends: Condvar::new(),
             threads: Handle::current(),
             clock,
             clock_steps: ClockSteps::default(),
@@ -98,7 +98,7 @@ impl Committer {
             queue.calls.push_back(Box::new(call));
             queue.pace.note_call(Instant::now());
             if queue.calls.len() == ENOUGH_CALLS {
-                self.has_enough_calls.notify_one();
+                self.gathering_ends.notify_one();
             }
             queue.idle_store.take()
         };
@@ -107,6 +107,14 @@ impl Committer {
             self.threads.spawn_blocking(move || committer.commit_until_idle(store));
         }
         replied
+    }
+
+    pub fn hurry(&self) {
+        let mut queue = self.queue.lock();
+        if !queue.calls.is_empty() {
+            queue.pace.hurry();
+            self.gathering_ends.notify_one();
+        }
     }
 
     fn commit_until_idle(&self, mut store: Box<dyn LedgerStore>) {
@@ -122,7 +130,7 @@ impl Committer {
             let mut queue = self.queue.lock();
             queue.pace.note_batch(calls, began_at, Instant::now());
             while let Some(wait) = queue.pace.wait(queue.calls.len(), Instant::now()) {
-                self.has_enough_calls.wait_for(&mut queue, wait);
+                self.gathering_ends.wait_for(&mut queue, wait);
             }
             if queue.calls.is_empty() {
                 queue.idle_store = Some(store);
@@ -133,7 +141,8 @@ impl Committer {
 
     /// Moves waiting calls into the batch, and returns true if there were any.
     fn take_calls(&self, batch: &mut CallBatch) -> bool {
-        let calls = &mut self.queue.lock().calls;
+        let CallQueue { calls, pace, .. } = &mut *self.queue.lock();
+        pace.note_calls_taken();
         let count = calls.len().min(MAX_BATCH.saturating_sub(batch.len()));
         batch.extend(calls.drain(..count));
         count > 0

@@ -119,6 +119,12 @@ impl Ledger {
         }
     }
 
+    /// Commits the transactions that have been asked for, without waiting for more to gather. This is for a caller
+    /// with many commits to make one after another, whom a busy ledger's waits would hold to a few dozen a second.
+    pub(crate) fn hurry(&self) {
+        self.0.hurry();
+    }
+
     /// Sends a wake-up at once, for work that is committed already.
     pub(crate) fn wake(&self, wakeup: Wakeup) {
         (self.0.send_wakeup)(wakeup);
