@@ -6,7 +6,7 @@ use hermes_actors::ports::{
     Acceptance, AdmissionStore, ArrivalKind, QueuedArrival, SetAside, StoreResult, Ticket,
 };
 
-use super::intake::{self, Entrance, LimitCheck, Received};
+use super::intake::{self, LimitCheck, Queuing, Received};
 use super::{SqlLedger, events, mutes, retention};
 use crate::storage::db::{Db, Row, Sql};
 
@@ -40,9 +40,11 @@ impl AdmissionStore for SqlLedger {
         match (&queued.kind, queued.event) {
             (ArrivalKind::New, Some(event)) => {
                 let is_muted = admission::can_be_muted(new) && mutes::is_muted(self, &new.origin)?;
-                let entrance = Entrance::InsertedEarlier;
-                let received = Received { at: queued.at, payload_bytes: queued.payload_bytes, entrance };
-                let ticket = intake::queue(self, event, new, &received, is_muted)?;
+                // The event's row was written earlier, and a restore may have put it in doubt since.
+                let queuing = if is_muted { Queuing::Mute } else { Queuing::Assign };
+                let received =
+                    Received { at: queued.at, payload_bytes: queued.payload_bytes, is_repost: false };
+                let ticket = intake::queue(self, event, new, &received, queuing)?;
                 retention::after_storing(self, queued.payload_bytes)?;
                 Ok(Some(ticket))
             }

@@ -81,44 +81,47 @@ impl EventStore for SqlLedger {
     }
 }
 
-/// What an event's row says while its work is queued.
-pub(super) struct Opening {
+/// An event's next piece of work, and what the event's row says while that work is queued.
+pub(super) struct Assignment<'w> {
+    work: &'w Work,
     pub state: State,
+    /// If the work's chat has moved, this has its new id.
     pub place: Option<Place>,
 }
 
-impl Opening {
-    /// Returns `None` for work that ends its event.
-    pub fn of(ledger: &SqlLedger, work: &Work) -> StoreResult<Option<Self>> {
+impl<'w> Assignment<'w> {
+    pub fn of(ledger: &SqlLedger, work: &'w Work) -> StoreResult<Self> {
         let (state, place) = match work {
             Work::Run(job) => (State::Waiting, job.place().cloned()),
             Work::Send(outgoing) => (State::Sending, Some(chats::current_place(ledger, &outgoing.place)?)),
             Work::Join { then, .. } => (State::Waiting, then.own.place().cloned()),
-            Work::End(..) => return Ok(None),
+            // `enqueue` gives the event its final state, in the same transaction.
+            Work::End(..) => (State::Waiting, None),
         };
-        Ok(Some(Self { state, place }))
+        Ok(Self { work, state, place })
     }
 }
 
 /// Queues an event's next piece of work, or ends the event.
 pub(super) fn assign(ledger: &mut SqlLedger, event: EventId, work: &Work) -> StoreResult<Ticket> {
     word_lists::forget(ledger, event)?;
-    if let Some(Opening { state, place }) = Opening::of(ledger, work)? {
-        let (platform, chat, thread) = rows::place_columns(place.as_ref());
+    let assignment = Assignment::of(ledger, work)?;
+    if !matches!(work, Work::End(..)) {
+        let (platform, chat, thread) = rows::place_columns(assignment.place.as_ref());
         let sql = "UPDATE events SET state = ?2, platform = ?3, chat = ?4, thread = ?5, finished_at = NULL
                    WHERE id = ?1";
-        ledger.db.write(sql, (event, state.word(), platform, chat, thread))?;
+        ledger.db.write(sql, (event, assignment.state.word(), platform, chat, thread))?;
     }
-    enqueue(ledger, event, work, Past::Unknown)
+    enqueue(ledger, event, assignment, Past::Unknown)
 }
 
-/// Like `assign`, for an event that has just been inserted with the `Opening` of this work. That is most events, and it
-/// saves them an update and the search for earlier deliveries.
-pub(super) fn assign_first(ledger: &mut SqlLedger, event: EventId, work: &Work) -> StoreResult<Ticket> {
-    enqueue(ledger, event, work, Past::None)
-}
-
-fn enqueue(ledger: &mut SqlLedger, event: EventId, work: &Work, past: Past) -> StoreResult<Ticket> {
+/// Like `assign`, for an event whose row has the assignment's state and place already.
+pub(super) fn enqueue(
+    ledger: &mut SqlLedger,
+    event: EventId,
+    Assignment { work, place, .. }: Assignment,
+    past: Past,
+) -> StoreResult<Ticket> {
     let next = match work {
         Work::Run(job) => {
             if let RunSpec::Cron(run) = job {
@@ -127,7 +130,7 @@ fn enqueue(ledger: &mut SqlLedger, event: EventId, work: &Work, past: Past) -> S
             Next::Run(runs::add(ledger, event, job)?)
         }
         Work::Send(outgoing) => {
-            let place = chats::current_place(ledger, &outgoing.place)?;
+            let place = place.unwrap_or_else(|| outgoing.place.clone());
             outbox::add(ledger, event, outgoing, &place, past)?;
             Next::Send(place.chat)
         }

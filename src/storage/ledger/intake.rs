@@ -5,11 +5,13 @@ use std::time::Duration;
 use hermes_actors::model::event::admission;
 use hermes_actors::model::event::admission::{Circumstances, Decision, Earlier};
 use hermes_actors::model::event::{Kind, NewEvent, Origin, Stage, State, Work};
+use hermes_actors::model::message::place::Place;
 use hermes_actors::model::names::EventId;
 use hermes_actors::ports::{Acceptance, IntakeStore, Next, StoreResult, Ticket};
 use jiff::Timestamp;
 
-use super::events::Opening;
+use super::events::Assignment;
+use super::outbox::Past;
 use super::{SqlLedger, backlog, events, mutes, retention, rows, timeline};
 use crate::storage::db::{Row, Sql, ToValue};
 
@@ -59,17 +61,16 @@ pub(super) enum LimitCheck {
 pub(super) struct Received {
     pub at: Timestamp,
     pub payload_bytes: usize,
-    pub entrance: Entrance,
+    pub is_repost: bool,
 }
 
-/// How an event's row came to be.
-#[derive(Clone, Copy, PartialEq, Eq)]
-pub(super) enum Entrance {
-    InsertedNow,
-    /// A node of a cluster inserted it, and a restore may have put it in doubt since.
-    InsertedEarlier,
-    /// It is that of an earlier event with the same delivery id.
-    Reposted,
+/// What is left to do for an event whose row is stored.
+pub(super) enum Queuing<'w> {
+    Mute,
+    /// The row has just been inserted with this assignment. That saves an update, and a search for earlier deliveries.
+    Enqueue(Assignment<'w>),
+    /// The row is older, so a chat may have had the event.
+    Assign,
 }
 
 pub(super) fn admit(
@@ -103,20 +104,22 @@ pub(super) fn admit(
         Decision::Store { counts_toward_rate: false } | Decision::Mute => {}
     }
     let is_muted = decision == Decision::Mute;
-    let (event, entrance) = match found {
+    let (event, queuing) = match found {
         Some((event, _)) => {
             let sql = "UPDATE events SET event_type = ?2, is_unparsed = ?3 WHERE id = ?1";
             ledger.db.write(sql, (event, &new.event_type, is_unparsed))?;
-            (event, Entrance::Reposted)
+            (event, if is_muted { Queuing::Mute } else { Queuing::Assign })
         }
+        None if is_muted => (insert_event(ledger, new, is_unparsed, State::Waiting, None)?, Queuing::Mute),
         None => {
-            let opening = if is_muted { None } else { Opening::of(ledger, &new.work)? };
-            (insert_event(ledger, new, opening, is_unparsed)?, Entrance::InsertedNow)
+            let assignment = Assignment::of(ledger, &new.work)?;
+            let event = insert_event(ledger, new, is_unparsed, assignment.state, assignment.place.as_ref())?;
+            (event, Queuing::Enqueue(assignment))
         }
     };
     let stored_bytes = write_payload(ledger, event, &new.payload)?;
-    let received = Received { at: ledger.now, payload_bytes: new.payload.len(), entrance };
-    let ticket = queue(ledger, event, new, &received, is_muted)?;
+    let received = Received { at: ledger.now, payload_bytes: new.payload.len(), is_repost: found.is_some() };
+    let ticket = queue(ledger, event, new, &received, queuing)?;
     retention::after_storing(ledger, stored_bytes)?;
     Ok(Acceptance::Accepted(ticket))
 }
@@ -127,23 +130,23 @@ pub(super) fn queue(
     event: EventId,
     new: &NewEvent,
     received: &Received,
-    is_muted: bool,
+    queuing: Queuing,
 ) -> StoreResult<Ticket> {
     let origin = &new.origin;
-    let again = if received.entrance == Entrance::Reposted { ", posted again" } else { "" };
+    let again = if received.is_repost { ", posted again" } else { "" };
     let detail = format!("{}, {} bytes{again}", new.event_type, received.payload_bytes);
     timeline::add_dated(ledger, event, received.at, Stage::Received.word(), &detail)?;
     if origin.kind == Kind::Webhook {
         timeline::add_rendering(ledger, event, &new.work)?;
     }
-    let ticket = if is_muted {
-        mutes::count_event(ledger, origin)?;
-        events::end(ledger, event, State::Muted, mutes::REASON)?;
-        Ticket { event, next: Next::Muted }
-    } else if received.entrance == Entrance::InsertedNow {
-        events::assign_first(ledger, event, &new.work)?
-    } else {
-        events::assign(ledger, event, &new.work)?
+    let ticket = match queuing {
+        Queuing::Mute => {
+            mutes::count_event(ledger, origin)?;
+            events::end(ledger, event, State::Muted, mutes::REASON)?;
+            Ticket { event, next: Next::Muted }
+        }
+        Queuing::Enqueue(assignment) => events::enqueue(ledger, event, assignment, Past::None)?,
+        Queuing::Assign => events::assign(ledger, event, &new.work)?,
     };
     if matches!(new.work, Work::End(State::Ignored, _)) {
         retention::cap_ignored(ledger, origin)?;
@@ -187,16 +190,15 @@ fn describe_earlier(
     Ok(Earlier::Stored { state, was_rendered })
 }
 
-/// An event with no `opening` is about to be ended.
 fn insert_event(
     ledger: &mut SqlLedger,
     new: &NewEvent,
-    opening: Option<Opening>,
     is_unparsed: bool,
+    state: State,
+    place: Option<&Place>,
 ) -> StoreResult<EventId> {
     let Origin { kind, profile, route, delivery_id } = &new.origin;
-    let Opening { state, place } = opening.unwrap_or(Opening { state: State::Waiting, place: None });
-    let (platform, chat, thread) = rows::place_columns(place.as_ref());
+    let (platform, chat, thread) = rows::place_columns(place);
     let sql = "INSERT INTO events
             (delivery_id, route, profile, kind, event_type, received_at, is_unparsed, state, platform, chat, thread)
         VALUES (?1, ?2, ?3, ?4, ?5, ?6, ?7, ?8, ?9, ?10, ?11)";

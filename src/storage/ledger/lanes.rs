@@ -190,6 +190,7 @@ fn held_until(ledger: &SqlLedger, chat: &Chat) -> StoreResult<Timestamp> {
     Ok(ledger.absent.look_up(CachedTable::Holds, &key, find)?.flatten().unwrap_or_default())
 }
 
+/// The query needs no hints, since each table is found by its key. Hints would be rewritten for every message.
 fn read_message(ledger: &SqlLedger, message: i64) -> StoreResult<Claim> {
     static SQL: LazyLock<String> = LazyLock::new(|| {
         format!(
