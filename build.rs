@@ -1,7 +1,7 @@
 //! Has the linker put the code that every gateway runs in one place.
 //!
 //! Linux maps code 64 kB at a time. If that code were spread among the rest, nearly all of the binary would be in
-//! memory, whatever features are configured. The code that runs for every event is also quicker on fewer pages.
+//! memory, whatever features are configured. The functions that are called most often are also quicker on fewer pages.
 
 use std::path::Path;
 use std::process::Command;
