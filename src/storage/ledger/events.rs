@@ -1,8 +1,10 @@
 //! A stored event, and the states that it passes through.
 
+use hermes_actors::model::event::group::Waits;
 use hermes_actors::model::event::{Origin, Outgoing, RunSpec, Stage, State, StepOutcome, Work};
 use hermes_actors::model::message::place::Place;
 use hermes_actors::model::names::EventId;
+use hermes_actors::model::route::target::Fanout;
 use hermes_actors::ports::{EventStore, Next, StoreError, StoreResult, StoredEvent, Ticket};
 
 use super::outbox::Past;
@@ -81,24 +83,33 @@ impl EventStore for SqlLedger {
     }
 }
 
-/// An event's next piece of work, and what the event's row says while that work is queued.
-pub(super) struct Assignment<'w> {
-    work: &'w Work,
-    pub state: State,
-    /// If the work's chat has moved, this has its new id.
-    pub place: Option<Place>,
+/// A `Work` that is ready to be queued. If a message's chat has moved, its place has the chat's new id.
+pub(super) enum Assignment<'w> {
+    Run(&'w RunSpec),
+    Send(&'w Outgoing, Place),
+    Join { key: &'w str, waits: Waits, then: &'w Fanout },
+    End(State, &'w str),
 }
 
 impl<'w> Assignment<'w> {
     pub fn of(ledger: &SqlLedger, work: &'w Work) -> StoreResult<Self> {
-        let (state, place) = match work {
-            Work::Run(job) => (State::Waiting, job.place().cloned()),
-            Work::Send(outgoing) => (State::Sending, Some(chats::current_place(ledger, &outgoing.place)?)),
-            Work::Join { then, .. } => (State::Waiting, then.own.place().cloned()),
+        Ok(match work {
+            Work::Run(job) => Self::Run(job),
+            Work::Send(outgoing) => Self::Send(outgoing, chats::current_place(ledger, &outgoing.place)?),
+            Work::Join { key, waits, then } => Self::Join { key, waits: *waits, then },
+            Work::End(state, reason) => Self::End(*state, reason),
+        })
+    }
+
+    /// Returns what the event's row is to say before `enqueue`.
+    pub fn state_and_place(&self) -> (State, Option<&Place>) {
+        match self {
+            Self::Run(job) => (State::Waiting, job.place()),
+            Self::Send(_, place) => (State::Sending, Some(place)),
+            Self::Join { then, .. } => (State::Waiting, then.own.place()),
             // `enqueue` gives the event its final state, in the same transaction.
-            Work::End(..) => (State::Waiting, None),
-        };
-        Ok(Self { work, state, place })
+            Self::End(..) => (State::Waiting, None),
+        }
     }
 }
 
@@ -107,10 +118,11 @@ pub(super) fn assign(ledger: &mut SqlLedger, event: EventId, work: &Work) -> Sto
     word_lists::forget(ledger, event)?;
     let assignment = Assignment::of(ledger, work)?;
     if !matches!(work, Work::End(..)) {
-        let (platform, chat, thread) = rows::place_columns(assignment.place.as_ref());
+        let (state, place) = assignment.state_and_place();
+        let (platform, chat, thread) = rows::place_columns(place);
         let sql = "UPDATE events SET state = ?2, platform = ?3, chat = ?4, thread = ?5, finished_at = NULL
                    WHERE id = ?1";
-        ledger.db.write(sql, (event, assignment.state.word(), platform, chat, thread))?;
+        ledger.db.write(sql, (event, state.word(), platform, chat, thread))?;
     }
     enqueue(ledger, event, assignment, Past::Unknown)
 }
@@ -119,27 +131,26 @@ pub(super) fn assign(ledger: &mut SqlLedger, event: EventId, work: &Work) -> Sto
 pub(super) fn enqueue(
     ledger: &mut SqlLedger,
     event: EventId,
-    Assignment { work, place, .. }: Assignment,
+    assignment: Assignment,
     past: Past,
 ) -> StoreResult<Ticket> {
-    let next = match work {
-        Work::Run(job) => {
+    let next = match assignment {
+        Assignment::Run(job) => {
             if let RunSpec::Cron(run) = job {
                 ledger.link_to_cron_job(event, &run.task.id)?;
             }
             Next::Run(runs::add(ledger, event, job)?)
         }
-        Work::Send(outgoing) => {
-            let place = place.unwrap_or_else(|| outgoing.place.clone());
+        Assignment::Send(outgoing, place) => {
             outbox::add(ledger, event, outgoing, &place, past)?;
             Next::Send(place.chat)
         }
-        Work::Join { key, waits, then } => {
-            groups::join(ledger, event, key, *waits, then)?;
+        Assignment::Join { key, waits, then } => {
+            groups::join(ledger, event, key, waits, then)?;
             Next::Group
         }
-        Work::End(state, reason) => {
-            end(ledger, event, *state, reason)?;
+        Assignment::End(state, reason) => {
+            end(ledger, event, state, reason)?;
             Next::Nothing
         }
     };

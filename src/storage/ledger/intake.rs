@@ -113,7 +113,8 @@ pub(super) fn admit(
         None if is_muted => (insert_event(ledger, new, is_unparsed, State::Waiting, None)?, Queuing::Mute),
         None => {
             let assignment = Assignment::of(ledger, &new.work)?;
-            let event = insert_event(ledger, new, is_unparsed, assignment.state, assignment.place.as_ref())?;
+            let (state, place) = assignment.state_and_place();
+            let event = insert_event(ledger, new, is_unparsed, state, place)?;
             (event, Queuing::Enqueue(assignment))
         }
     };
