@@ -34,6 +34,7 @@ pub(super) async fn keep_running(
 ) -> Result<(), ShuttingDown> {
     // Until the routes are set, nobody would seem to be on call.
     deps.shutdown.before(Phase::Draining, deps.routes.wait_until_set()).await?;
+    let ledger = deps.ledger.hurried();
     loop {
         deps.shutdown.fail_from(Phase::Draining)?;
         signal.clear();
@@ -44,7 +45,7 @@ pub(super) async fn keep_running(
             roster: deps.routes.roster(&route.profile),
             notices: deps.notices.clone(),
         };
-        let (changes, next_due) = deps.ledger.transact_with_retry(move |ledger| round.run(ledger)).await;
+        let (changes, next_due) = ledger.transact_with_retry(move |ledger| round.run(ledger)).await;
         changes.into_iter().for_each(|change| deps.metrics.count_alert_action(change));
         let wait = next_due.map(|due| duration_between(deps.clock.now(), due));
         let Some(wait) = wait.filter(|wait| *wait < 2 * SWEEP_INTERVAL) else { return Ok(()) };

@@ -33,8 +33,8 @@ use crate::runtime::{Phase, SWEEP_INTERVAL, ShuttingDown, WakeSignal};
 const UNCONNECTED_BEFORE_NOTICE: Duration = Duration::from_secs(30);
 /// A bot that is only just connecting is not down, so fallbacks wait this long.
 const UNCONNECTED_BEFORE_FALLBACK: Duration = Duration::from_secs(3);
-/// A lane that has made this many attempts without once waiting has a backlog, and only the commits hold it back.
-const ATTEMPTS_OF_A_BACKLOG: usize = 8;
+/// A lane that has sent this many times without a pause has a backlog, and its commits are hurried.
+const SENDS_OF_A_BACKLOG: usize = 8;
 
 pub(super) struct Lane {
     deps: Rc<DeliveryDeps>,
@@ -49,7 +49,7 @@ pub(super) struct Lane {
     is_packing: bool,
     /// This is halved when a digest is refused, until the message at fault goes alone.
     most_in_digest: usize,
-    attempts_in_a_row: usize,
+    sends_in_a_row: usize,
 }
 
 enum LaneState {
@@ -98,7 +98,7 @@ impl Lane {
             pace,
             is_packing: false,
             most_in_digest: MAX_MESSAGES,
-            attempts_in_a_row: 0,
+            sends_in_a_row: 0,
         }
     }
 
@@ -118,7 +118,8 @@ impl Lane {
     }
 
     async fn claim(&mut self, unsettled: Option<Attempt>, permit: Option<SendPermit>) -> LaneState {
-        self.attempts_in_a_row = if unsettled.is_some() { self.attempts_in_a_row + 1 } else { 0 };
+        self.sends_in_a_row =
+            if unsettled.as_ref().is_some_and(Attempt::was_sent) { self.sends_in_a_row + 1 } else { 0 };
         let may_send = self.is_ready() && !self.deps.shutdown.has_reached(Phase::Halted);
         let permit = permit.or_else(|| self.permits.try_acquire()).filter(|_| may_send);
         let Some(permit) = permit else {
@@ -293,7 +294,9 @@ impl Lane {
         let notices = self.deps.notices.clone();
         let profiles = self.deps.profiles.clone();
         let chat = self.chat.clone();
-        let committed = self.deps.ledger.transact_with_retry(move |ledger| {
+        let has_backlog = self.sends_in_a_row >= SENDS_OF_A_BACKLOG;
+        let ledger = if has_backlog { &self.deps.ledger.hurried() } else { &self.deps.ledger };
+        let committed = ledger.transact_with_retry(move |ledger| {
             let recorded = match &to_record {
                 Some(attempt) => attempt.record(ledger, &notices, &profiles, &chat)?,
                 None => Vec::new(),
@@ -301,9 +304,6 @@ impl Lane {
             let next = batcher.as_ref().map(|batcher| batcher.claim(&mut **ledger)).transpose()?;
             Ok((recorded, next))
         });
-        if self.attempts_in_a_row >= ATTEMPTS_OF_A_BACKLOG {
-            self.deps.ledger.hurry();
-        }
         let (recorded, next) = committed.await;
         if let Some(attempt) = attempt {
             announce(&self.deps, &attempt, recorded).await;

@@ -50,6 +50,10 @@ impl Attempt {
         Self { settled, moved_to: None, is_editable: false, ended_at: now }
     }
 
+    pub fn was_sent(&self) -> bool {
+        matches!(self.settled.first(), Some((_, Settlement::Sent(_))))
+    }
+
     pub fn record(
         &self,
         ledger: &mut Transaction,

@@ -13,7 +13,7 @@ use tokio::runtime::Handle;
 use tokio::sync::oneshot;
 
 use super::clock_steps::ClockSteps;
-use super::commit_pace::{CommitPace, ENOUGH_CALLS};
+use super::commit_pace::{CommitPace, ENOUGH_CALLS, Urgency};
 use super::health::LedgerHealth;
 use super::{SendWakeup, Transaction, Wakeup};
 use crate::metrics::Meter;
@@ -29,7 +29,7 @@ pub(crate) type OnSetAside = Box<dyn Fn(&mut Transaction, &SetAside) -> StoreRes
 
 pub(super) struct Committer {
     queue: Mutex<CallQueue>,
-    gathering_ends: Condvar,
+    wait_has_changed: Condvar,
     threads: Handle,
     clock: Arc<dyn Clock>,
     clock_steps: ClockSteps,
@@ -74,7 +74,7 @@ impl Committer {
         let pace = CommitPace::new(Instant::now());
         Self {
             queue: CallQueue { calls: VecDeque::new(), idle_store: Some(store), pace }.into(),
-            gathering_ends: Condvar::new(),
+            wait_has_changed: Condvar::new(),
             threads: Handle::current(),
             clock,
             clock_steps: ClockSteps::default(),
@@ -85,20 +85,26 @@ impl Committer {
         }
     }
 
-    pub fn enqueue<T, F>(self: &Arc<Self>, work: F) -> oneshot::Receiver<StoreResult<T>>
+    pub fn enqueue<T, F>(self: &Arc<Self>, urgency: Urgency, work: F) -> oneshot::Receiver<StoreResult<T>>
     where
         T: Send + 'static,
         F: Fn(&mut Transaction) -> StoreResult<T> + Send + 'static,
     {
         let (reply, replied) = oneshot::channel();
-        let call =
-            Call { work, result: None, wakeups: Vec::new(), reply, pending: Pending::new(&self.meter) };
+        let call = Call {
+            work,
+            urgency,
+            result: None,
+            wakeups: Vec::new(),
+            reply,
+            pending: Pending::new(&self.meter),
+        };
         let idle_store = {
             let mut queue = self.queue.lock();
             queue.calls.push_back(Box::new(call));
             queue.pace.note_call(Instant::now());
-            if queue.calls.len() == ENOUGH_CALLS {
-                self.gathering_ends.notify_one();
+            if queue.calls.len() == ENOUGH_CALLS || urgency == Urgency::Hurried {
+                self.wait_has_changed.notify_one();
             }
             queue.idle_store.take()
         };
@@ -107,14 +113,6 @@ impl Committer {
             self.threads.spawn_blocking(move || committer.commit_until_idle(store));
         }
         replied
-    }
-
-    pub fn hurry(&self) {
-        let mut queue = self.queue.lock();
-        if !queue.calls.is_empty() {
-            queue.pace.hurry();
-            self.gathering_ends.notify_one();
-        }
     }
 
     fn commit_until_idle(&self, mut store: Box<dyn LedgerStore>) {
@@ -129,8 +127,10 @@ impl Committer {
             }
             let mut queue = self.queue.lock();
             queue.pace.note_batch(calls, began_at, Instant::now());
-            while let Some(wait) = queue.pace.wait(queue.calls.len(), Instant::now()) {
-                self.gathering_ends.wait_for(&mut queue, wait);
+            while let Some(wait) =
+                queue.pace.wait(queue.calls.iter().map(|call| call.urgency()), Instant::now())
+            {
+                self.wait_has_changed.wait_for(&mut queue, wait);
             }
             if queue.calls.is_empty() {
                 queue.idle_store = Some(store);
@@ -141,8 +141,7 @@ impl Committer {
 
     /// Moves waiting calls into the batch, and returns true if there were any.
     fn take_calls(&self, batch: &mut CallBatch) -> bool {
-        let CallQueue { calls, pace, .. } = &mut *self.queue.lock();
-        pace.note_calls_taken();
+        let calls = &mut self.queue.lock().calls;
         let count = calls.len().min(MAX_BATCH.saturating_sub(batch.len()));
         batch.extend(calls.drain(..count));
         count > 0
@@ -271,6 +270,7 @@ impl Committer {
 
 /// A `Call`, whatever its output.
 trait AnyCall: Send {
+    fn urgency(&self) -> Urgency;
     /// Replaces the result and the wake-ups of any earlier run.
     fn run(&mut self, ledger: Transaction) -> StoreResult<()>;
     fn fail(&mut self, error: StoreError);
@@ -279,6 +279,7 @@ trait AnyCall: Send {
 
 struct Call<T, F> {
     work: F,
+    urgency: Urgency,
     result: Option<StoreResult<T>>,
     wakeups: Vec<Wakeup>,
     reply: oneshot::Sender<StoreResult<T>>,
@@ -286,6 +287,10 @@ struct Call<T, F> {
 }
 
 impl<T: Send, F: Fn(&mut Transaction) -> StoreResult<T> + Send> AnyCall for Call<T, F> {
+    fn urgency(&self) -> Urgency {
+        self.urgency
+    }
+
     fn run(&mut self, mut ledger: Transaction) -> StoreResult<()> {
         self.pending.open();
         self.result = Some(Ok((self.work)(&mut ledger)?));

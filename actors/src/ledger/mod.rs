@@ -16,6 +16,7 @@ use std::time::Duration;
 
 use tokio::time::sleep;
 
+use self::commit_pace::Urgency;
 use self::group_commit::Committer;
 pub(crate) use self::group_commit::OnSetAside;
 pub(crate) use self::transaction::Transaction;
@@ -30,7 +31,10 @@ const MAX_RETRY_DELAY: Duration = Duration::from_secs(2);
 const UPKEEP_INTERVAL: Duration = Duration::from_secs(300);
 
 #[derive(Clone)]
-pub struct Ledger(Arc<Committer>);
+pub struct Ledger {
+    committer: Arc<Committer>,
+    urgency: Urgency,
+}
 
 impl Ledger {
     pub(crate) fn start(
@@ -40,7 +44,8 @@ impl Ledger {
         send_wakeup: SendWakeup,
         on_set_aside: OnSetAside,
     ) -> Self {
-        let ledger = Self(Committer::new(store, clock, meter, send_wakeup, on_set_aside).into());
+        let committer = Committer::new(store, clock, meter, send_wakeup, on_set_aside).into();
+        let ledger = Self { committer, urgency: Urgency::Usual };
         actix::spawn(ledger.clone().keep_up());
         ledger
     }
@@ -56,6 +61,12 @@ impl Ledger {
         }
     }
 
+    /// Returns the same ledger, for a caller that makes many commits one after another. A busy ledger lets other calls
+    /// gather only briefly before it commits these. Its usual wait would hold the caller to 60 commits a second.
+    pub(crate) fn hurried(&self) -> Self {
+        Self { committer: self.committer.clone(), urgency: Urgency::Hurried }
+    }
+
     /// Runs `work` atomically. Once it is committed, sends its wake-ups and returns its output.
     ///
     /// Transactions commit in the order of these calls, even if the future is dropped. `work` runs again if
@@ -65,7 +76,7 @@ impl Ledger {
         T: Send + 'static,
         F: Fn(&mut Transaction) -> StoreResult<T> + Send + 'static,
     {
-        let replied = self.0.enqueue(work);
+        let replied = self.committer.enqueue(self.urgency, work);
         async {
             replied.await.unwrap_or_else(|_| Err(StoreError::transient("the ledger dropped the request")))
         }
@@ -109,9 +120,9 @@ impl Ledger {
                     Ok(output) => return output,
                     // A lock does not show that an earlier, permanent cause is gone, so the blockage stays.
                     Err(error) if error.is_transient() => {}
-                    Err(error) => _blockage = Some(self.0.health.block(error)),
+                    Err(error) => _blockage = Some(self.committer.health.block(error)),
                 }
-                _retrying = Some(self.0.health.begin_retrying());
+                _retrying = Some(self.committer.health.begin_retrying());
                 failures = failures.saturating_add(1);
                 sleep(backoff(failures, MAX_RETRY_DELAY, fastrand::f64())).await;
                 attempt = try_once();
@@ -119,15 +130,9 @@ impl Ledger {
         }
     }
 
-    /// Commits the transactions that have been asked for, without waiting for more to gather. This is for a caller
-    /// with many commits to make one after another, whom a busy ledger's waits would hold to a few dozen a second.
-    pub(crate) fn hurry(&self) {
-        self.0.hurry();
-    }
-
     /// Sends a wake-up at once, for work that is committed already.
     pub(crate) fn wake(&self, wakeup: Wakeup) {
-        (self.0.send_wakeup)(wakeup);
+        (self.committer.send_wakeup)(wakeup);
     }
 
     /// Wakes whoever will get some work whose transaction has just been asked for. Their claim then usually shares
@@ -140,27 +145,27 @@ impl Ledger {
 
     /// Sets aside a row that the ledger can read but its user cannot use. Returns false if it is in no queue.
     pub(crate) async fn set_aside(&self, row: QueuedRow, cause: StoreError) -> StoreResult<bool> {
-        let committer = self.0.clone();
+        let committer = self.committer.clone();
         self.transact(move |ledger| committer.set_aside(ledger, row, &cause)).await
     }
 
     /// Whether a transaction has failed since the last commit that wrote something.
     pub(crate) fn is_failing(&self) -> bool {
-        self.0.health.is_failing()
+        self.committer.health.is_failing()
     }
 
     /// Whether some call of `transact_with_retry` has failed and has yet to commit.
     pub(crate) fn has_retrying_calls(&self) -> bool {
-        self.0.health.has_retrying_calls()
+        self.committer.health.has_retrying_calls()
     }
 
     /// Returns the first sign since the start that the database's structure is damaged.
     pub fn corruption(&self) -> Option<String> {
-        self.0.health.corruption()
+        self.committer.health.corruption()
     }
 
     /// Returns why accepted work cannot go on, if the cause is permanent and is not one single row.
     pub fn blockage(&self) -> Option<StoreError> {
-        self.0.health.blockage()
+        self.committer.health.blockage()
     }
 }

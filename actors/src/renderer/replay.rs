@@ -86,11 +86,10 @@ impl Handler<ReplayOrder> for RouteRenderer {
 
 async fn replay(deps: &RendererDeps, order: ReplayOrder) -> Result<Replayed, ReplayError> {
     let ReplayOrder { event, rerun, if_state, by } = order;
-    let stored = ledger_of(deps)?
-        .ledger
-        .transact(move |ledger| ledger.stored(event))
-        .await?
-        .ok_or(ReplayError::Unknown)?;
+    let LedgerSink { ledger, notices, profiles, .. } = ledger_of(deps)?;
+    // Events are replayed one after another, and there may be thousands.
+    let ledger = ledger.hurried();
+    let stored = ledger.transact(move |ledger| ledger.stored(event)).await?.ok_or(ReplayError::Unknown)?;
     require_state(if_state, stored.state)?;
     let origin = stored.origin.clone();
     let event_type = stored.event_type.clone();
@@ -102,7 +101,6 @@ async fn replay(deps: &RendererDeps, order: ReplayOrder) -> Result<Replayed, Rep
     };
     let again = NewEvent { origin, event_type, payload: String::new(), work, rate_limit: None };
     let submission = Submission { copies, alert, ..Submission::alone(again) };
-    let LedgerSink { ledger, notices, profiles, .. } = ledger_of(deps)?;
     let notices = notices.clone();
     let profiles = profiles.clone();
     let reopened = ledger.transact(move |ledger| {
@@ -209,7 +207,11 @@ async fn through_route(
     if route.script.is_some() && needs_payload {
         deps.checks().run_script(&mut input, &payload).await.map_err(rejected)?;
         let scripted = input.payload.to_string();
-        ledger_of(deps)?.ledger.transact(move |ledger| ledger.keep_scripted(event, &scripted)).await?;
+        ledger_of(deps)?
+            .ledger
+            .hurried()
+            .transact(move |ledger| ledger.keep_scripted(event, &scripted))
+            .await?;
     }
     if let Some(job) = route.cron_job() {
         let draft = deps.checks().draft(&input).await.map_err(rejected)?;
@@ -260,7 +262,8 @@ async fn own_target(
 ) -> Result<Option<OwnTarget>, ReplayError> {
     let of_message = stored.last_message.as_ref().and_then(|it| it.message.manner.target.as_deref());
     let Some(label) = of_message.or(stored.copy_for.as_deref()) else { return Ok(None) };
-    let served = ledger_of(deps)?.ledger.transact(move |ledger| ledger.served_targets(event)).await?;
+    let served =
+        ledger_of(deps)?.ledger.hurried().transact(move |ledger| ledger.served_targets(event)).await?;
     Ok(Some(OwnTarget { label: label.into(), served }))
 }
 
