@@ -6,6 +6,7 @@ use actix::{Context, Handler, Message as ActorMessage, ResponseFuture};
 use serde_json::Value;
 
 use super::{EventSink, LedgerSink, Rejection, RendererDeps, RouteInput, RouteRenderer, trigger};
+use crate::ledger::Ledger;
 use crate::ledger_steps::submissions;
 use crate::model::alert::AlertEvent;
 use crate::model::event::arrival::Submission;
@@ -86,9 +87,8 @@ impl Handler<ReplayOrder> for RouteRenderer {
 
 async fn replay(deps: &RendererDeps, order: ReplayOrder) -> Result<Replayed, ReplayError> {
     let ReplayOrder { event, rerun, if_state, by } = order;
-    let LedgerSink { ledger, notices, profiles, .. } = ledger_of(deps)?;
-    // Events are replayed one after another, and there may be thousands.
-    let ledger = ledger.hurried();
+    let LedgerSink { notices, profiles, .. } = sink_of(deps)?;
+    let ledger = ledger_of(deps)?;
     let stored = ledger.transact(move |ledger| ledger.stored(event)).await?.ok_or(ReplayError::Unknown)?;
     require_state(if_state, stored.state)?;
     let origin = stored.origin.clone();
@@ -207,11 +207,7 @@ async fn through_route(
     if route.script.is_some() && needs_payload {
         deps.checks().run_script(&mut input, &payload).await.map_err(rejected)?;
         let scripted = input.payload.to_string();
-        ledger_of(deps)?
-            .ledger
-            .hurried()
-            .transact(move |ledger| ledger.keep_scripted(event, &scripted))
-            .await?;
+        ledger_of(deps)?.transact(move |ledger| ledger.keep_scripted(event, &scripted)).await?;
     }
     if let Some(job) = route.cron_job() {
         let draft = deps.checks().draft(&input).await.map_err(rejected)?;
@@ -262,8 +258,7 @@ async fn own_target(
 ) -> Result<Option<OwnTarget>, ReplayError> {
     let of_message = stored.last_message.as_ref().and_then(|it| it.message.manner.target.as_deref());
     let Some(label) = of_message.or(stored.copy_for.as_deref()) else { return Ok(None) };
-    let served =
-        ledger_of(deps)?.ledger.hurried().transact(move |ledger| ledger.served_targets(event)).await?;
+    let served = ledger_of(deps)?.transact(move |ledger| ledger.served_targets(event)).await?;
     Ok(Some(OwnTarget { label: label.into(), served }))
 }
 
@@ -310,7 +305,12 @@ fn kept_content(last_message: Option<Outgoing>, job: Option<RunSpec>, rerun: boo
     }
 }
 
-fn ledger_of(deps: &RendererDeps) -> Result<&LedgerSink, StoreError> {
+/// The ledger is hurried, since events are replayed one after another, and there may be thousands.
+fn ledger_of(deps: &RendererDeps) -> Result<Ledger, StoreError> {
+    Ok(sink_of(deps)?.ledger.hurried())
+}
+
+fn sink_of(deps: &RendererDeps) -> Result<&LedgerSink, StoreError> {
     match &deps.sink {
         EventSink::Ledger(sink) => Ok(sink),
         EventSink::Arrivals(_) => Err(StoreError::transient("only the leader replays events")),

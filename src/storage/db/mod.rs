@@ -136,7 +136,7 @@ pub trait Sql: Db {
         params: impl Params,
         read: impl FnMut(&Row) -> StoreResult<T>,
     ) -> StoreResult<Option<T>> {
-        Ok(collect(self, &[sql, " LIMIT 1"].concat(), &params.values(), read)?.pop())
+        Ok(self.list(sql, params, 1, read)?.pop())
     }
 
     /// Like `first`, for a row that has to exist.

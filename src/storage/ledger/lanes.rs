@@ -22,7 +22,6 @@ const MAX_LONG_LANES: usize = 4096;
 const IN_LANE: &str = "outbox.profile = ?1 AND outbox.platform = ?2 AND outbox.chat = ?3";
 const HEAD_COLUMNS: &str =
     "message, class, not_before, sent_bytes > 0 AS is_begun, failures > 0 AS has_failed, in_flight";
-const CLAIM_COLUMNS: &str = "outbox.*, event, mirror, messages.thread, json, kind, route, delivery_id";
 
 impl LaneStore for SqlLedger {
     /// It seeks from one lane to the next, so that a long lane costs no more than a short one.
@@ -82,12 +81,10 @@ impl LaneStore for SqlLedger {
     fn waiting_behind(&mut self, last: &Claim, limit: usize) -> StoreResult<Vec<Claim>> {
         let place = &last.outgoing.place;
         let (profile, platform, chat) = chat_key(&place.chat);
-        let sql = format!(
-            "SELECT {CLAIM_COLUMNS}, {ACCEPTED_AT} AS accepted_at
-             FROM outbox /*+ CROSS */ JOIN messages ON messages.id = message /*+ CROSS */ JOIN events ON events.id = event
-             WHERE {IN_LANE} AND outbox.class = ?4 AND message > ?5 AND message < ?5 + {LOOK_AHEAD}
+        let sql = select_claims(&format!(
+            "{IN_LANE} AND outbox.class = ?4 AND message > ?5 AND message < ?5 + {LOOK_AHEAD}
              AND messages.thread IS NOT DISTINCT FROM ?6 ORDER BY message"
-        );
+        ));
         let params = (profile, platform, chat, last.outgoing.class.word(), last.delivery, &place.thread);
         let waiting = self.db.list(&sql, params, limit, |row| read_claim(row, self.now));
         if waiting.as_ref().is_err_and(|error| !error.is_transient()) {
@@ -190,14 +187,17 @@ fn held_until(ledger: &SqlLedger, chat: &Chat) -> StoreResult<Timestamp> {
     Ok(ledger.absent.look_up(CachedTable::Holds, &key, find)?.flatten().unwrap_or_default())
 }
 
-/// The query needs no hints, since each table is found by its key. Hints would be rewritten for every message.
+/// Returns a query for the rows that `read_claim` reads.
+fn select_claims(condition: &str) -> String {
+    format!(
+        "SELECT outbox.*, event, mirror, messages.thread, json, kind, route, delivery_id, {ACCEPTED_AT} AS accepted_at
+         FROM outbox /*+ CROSS */ JOIN messages ON messages.id = message /*+ CROSS */ JOIN events ON events.id = event
+         WHERE {condition}"
+    )
+}
+
 fn read_message(ledger: &SqlLedger, message: i64) -> StoreResult<Claim> {
-    static SQL: LazyLock<String> = LazyLock::new(|| {
-        format!(
-            "SELECT {CLAIM_COLUMNS}, {ACCEPTED_AT} AS accepted_at
-             FROM outbox JOIN messages ON messages.id = message JOIN events ON events.id = event WHERE message = ?1"
-        )
-    });
+    static SQL: LazyLock<String> = LazyLock::new(|| select_claims("message = ?1"));
     let claim = ledger.db.one(&SQL, [message], |row| read_claim(row, ledger.now));
     blaming(QueuedRow::Message(message), claim)
 }
