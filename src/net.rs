@@ -189,15 +189,24 @@ pub fn quoted(words: &str) -> String {
     one_line(words, MAX_REASON_CHARS)
 }
 
-pub async fn read_body(mut response: Response) -> Result<Vec<u8>, String> {
-    let mut body = Vec::new();
-    while let Some(chunk) = response.chunk().await.map_err(describe)? {
-        body.extend_from_slice(&chunk);
-        if body.len() > MAX_REPLY_BYTES {
-            return Err(format!("the reply is larger than {} MB", MAX_REPLY_BYTES >> 20));
-        }
+pub async fn read_body(response: Response) -> Result<Vec<u8>, String> {
+    let body = read_up_to(response, MAX_REPLY_BYTES).await.map_err(describe)?;
+    body.ok_or_else(|| format!("the reply is larger than {} MB", MAX_REPLY_BYTES >> 20))
+}
+
+/// Returns `None` as soon as the body is known to be longer than `limit`, whatever length the server has claimed.
+pub async fn read_up_to(mut response: Response, limit: usize) -> reqwest::Result<Option<Vec<u8>>> {
+    if response.content_length().is_some_and(|length| length > limit as u64) {
+        return Ok(None);
     }
-    Ok(body)
+    let mut body = Vec::new();
+    while let Some(chunk) = response.chunk().await? {
+        if body.len() + chunk.len() > limit {
+            return Ok(None);
+        }
+        body.extend_from_slice(&chunk);
+    }
+    Ok(Some(body))
 }
 
 pub fn retry_after(response: &Response) -> Option<Duration> {

@@ -25,7 +25,7 @@ impl PictureHosts for HttpPictureHosts {
             let client = self.clients.get(&proxy).map_err(|error| error.to_string())?;
             let request =
                 client.get(url.expose()).header(ACCEPT, "image/png,image/jpeg,image/gif,image/webp");
-            let mut response = request.send().await.map_err(net::describe)?;
+            let response = request.send().await.map_err(net::describe)?;
             let status = response.status();
             let location = response.headers().get(LOCATION).and_then(|value| value.to_str().ok());
             if let Some(location) = location.filter(|_| status.is_redirection()) {
@@ -34,17 +34,8 @@ impl PictureHosts for HttpPictureHosts {
             if !status.is_success() {
                 return Err(format!("HTTP {status}"));
             }
-            if response.content_length().is_some_and(|length| length > MAX_PICTURE_BYTES as u64) {
-                return Err(too_large());
-            }
-            let mut body = Vec::new();
-            while let Some(chunk) = response.chunk().await.map_err(net::describe)? {
-                if body.len() + chunk.len() > MAX_PICTURE_BYTES {
-                    return Err(too_large());
-                }
-                body.extend_from_slice(&chunk);
-            }
-            Ok(Fetched::Body(body))
+            let body = net::read_up_to(response, MAX_PICTURE_BYTES).await.map_err(net::describe)?;
+            body.map(Fetched::Body).ok_or_else(too_large)
         })
     }
 }

@@ -121,14 +121,18 @@ impl WatchedRoute {
     }
 
     fn tell(&self, ledger: &mut Transaction, event_type: &str, text: &str) -> StoreResult<()> {
-        tracing::warn!("{text}");
+        let line = text.to_owned();
+        ledger.log_after_commit(move || tracing::warn!("{line}"));
         let profile = &self.route.profile;
-        let homes = |platform: &str| self.profiles.home_chat(profile, platform);
-        let directory = Directory { profile, homes: &homes, roster: &self.roster, now: ledger.now() };
         let message = Message::plain(text.into());
-        let Some(event) = self.alert_event(event_type, &message, directory) else { return Ok(()) };
-        let chats = event.plan.audience.iter().flat_map(|recipient| messages::look_up(recipient, directory));
-        let recipients: Vec<_> = chats.filter_map(|(_, resolved)| resolved.ok()).collect();
+        let routed = self.profiles.with_directory(profile, &self.roster, ledger.now(), |directory| {
+            let event = self.alert_event(event_type, &message, directory)?;
+            let chats =
+                event.plan.audience.iter().flat_map(|recipient| messages::look_up(recipient, directory));
+            let recipients: Vec<_> = chats.filter_map(|(_, resolved)| resolved.ok()).collect();
+            Some((event, recipients))
+        });
+        let Some((event, recipients)) = routed else { return Ok(()) };
         let origin = || Origin {
             kind: Kind::Notice,
             profile: profile.clone(),

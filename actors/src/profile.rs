@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::time::Duration;
 
+use jiff::Timestamp;
 use jiff::tz::TimeZone;
 use parking_lot::RwLock;
 
@@ -12,6 +13,7 @@ pub use crate::compat::profile::*;
 use crate::model::cron::CronJob;
 use crate::model::message::place::Chat;
 use crate::model::names::ProfileName;
+use crate::model::oncall::{Directory, Roster};
 use crate::model::route::Route;
 use crate::model::route::target::{Recipient, TargetError};
 use crate::model::secret::Secret;
@@ -91,6 +93,18 @@ impl Profiles {
     /// Returns where a profile's deliveries to a platform go if they name no chat.
     pub fn home_chat(&self, profile: &ProfileName, platform: &str) -> Result<Option<String>, TargetError> {
         self.get(profile).ok_or_else(|| not_set_up(profile, platform))?.home_chat(platform)
+    }
+
+    /// Calls `work` with what is known at `now` of the profile's chats and people.
+    pub(crate) fn with_directory<T>(
+        &self,
+        profile: &ProfileName,
+        roster: &Roster,
+        now: Timestamp,
+        work: impl FnOnce(Directory) -> T,
+    ) -> T {
+        let homes = |platform: &str| self.home_chat(profile, platform);
+        work(Directory { profile, homes: &homes, roster, now })
     }
 
     /// A profile that is not served has UTC.

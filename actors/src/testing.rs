@@ -7,7 +7,6 @@ use actix::{Actor, Context, Handler, Message, MessageResult, Supervised};
 use tokio::sync::mpsc::{UnboundedReceiver, unbounded_channel};
 use tokio::sync::oneshot;
 
-use crate::alerts::AlertTracker;
 use crate::delivery::WakeLane;
 use crate::inbox::ChatInbox;
 use crate::ingress::{Verdict, VerifiedEvent, WebhookIngress};
@@ -94,10 +93,6 @@ impl Rig {
         let cancel_replaced = self.probe(|_| ());
         let alerts = self.probe(|_| Ok(Vec::new()));
         (self.start(|_| self.wiring.inbox(abandon, cancel_replaced, alerts, HashMap::new())), abandoned)
-    }
-
-    pub fn start_alert_tracker(&self) -> Address<AlertTracker> {
-        self.start(|meter| self.wiring.alert_tracker(meter))
     }
 
     pub fn start_scheduler(&self) -> Address<Scheduler> {

@@ -168,7 +168,7 @@ impl AdminClient {
     /// Drops events, and returns how many were dropped. Events that had already ended are not counted.
     pub async fn drop_events(&self, events: &[EventId]) -> Result<u64, ApiError> {
         let mut dropped = 0;
-        for ids in events.chunks(super::mending::MAX_EVENTS_AT_ONCE) {
+        for ids in events.chunks(super::replay_and_drop::MAX_EVENTS_AT_ONCE) {
             dropped +=
                 self.post("deliveries/drop", json!({"ids": ids})).await?["dropped"].as_u64().unwrap_or(0);
         }

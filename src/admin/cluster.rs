@@ -17,11 +17,11 @@ use crate::reports::{ClusterReport, NodeReport, NodeRole};
 const LEADERLESS_SECONDS_REPORTED: u64 = 2;
 /// Commands, and the signatures of outgoing requests, go by the machine's own clock.
 const SKEW_SECONDS_REPORTED: u64 = 30;
-const PATIENCE_FOR_LEADER: Duration = Duration::from_secs(3);
+const LEADER_TIMEOUT: Duration = Duration::from_secs(3);
 
 pub(super) async fn report(node: &ClusterNode) -> Option<ClusterReport> {
     let postgres = node.postgres.clone();
-    if postgres.trouble().is_some() {
+    if postgres.why_unreachable().is_some() {
         return None;
     }
     actix_web::web::block(move || postgres.cluster_report()).await.ok()?.ok()?
@@ -71,7 +71,11 @@ fn problems_of(report: &ClusterReport, node: &NodeReport, now: Timestamp) -> Vec
             "node {name} accepts events for profile '{profile}', which the leader does not serve, so they wait"
         );
         let fix = "Give every node the profile's settings, and restart the leader";
-        problems.push(GatewayProblem { level: Level::Error, ..problem("profile_unserved", message, fix) });
+        problems.push(GatewayProblem {
+            level: Level::Error,
+            subject: Some(profile.clone()),
+            ..problem("profile_unserved", message, fix)
+        });
     }
     let differences = report.differences(node);
     if !differences.is_empty() {
@@ -97,7 +101,7 @@ pub(super) async fn add_leaders_status(node: &ClusterNode, status: &mut Status) 
         status.cluster.as_ref().and_then(ClusterReport::leader).filter(|leader| !leader.is_this_node);
     let Some(name) = leader.map(|leader| leader.name.clone()) else { return };
     let request = RelayedRequest { path: "/api/status".into(), body: None, caller: Caller::OPERATOR };
-    let response = relay::call(node, &request, PATIENCE_FOR_LEADER, PATIENCE_FOR_LEADER).await;
+    let response = relay::call(node, &request, LEADER_TIMEOUT, LEADER_TIMEOUT).await;
     let Some(leaders) = response.ok().and_then(|it| serde_json::from_value::<Status>(it.body).ok()) else {
         status.problems.push(GatewayProblem {
             kind: "leader_silent".into(),

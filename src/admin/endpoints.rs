@@ -7,8 +7,8 @@ use actix_web::middleware::{Next, from_fn};
 use actix_web::web::{self, get, post};
 
 use super::{
-    access, actions, alerts, caller, chat, events, jobs, json_bodies, mending, metrics, relay, routes, send,
-    sessions, status, trials,
+    access, actions, alerts, caller, chat, events, jobs, json_bodies, metrics, relay, replay_and_drop,
+    routes, send, sessions, status, trials,
 };
 use crate::home::api_tokens::TokenRole::{Admin, Responder, Viewer};
 
@@ -62,10 +62,10 @@ fn for_viewers() -> Vec<(&'static str, Route)> {
 
 fn for_responders() -> Vec<(&'static str, Route)> {
     vec![
-        ("/api/deliveries/replay", on_leader(post().to(mending::replay_events))),
-        ("/api/deliveries/drop", on_leader(post().to(mending::drop_events))),
-        ("/api/deliveries/{event}/replay", on_leader(post().to(mending::replay_event))),
-        ("/api/deliveries/{event}/drop", on_leader(post().to(mending::drop_event))),
+        ("/api/deliveries/replay", on_leader(post().to(replay_and_drop::replay_events))),
+        ("/api/deliveries/drop", on_leader(post().to(replay_and_drop::drop_events))),
+        ("/api/deliveries/{event}/replay", on_leader(post().to(replay_and_drop::replay_event))),
+        ("/api/deliveries/{event}/drop", on_leader(post().to(replay_and_drop::drop_event))),
         ("/api/alerts/mutes", on_leader(post().to(alerts::mutes::begin))),
         ("/api/alerts/mutes/end", on_leader(post().to(alerts::mutes::end))),
         ("/api/alerts/{action:ack|snooze|resolve}", on_leader(post().to(alerts::actions::act_on_many))),

@@ -10,12 +10,12 @@ mod cluster;
 mod endpoints;
 mod events;
 mod jobs;
-mod mending;
 mod metrics;
 mod passes;
 pub mod problems;
 mod profile_status;
 mod relay;
+mod replay_and_drop;
 mod routes;
 pub mod send;
 mod sessions;
@@ -153,7 +153,7 @@ impl AdminApi {
     fn require_database(&self) -> Result<(), Error> {
         self.node
             .as_ref()
-            .and_then(|node| node.postgres.trouble())
+            .and_then(|node| node.postgres.why_unreachable())
             .map_or(Ok(()), |why| Err(unavailable(why)))
     }
 

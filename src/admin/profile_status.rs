@@ -33,8 +33,15 @@ pub(super) async fn narrow(
         node.description.settings_digests.clear();
     }
     status.problems.retain(|problem| concerns(problem, profile, routes));
-    for problem in status.problems.iter_mut().filter(|problem| problem.kind == CONFIG_REJECTED) {
-        problem.message = "a saved file was rejected, in whole or in part".into();
+    // These messages may name other profiles.
+    for problem in &mut status.problems {
+        match (problem.kind.as_str(), &problem.subject) {
+            (CONFIG_REJECTED, _) => problem.message = "a saved file was rejected, in whole or in part".into(),
+            ("settings_differ", Some(node)) => {
+                problem.message = format!("node {node} has other settings than the leader");
+            }
+            _ => {}
+        }
     }
 
     let dead =
@@ -52,8 +59,8 @@ fn concerns(problem: &GatewayProblem, profile: &ProfileName, routes: &[Arc<Route
         "backlog_full" | "bad_signatures" | "route_silent" => {
             routes.iter().any(|route| route.profile == *profile && route.name == *subject)
         }
-        "stranded" | "tools_lost" => subject == profile.as_str(),
-        "clock_skew" | "leader_silent" | "node_lost" | "task_restarted" => true,
+        "profile_unserved" | "stranded" | "tools_lost" => subject == profile.as_str(),
+        "clock_skew" | "leader_silent" | "node_lost" | "settings_differ" | "task_restarted" => true,
         _ => false,
     }
 }

@@ -29,7 +29,7 @@ use crate::storage::postgres::{CallId, CallState, Calls};
 /// who made the request.
 const RELAYED: &str = "x-hermes-relayed";
 /// The commands wait 30 seconds for a response.
-const PATIENCE: Duration = Duration::from_secs(28);
+const RELAY_TIMEOUT: Duration = Duration::from_secs(28);
 const SHORTEST_PAUSE: Duration = Duration::from_millis(5);
 const LONGEST_PAUSE: Duration = Duration::from_millis(100);
 const NOT_TAKEN: &str = "no node leads just now, so nothing was done. Try again in a few seconds";
@@ -95,25 +95,25 @@ pub(super) async fn call_patiently(
     node: &ClusterNode,
     request: &RelayedRequest,
 ) -> Result<RelayedResponse, Error> {
-    let wait_for_leader = (node.postgres.lease() + Duration::from_secs(2)).min(PATIENCE);
-    call(node, request, wait_for_leader, PATIENCE).await
+    let wait_for_leader = (node.postgres.lease() + Duration::from_secs(2)).min(RELAY_TIMEOUT);
+    call(node, request, wait_for_leader, RELAY_TIMEOUT).await
 }
 
-/// Gives up if no leader takes the request within `wait_for_leader`, or none answers it within `patience`.
+/// Gives up if no leader takes the request within `wait_for_leader`, or none answers it within `time_limit`.
 pub(super) async fn call(
     node: &ClusterNode,
     request: &RelayedRequest,
     wait_for_leader: Duration,
-    patience: Duration,
+    time_limit: Duration,
 ) -> Result<RelayedResponse, Error> {
-    if let Some(why) = node.postgres.trouble() {
+    if let Some(why) = node.postgres.why_unreachable() {
         return Err(unavailable(why));
     }
     let id = Calls::new_id();
     let request = serde_json::to_string(request)?;
     let placed = with_calls(node, move |calls| calls.place(id, &request, wait_for_leader)).await;
     let began = Instant::now();
-    while placed.is_ok() && began.elapsed() < patience {
+    while placed.is_ok() && began.elapsed() < time_limit {
         sleep((began.elapsed() / 4).clamp(SHORTEST_PAUSE, LONGEST_PAUSE)).await;
         match with_calls(node, move |calls| calls.state(id)).await {
             Ok(CallState::Answered(_)) => break,
@@ -186,7 +186,7 @@ impl RelayServer {
         let request = request
             .bearer_auth(self.token.expose())
             .header(RELAYED, json!(caller).to_string())
-            .timeout(PATIENCE);
+            .timeout(RELAY_TIMEOUT);
         let response = request.send().await.map_err(net::describe)?;
         Ok(RelayedResponse {
             status: response.status().as_u16(),

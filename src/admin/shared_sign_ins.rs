@@ -56,7 +56,7 @@ impl SharedSignIns {
     ) -> Result<T, Error> {
         let failed = || unavailable("The sign-in cannot be checked, since the database is away");
         let Self { postgres, issuer } = self.clone();
-        if postgres.trouble().is_some() {
+        if postgres.why_unreachable().is_some() {
             return Err(failed());
         }
         web::block(move || work(postgres.sign_ins(), &issuer)).await?.map_err(|_| failed())

@@ -1,4 +1,4 @@
-//! Builds a running gateway from its settings. This is the only place where the parts are wired together.
+//! Builds a running gateway from its settings. `admin` then adds its own listener to it.
 
 pub mod agent;
 mod alone;
@@ -115,8 +115,8 @@ pub struct Started {
 }
 
 impl Gateway {
-    /// Starts the gateway, and must be called on an actix system's thread. Nothing is sent or received unless every
-    /// step succeeds.
+    /// Starts the gateway, and must be called on an actix system's thread. The locks and the ports are taken
+    /// first, so a second gateway on the same home fails before it has sent anything.
     pub fn start(
         plan: Plan,
         start_links: impl FnOnce(LinkSetup) -> io::Result<Arc<dyn http::AlertLinks>>,

@@ -75,6 +75,10 @@ fn bind_configured(listener: &mut WebhookListener) -> Result<Vec<TcpListener>, S
             Err(error) if error.kind() == ErrorKind::AddrInUse && bound.is_empty() => {
                 return Err(failed(error));
             }
+            Err(error) if error.kind() == ErrorKind::AddrInUse => tracing::warn!(
+                "Another program listens on {address}, and gets the webhooks that are sent there. \
+                 Stop it, or change platforms.webhook.extra.port"
+            ),
             // Many machines have no IPv6.
             Err(error) => last_error = error,
         }

@@ -1,14 +1,14 @@
 //! Runs one script, with limits on its time and on the size of its output.
 
 use std::ffi::OsString;
-use std::io;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use hermes_actors::model::route::script::Script;
 use hermes_actors::model::time::rounded;
 use tokio::io::{AsyncRead, AsyncReadExt, AsyncWriteExt};
-use tokio::process::{Child, ChildStdin};
+use tokio::process::{Child, ChildStdin, Command};
+use tokio::task::spawn_blocking;
 use tokio::time::timeout;
 
 use crate::config::routes::paths::locate;
@@ -26,8 +26,10 @@ pub(super) struct FinishedScript {
 }
 
 pub(super) async fn run(script: &Script, input: &str) -> Result<FinishedScript, String> {
-    let path = locate(script).map_err(|unusable| unusable.to_string())?;
-    let mut keeper = start(script, &path).map_err(|error| format!("it cannot be started: {error}"))?;
+    let to_locate = script.clone();
+    let mut command =
+        spawn_blocking(move || command_for(&to_locate)).await.map_err(|error| error.to_string())??;
+    let mut keeper = command.spawn().map_err(|error| format!("it cannot be started: {error}"))?;
     let mut stdin = keeper.stdin.take();
     let outcome = timeout(script.time_limit, feed_and_collect(&mut keeper, stdin.as_mut(), input)).await;
     // When its stdin closes, the keeper kills whatever is left of the script.
@@ -37,12 +39,15 @@ pub(super) async fn run(script: &Script, input: &str) -> Result<FinishedScript, 
         .map_err(|_| format!("it timed out after {} (script_timeout_seconds)", rounded(script.time_limit)))?
 }
 
-fn start(script: &Script, path: &Path) -> io::Result<Child> {
-    process::kept(keeper::SCRIPT)
-        .args(command_line(path))
+/// It reads files, so it must not run on the actors' thread.
+fn command_for(script: &Script) -> Result<Command, String> {
+    let path = locate(script).map_err(|unusable| unusable.to_string())?;
+    let mut command = process::keeper_command(keeper::SCRIPT);
+    command
+        .args(command_line(&path))
         .current_dir(script.workdir.as_deref().or(path.parent()).unwrap_or(&script.folder))
-        .envs(home_variables(script))
-        .spawn()
+        .envs(home_variables(script));
+    Ok(command)
 }
 
 /// Returns the variables with which the script, or a `hermes` command in it, finds its profile's files.

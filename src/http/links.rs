@@ -12,7 +12,6 @@ use futures_util::future::LocalBoxFuture;
 use hermes_actors::model::alert::controls::{ButtonKind, LinkError, LinkSignature};
 use hermes_actors::model::alert::{Alert, AlertId};
 use hermes_actors::pipeline::Frontend;
-use jiff::tz::TimeZone;
 use serde::Deserialize;
 use tokio::time::timeout;
 
@@ -102,8 +101,7 @@ async fn follow(
         LinkError::Forged => LinkRefusal::Invalid,
         LinkError::Expired => LinkRefusal::Expired(id),
     })?;
-    let zone =
-        frontend.profiles.get(&alert.identity.profile).map_or(TimeZone::UTC, |profile| profile.zone.clone());
+    let zone = frontend.profiles.zone(&alert.identity.profile);
     if request.method() != Method::POST {
         return Ok(link_page::of_alert(&alert, &link, &zone, None));
     }

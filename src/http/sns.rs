@@ -16,7 +16,7 @@ use crate::config::gateway::SnsAccess;
 use crate::net::{self, Clients};
 
 /// SNS waits 15 seconds for an answer.
-const PATIENCE: Duration = Duration::from_secs(10);
+const SNS_TIMEOUT: Duration = Duration::from_secs(10);
 const KEYS_KEPT: usize = 64;
 
 pub(super) struct SnsVerifier {
@@ -49,7 +49,7 @@ impl SnsVerifier {
     pub async fn verify(&self, body: &[u8], topics: &[String]) -> Result<Verified, SnsFailure> {
         let message = SnsMessage::read(body, topics)?;
         let failed = |what: &str, why: String| SnsFailure::Unreachable(format!("cannot {what}: {why}"));
-        let key = timeout(PATIENCE, self.public_key(&message.certificate_address()?)).await;
+        let key = timeout(SNS_TIMEOUT, self.public_key(&message.certificate_address()?)).await;
         let key = key.unwrap_or_else(|_| Err("timed out".into()));
         let signed = message.verify(&key.map_err(|why| failed("fetch SNS's certificate", why))?)?;
         if let Some(address) = signed.confirmation_address()? {
@@ -80,7 +80,7 @@ impl SnsVerifier {
     async fn fetch(&self, address: &SnsAddress) -> Result<Vec<u8>, String> {
         let origin = self.access.endpoint.as_deref().unwrap_or(&address.origin).trim_end_matches('/');
         let client = self.clients.get(&self.access.proxy).map_err(|error| error.to_string())?;
-        let request = client.get(format!("{origin}{}", address.path_and_query)).timeout(PATIENCE);
+        let request = client.get(format!("{origin}{}", address.path_and_query)).timeout(SNS_TIMEOUT);
         let response = request.send().await.map_err(net::describe)?;
         if !response.status().is_success() {
             return Err(format!("HTTP {}", response.status()));

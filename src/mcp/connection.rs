@@ -134,8 +134,12 @@ async fn start(
         }
         Transport::Stdio { command, args, env, cwd } => {
             let env = env.iter().map(|(name, value)| (name, value.expose()));
-            let spawned =
-                process::kept(keeper::SERVER).arg(command).args(args).envs(env).current_dir(cwd).spawn();
+            let spawned = process::keeper_command(keeper::SERVER)
+                .arg(command)
+                .args(args)
+                .envs(env)
+                .current_dir(cwd)
+                .spawn();
             let cannot_run =
                 |error| McpStartError::Failed(format!("cannot run {}: {error}", command.display()));
             let mut child = spawned.map_err(cannot_run)?;

@@ -4,6 +4,7 @@ use std::path::PathBuf;
 use std::time::Duration;
 
 use hermes_actors::model::secret::Secret;
+use percent_encoding::percent_decode_str;
 use reqwest::Url;
 use serde_json::Value;
 
@@ -120,31 +121,38 @@ fn stdio(node: &Node, config: &Config) -> Option<(Transport, Vec<Secret>)> {
     Some((transport, secrets))
 }
 
-/// Finds the secrets that a server is given: values under a name such as `token`, and passwords in URLs.
+/// Finds the secrets that a server is given: values under a name such as `token`, and those in URLs.
 fn secrets_in(env: &[(String, Secret)], args: &[String]) -> Vec<Secret> {
     let mut named_values: Vec<_> = env.iter().map(|(name, value)| (name.as_str(), value.expose())).collect();
     for (index, arg) in args.iter().enumerate() {
         named_values.push(match arg.split_once('=') {
-            Some(flag) => flag,
+            // The `=` of a URL's query belongs to no flag.
+            Some((name, value)) if !name.contains("://") => (name, value),
             None if arg.starts_with('-') => (arg.as_str(), args.get(index + 1).map_or("", String::as_str)),
-            None => ("", arg.as_str()),
+            _ => ("", arg.as_str()),
         });
     }
-    let secret_in = |(name, value): (&str, &str)| {
-        if net::names_a_secret(name) {
-            Some(Secret::new(value))
-        } else {
-            Url::parse(value).ok()?.password().map(Secret::new)
-        }
+    let secrets_of = |(name, value): (&str, &str)| {
+        if net::names_a_secret(name) { vec![Secret::new(value)] } else { secrets_in_url(value) }
     };
-    named_values.into_iter().filter_map(secret_in).collect()
+    named_values.into_iter().flat_map(secrets_of).collect()
+}
+
+/// Returns the password and the query's credentials, both as the URL has them and decoded.
+fn secrets_in_url(text: &str) -> Vec<Secret> {
+    let Ok(url) = Url::parse(text) else { return Vec::new() };
+    let pairs = url.query().unwrap_or_default().split('&').filter_map(|pair| pair.split_once('='));
+    let in_query = pairs.filter(|(name, _)| net::names_a_secret(name)).map(|(_, value)| value);
+    let both_forms =
+        |encoded| [Secret::new(encoded), Secret::new(&percent_decode_str(encoded).decode_utf8_lossy())];
+    url.password().into_iter().chain(in_query).flat_map(both_forms).collect()
 }
 
 fn http(node: &Node, config: &Config, problems: &Problems) -> Option<(Transport, Vec<Secret>)> {
     // The URL is validated but used as written, since a server may redirect if a trailing slash is missing.
     let url = node.get("url").url().and(node.get("url").text())?;
     let headers = ExtraHeaders::read(&node.get("headers"));
-    let secrets = headers.secrets.clone();
+    let secrets = [headers.secrets.clone(), secrets_in_url(&url)].concat();
     Some((
         Transport::Http { proxy: ProxySettings::unless_loopback(&url, config, problems), url, headers },
         secrets,

@@ -15,7 +15,6 @@ use super::common::keys::{PlatformKeys, valid_if};
 use super::common::named_urls::{NamedUrls, UrlRules};
 use super::text::html::escaped;
 use super::text::last_line::{LINK_LABEL, with_link_if_it_fits};
-use super::text::markup;
 use super::text::words::{LazyRegex, split_addresses};
 use super::{Adapter, Setup};
 use crate::config::routes::{Audience, PlatformInfo};
@@ -168,9 +167,6 @@ impl Platform for GoogleChatSpaces {
 
     fn send<'a>(&'a self, outgoing: &'a SendRequest) -> LocalBoxFuture<'a, SendOutcome> {
         Box::pin(async {
-            if let Some(refusal) = markup::refuse_if_too_long(self, outgoing) {
-                return refusal;
-            }
             let body = with_link_if_it_fits(outgoing.controls.link.as_deref(), MAX_BYTES, |link| {
                 let mut body = message(&outgoing.part, link);
                 body["thread"] = thread(outgoing);

@@ -17,7 +17,6 @@ use super::common::rest::{Reply, Rest};
 use super::common::upload;
 use super::text::markdown;
 use super::text::markdown::Dialect;
-use super::text::markup;
 use super::{Adapter, Setup};
 use crate::config::routes::{Audience, PlatformInfo};
 use crate::finding::Finding;
@@ -156,9 +155,6 @@ impl Platform for NtfyServer {
     }
 
     fn send<'a>(&'a self, outgoing: &'a SendRequest) -> LocalBoxFuture<'a, SendOutcome> {
-        if let Some(refusal) = markup::refuse_if_too_long(self, outgoing) {
-            return Box::pin(async { refusal });
-        }
         let markdown = if self.writes_markdown { "yes" } else { "no" };
         let request = self.request(Method::POST, &[&outgoing.place.chat.id]).body(self.text(&outgoing.part));
         let request =

@@ -10,7 +10,6 @@ use serde_json::{Value, json};
 use super::common::keys::{PlatformKeys, no_threads};
 use super::common::named_urls::{NamedUrls, UrlRules};
 use super::text::last_line::{LINK_LABEL, with_link_if_it_fits};
-use super::text::markup;
 use super::text::words::split_addresses;
 use super::{Adapter, Setup};
 use crate::config::routes::{Audience, PlatformInfo};
@@ -170,9 +169,6 @@ impl Platform for TeamsWorkflows {
 
     fn send<'a>(&'a self, outgoing: &'a SendRequest) -> LocalBoxFuture<'a, SendOutcome> {
         Box::pin(async {
-            if let Some(refusal) = markup::refuse_if_too_long(self, outgoing) {
-                return refusal;
-            }
             let link = outgoing.controls.link.as_deref();
             let body = with_link_if_it_fits(link, MAX_BYTES, |link| message(&outgoing.part, link));
             self.urls.send(outgoing, &[], &body).await

@@ -15,7 +15,7 @@ const PASSED_VARIABLES: [&str; 7] = ["PATH", "HOME", "USER", "LANG", "TZ", "TMPD
 /// Returns a command that starts a keeper, where `kind` is `keeper::SCRIPT` or `keeper::SERVER`. The caller adds
 /// the program and its arguments. All three streams are piped, and the environment holds none of the gateway's
 /// secrets.
-pub fn kept(kind: &str) -> Command {
+pub fn keeper_command(kind: &str) -> Command {
     let is_passed = |name: &str| PASSED_VARIABLES.contains(&name) || name.starts_with("LC_");
     // This path still works after an upgrade has replaced the binary.
     let mut command = Command::new("/proc/self/exe");

@@ -15,10 +15,10 @@ pub trait EventReports {
     /// oldest first.
     fn find(&self, id: &str) -> StoreResult<Vec<EventSummary>>;
     fn summary(&self, event: EventId) -> StoreResult<Option<EventSummary>>;
-    /// Once `patience` has passed, it returns what it has found so far, and where to go on.
-    fn search(&self, filter: &EventFilter, patience: Duration) -> StoreResult<EventPage>;
-    /// Counts all that `search` would find on any page, until `patience` has passed.
-    fn count(&self, filter: &EventFilter, patience: Duration) -> StoreResult<EventCount>;
+    /// Once `time_limit` has passed, it returns what it has found so far, and where to go on.
+    fn search(&self, filter: &EventFilter, time_limit: Duration) -> StoreResult<EventPage>;
+    /// Counts all that `search` would find on any page, until `time_limit` has passed.
+    fn count(&self, filter: &EventFilter, time_limit: Duration) -> StoreResult<EventCount>;
     fn last_of(&self, route: &str) -> StoreResult<Option<EventSummary>>;
     /// Returns the runs of one job or of all, newest first, each with a line on how it went.
     fn job_runs(

@@ -64,14 +64,17 @@ fn the_spans_that_guard_names_count_toward_a_parts_limit() {
 
 #[test]
 fn a_link_that_is_longer_than_a_message_arrives_as_text() {
-    fn check<S: Service>() {
+    fn check<S: Service>(length: usize) {
         let stage = Stage::<S>::with(json!({"prompt": "Down: [the graph]({text}) since noon"}));
-        assert_eq!(stage.rig.post("r", &format!("https://a.example/{}", "z".repeat(5000))).status, 200);
+        assert_eq!(stage.rig.post("r", &format!("https://a.example/{}", "z".repeat(length))).status, 200);
         let seen: String = stage.posts().into_iter().map(|post| post.text).collect();
         assert_has(&seen, &["Down:", "the graph", "since noon"]);
-        assert_eq!(seen.matches('z').count(), 5000);
+        assert_eq!(seen.matches('z').count(), length);
     }
-    check::<Discord>();
-    check::<Mattermost>();
-    check::<Ntfy>();
+    check::<Discord>(5000);
+    check::<Mattermost>(5000);
+    check::<Ntfy>(5000);
+    check::<Slack>(70_000);
+    check::<Matrix>(70_000);
+    check::<GitHub>(70_000);
 }

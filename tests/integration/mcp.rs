@@ -172,6 +172,20 @@ fn short_escaped_and_embedded_secrets_are_masked_in_results() {
 }
 
 #[test]
+fn the_secrets_in_a_url_are_masked_wherever_the_url_is_given() {
+    let complaint = "echo \"$* $ENDPOINT p@ss-decoded\" >&2; exit 1";
+    let urls =
+        ["postgres://ops:p%40ss-decoded@keys/x?sslmode=require", "--url=https://a.example/?token=in-a-flag"];
+    let server = json!({
+        "command": "sh", "args": ["-c", complaint, "sh", urls[0], urls[1]],
+        "env": {"ENDPOINT": "https://a.example/?region=eu-west&api_key=in-a-variable"},
+    });
+    let said = Rig::configured(json!({}), json!({})).with_tools(server).run(&["doctor"], "").stdout;
+    assert_has(&said, &["sslmode=require", "region=eu-west"]);
+    assert_lacks(&said, &["ss-decoded", "in-a-flag", "in-a-variable"]);
+}
+
+#[test]
 fn a_start_that_one_run_cannot_wait_for_serves_the_next() {
     let routes = json!({"r": agent(json!({"toolsets": ["ops"], "model_deadline_seconds": 2}))});
     let slow = mcp_server_after("echo >> ../starts; until [ -e ../go ]; do sleep 0.05; done");

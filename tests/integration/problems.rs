@@ -44,6 +44,8 @@ fn a_rejected_file_shows_until_it_is_mended() {
 #[test]
 fn a_reload_that_failed_is_tried_again_with_no_further_save() {
     let rig = Rig::serving(json!({"r": direct(json!({}))}));
+    // An answer shows that the HTTP workers have started, which takes files too.
+    rig.post("r", "before");
     let usual = getrlimit(Resource::Nofile);
     let usual = prlimit(Some(rig.pid()), Resource::Nofile, Rlimit { current: Some(3), ..usual }).unwrap();
     rig.change_settings(json!({"platforms": {"webhook": {"routes": {"new": direct(json!({}))}}}}));

@@ -2,6 +2,7 @@
 
 use std::fs;
 
+use crate::alerts::{alerting, fire};
 use crate::support::*;
 
 fn mirrored() -> Value {
@@ -204,6 +205,18 @@ fn on_sqlite_a_gateway_starts_on_a_locked_ledger_after_a_crash_and_reports_the_r
     drop(holder);
     rig.arrives("seen-interrupted");
     rig.post("r", "ask-later");
+    rig.arrives("1 requests got 503");
+}
+
+#[test]
+fn on_sqlite_a_refused_resolve_that_the_route_would_not_post_is_reported_too() {
+    let route = alerting(json!({"filters": [{"field": "status", "equals": "firing"}]}));
+    let rig = Rig::configured(json!({"r": route}), json!({"notify_failures": "telegram"})).started();
+    let holder = rig.database("ledger.db");
+    holder.execute_batch("BEGIN IMMEDIATE").unwrap();
+    assert_eq!(rig.post_with("r", &[], &json!({"name": "Disk", "status": "resolved"})).status, 503);
+    drop(holder);
+    fire(&rig, "Later");
     rig.arrives("1 requests got 503");
 }
 

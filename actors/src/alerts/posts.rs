@@ -16,7 +16,7 @@ use crate::profile::Profiles;
 /// Each edit takes a send from its chat's pace, so of an alert with many repeats only the newest are edited.
 const EDITS_PER_CHAT: usize = 10;
 
-/// A message that can be edited is. In a chat where none can, a short reply says the same.
+/// Which chats hear of an alert's new state. Their messages are edited, and a chat that has none to edit gets a short reply.
 pub(super) enum Announcement {
     /// These chats are told in another way, and get only the edits.
     Everywhere { except: Vec<Chat> },
@@ -111,7 +111,7 @@ pub(super) fn mirror_new_state(ledger: &mut Transaction, alert: &Alert, zone: &T
     Ok(())
 }
 
-/// Follows an attempt to send a message of an alert. The alert may have changed while the message waited or flew.
+/// Follows an attempt to send a message of an alert. The alert may have changed since the message was queued.
 pub(crate) fn after_attempt(
     ledger: &mut Transaction,
     profiles: &Profiles,

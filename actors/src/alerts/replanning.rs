@@ -35,7 +35,7 @@ pub(super) fn refresh(
             };
             let Some(stored) = stored else { return Ok(()) };
             let json = ledger.scripted(event)?.unwrap_or(stored.payload);
-            let payload = serde_json::from_str(&json).unwrap_or_default();
+            let Ok(payload) = serde_json::from_str(&json) else { return Ok(()) };
             if let Some(plan) = plan_for(route, &stored.event_type, &payload, directory) {
                 open.plan = AlertPlan { message: open.plan.message.take(), ..plan };
             }

@@ -134,9 +134,7 @@ impl TimerRound {
     }
 
     fn with_directory<T>(&self, now: Timestamp, work: impl FnOnce(Directory) -> T) -> T {
-        let profile = &self.route.profile;
-        let homes = |platform: &str| self.profiles.home_chat(profile, platform);
-        work(Directory { profile, homes: &homes, roster: &self.roster, now })
+        self.profiles.with_directory(&self.route.profile, &self.roster, now, work)
     }
 
     /// Each chat gets a message of its own, so one that cannot be reached holds up no other.
@@ -185,7 +183,9 @@ impl TimerRound {
     }
 
     fn report(&self, ledger: &mut Transaction, trouble: &str) -> StoreResult<()> {
-        tracing::error!(route = %self.route.route, "{trouble}");
+        let route = self.route.route.clone();
+        let line = trouble.to_owned();
+        ledger.log_after_commit(move || tracing::error!(%route, "{line}"));
         self.notices.report_failing(ledger, Outage::Alerts(&self.route), trouble)
     }
 }

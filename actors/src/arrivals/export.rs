@@ -35,11 +35,14 @@ impl ExportAdmitter {
 
     fn admit_together(&self, store: &mut dyn LedgerStore, arrivals: &[QueuedArrival]) -> StoreResult<()> {
         store.begin(self.clock.now())?;
-        // The wake-ups are dropped, since a gateway looks at every queue when it starts.
         let mut ledger = Transaction::new(store, &*self.clock);
         let admitted = arrivals.iter().try_for_each(|queued| {
             admit(&mut ledger, &self.notices, &self.profiles, queued, &mut Admitted::default())
         });
-        admitted.and_then(|()| store.commit()).map(drop).inspect_err(|_| store.rollback())
+        let after_commit = ledger.into_after_commit();
+        admitted.and_then(|()| store.commit()).inspect_err(|_| store.rollback())?;
+        // The wake-ups are dropped, since a gateway looks at every queue when it starts.
+        after_commit.run(drop);
+        Ok(())
     }
 }

@@ -103,7 +103,7 @@ impl ArrivalWriter {
             let store = self.store.clone();
             let written = spawn_blocking(move || write(&*store, batch)).await.unwrap_or_else(|_| {
                 self.meter.count_restart();
-                Ok(())
+                Err(StoreError::transient("the writer panicked"))
             });
             self.log_change(&written);
             // Each further batch might wait as long for the same failure, and senders do not wait that long.

@@ -55,8 +55,7 @@ impl AlertReader<'_> {
         parts.controls.is_urgent &= alert.state == AlertState::Firing;
         // Nothing would ever take the buttons off a reply that only gives the news.
         if update.is_none() || parts.replacement.is_some() {
-            let reader =
-                self.roster.name_of_chat(chat).map_or(format!("someone on {}", chat.platform), Into::into);
+            let reader = self.roster.reader_of_chat(chat);
             parts.controls.buttons = alert.buttons();
             parts.controls.link = alert.link(&reader, self.now);
         }

@@ -27,7 +27,7 @@ use crate::model::message::place::Chat;
 use crate::model::route::target::TargetError;
 use crate::model::time::{after, duration_between};
 use crate::notices::Outage;
-use crate::ports::{Limits, NextDelivery, Platform, SendOutcome};
+use crate::ports::{Limits, NextDelivery, Platform, SendOutcome, SendRequest};
 use crate::runtime::{Phase, SWEEP_INTERVAL, ShuttingDown, WakeSignal};
 
 const UNCONNECTED_BEFORE_NOTICE: Duration = Duration::from_secs(30);
@@ -334,7 +334,7 @@ impl Lane {
         let can_edit = platform.traits_in(&self.chat.id).can_edit;
         let relation = batch.relation(&range, can_edit);
         let request = batch.request(range.clone(), relation);
-        let outcome = self.deps.lease.while_held(async { platform.send(&request).await }).await;
+        let outcome = self.deps.lease.while_held(send_if_it_fits(&*platform, &request)).await;
         let ended_at = self.deps.clock.now();
         self.adjust_pace(&outcome, &batch);
         let moved_to = if let SendOutcome::Moved { to } = &outcome { Some(to.clone()) } else { None };
@@ -371,4 +371,13 @@ impl Lane {
             _ => {}
         }
     }
+}
+
+/// A link's address can be longer than a whole message, and then no split makes it fit. After `MarkupRefused`, the
+/// rest of the message is sent as plain text, which can be split anywhere.
+async fn send_if_it_fits(platform: &dyn Platform, request: &SendRequest<'_>) -> SendOutcome {
+    if !request.part.is_plain() && !platform.fits(&request.part) {
+        return SendOutcome::MarkupRefused { reason: "its formatting is too long for one message".into() };
+    }
+    platform.send(request).await
 }

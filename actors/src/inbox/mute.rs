@@ -7,7 +7,7 @@ use crate::model::route::Route;
 use crate::model::text::one_line;
 use crate::model::time::after;
 use crate::model::time::moment::format_local;
-use crate::mutes::length_and_reason;
+use crate::mutes::{length_and_reason, route_end_text};
 use crate::ports::{Mute, StoreResult};
 
 const NAME_CHARS: usize = 100;
@@ -100,26 +100,22 @@ impl AdmittedMessage<'_> {
             label_mutes.into_iter().find(|it| is_only_one || Some(it.selector()) == wanted)
         {
             mute.told.retain(|place| *place != self.message.place);
-            let answer = format!("🔔 The alerts that match {} are no longer muted.", mute.selector());
+            let answer = mute.end_text();
             self.deps.mutes.unmute_labels(mute).await?;
             return Ok(self.say(answer));
         }
         let Some(mute) = mutes.iter().find(|mute| mute.route == name || is_only_one) else {
             return Ok(self.say(self.list("unmute ROUTE").await?));
         };
-        let route = self.deps.routes.get(&self.profile.name, &mute.route);
-        let audience = match route {
-            Some(route) => self.deps.profiles.audience_of(&route).await,
-            None => Vec::new(),
-        };
-        let is_told_here = audience.iter().any(|it| it.place == self.message.place)
-            || (audience.is_empty() && mute.asked_in.as_ref() == Some(&self.message.place));
-        let events = self.deps.mutes.unmute(&mute.route).await?.map_or(0, |mute| mute.events);
-        if is_told_here {
-            return Ok(Work::End(State::Silent, "the notice of the mute's end is the answer".into()));
-        }
-        Ok(self
-            .say(format!("🔔 Route '{}' is no longer muted. {events} event(s) came meanwhile.", mute.route)))
+        let is_told_here = self.deps.mutes.audience(mute).await.contains(&self.message.place);
+        Ok(match self.deps.mutes.unmute(&mute.route).await? {
+            Some(_) if is_told_here => {
+                Work::End(State::Silent, "the notice of the mute's end is the answer".into())
+            }
+            Some(ended) => self.say(route_end_text(&ended)),
+            // The mute has ended by itself meanwhile.
+            None => self.say(self.list("unmute ROUTE").await?),
+        })
     }
 
     async fn mutes(&self) -> StoreResult<Vec<Mute>> {

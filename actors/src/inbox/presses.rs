@@ -72,8 +72,7 @@ impl Handler<PageAcknowledged> for ChatInbox {
             if stored.is_none_or(|alert| alert.state != AlertState::Firing) {
                 return Ok(());
             }
-            let roster = deps.routes.roster(&chat.profile);
-            let by = roster.name_of_chat(&chat).map_or(format!("someone on {}", chat.platform), Into::into);
+            let by = deps.routes.roster(&chat.profile).reader_of_chat(&chat);
             let order = ActOnAlerts { alerts: vec![alert], action: AlertAction::Ack, by, answered_in: None };
             deps.alerts.send(order).await.map_err(|error| StoreError::transient(error.to_string()))?.map(drop)
         })

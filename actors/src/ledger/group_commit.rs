@@ -15,7 +15,8 @@ use tokio::sync::oneshot;
 use super::clock_steps::ClockSteps;
 use super::commit_pace::{CommitPace, ENOUGH_CALLS, Urgency};
 use super::health::LedgerHealth;
-use super::{SendWakeup, Transaction, Wakeup};
+use super::transaction::AfterCommit;
+use super::{SendWakeup, Transaction};
 use crate::metrics::Meter;
 use crate::ports::{Clock, LedgerStore, QueuedRow, SetAside, StoreError, StoreResult};
 use crate::runtime::Pending;
@@ -95,7 +96,7 @@ impl Committer {
             work,
             urgency,
             result: None,
-            wakeups: Vec::new(),
+            after_commit: AfterCommit::default(),
             reply,
             pending: Pending::new(&self.meter),
         };
@@ -213,12 +214,10 @@ impl Committer {
         let committed = self.in_transaction(store, |store| {
             let mut ledger = Transaction::new(store, &*self.clock);
             let was_queued = self.set_aside(&mut ledger, row, cause)?;
-            Ok((was_queued, ledger.into_wakeups()))
+            Ok((was_queued, ledger.into_after_commit()))
         });
-        let Ok((was_queued, wakeups)) = committed else { return false };
-        for wakeup in wakeups {
-            (self.send_wakeup)(wakeup);
-        }
+        let Ok((was_queued, after_commit)) = committed else { return false };
+        after_commit.run(&*self.send_wakeup);
         was_queued
     }
 
@@ -271,7 +270,7 @@ impl Committer {
 /// A `Call`, whatever its output.
 trait AnyCall: Send {
     fn urgency(&self) -> Urgency;
-    /// Replaces the result and the wake-ups of any earlier run.
+    /// Replaces the result and the `AfterCommit` of any earlier run.
     fn run(&mut self, ledger: Transaction) -> StoreResult<()>;
     fn fail(&mut self, error: StoreError);
     fn finish(self: Box<Self>, send_wakeup: &SendWakeup);
@@ -281,7 +280,7 @@ struct Call<T, F> {
     work: F,
     urgency: Urgency,
     result: Option<StoreResult<T>>,
-    wakeups: Vec<Wakeup>,
+    after_commit: AfterCommit,
     reply: oneshot::Sender<StoreResult<T>>,
     pending: Pending,
 }
@@ -294,22 +293,20 @@ impl<T: Send, F: Fn(&mut Transaction) -> StoreResult<T> + Send> AnyCall for Call
     fn run(&mut self, mut ledger: Transaction) -> StoreResult<()> {
         self.pending.open();
         self.result = Some(Ok((self.work)(&mut ledger)?));
-        self.wakeups = ledger.into_wakeups();
+        self.after_commit = ledger.into_after_commit();
         Ok(())
     }
 
     fn fail(&mut self, error: StoreError) {
         self.pending.open();
         self.result = Some(Err(error));
-        self.wakeups.clear();
+        self.after_commit = AfterCommit::default();
     }
 
     fn finish(self: Box<Self>, send_wakeup: &SendWakeup) {
         drop(self.pending);
         // The wake-ups go first, since a shutdown takes them as sent once their caller has returned.
-        for wakeup in self.wakeups {
-            send_wakeup(wakeup);
-        }
+        self.after_commit.run(&**send_wakeup);
         if let Some(result) = self.result {
             // A caller that has gone away does not undo its commit.
             let _ = self.reply.send(result);

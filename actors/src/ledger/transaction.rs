@@ -10,23 +10,36 @@ use crate::model::names::EventId;
 use crate::model::session::Entry;
 use crate::ports::{Acceptance, Clock, LedgerStore, StoreResult, Ticket};
 
-/// The storage, and a list of whom to wake.
+/// The storage, and what is to follow the commit.
 ///
-/// A transaction calls no actor, since it may be rolled back and run again. `Ledger` sends the wake-ups once it
-/// has committed.
+/// A transaction calls no actor and writes no log line, since it may be rolled back and run again.
 pub(crate) struct Transaction<'t> {
     store: &'t mut dyn LedgerStore,
     clock: &'t dyn Clock,
+    after_commit: AfterCommit,
+}
+
+/// What a transaction has left to be done once it is committed.
+#[derive(Default)]
+pub(crate) struct AfterCommit {
     wakeups: Vec<Wakeup>,
+    log_calls: Vec<Box<dyn FnOnce() + Send>>,
+}
+
+impl AfterCommit {
+    pub fn run(self, send_wakeup: impl Fn(Wakeup)) {
+        self.log_calls.into_iter().for_each(|log| log());
+        self.wakeups.into_iter().for_each(send_wakeup);
+    }
 }
 
 impl<'t> Transaction<'t> {
     pub(crate) fn new(store: &'t mut dyn LedgerStore, clock: &'t dyn Clock) -> Self {
-        Self { store, clock, wakeups: Vec::new() }
+        Self { store, clock, after_commit: AfterCommit::default() }
     }
 
-    pub(super) fn into_wakeups(self) -> Vec<Wakeup> {
-        self.wakeups
+    pub(crate) fn into_after_commit(self) -> AfterCommit {
+        self.after_commit
     }
 
     pub fn now(&self) -> Timestamp {
@@ -34,12 +47,16 @@ impl<'t> Transaction<'t> {
     }
 
     pub fn wake(&mut self, wakeup: Wakeup) {
-        self.wakeups.push(wakeup);
+        self.after_commit.wakeups.push(wakeup);
+    }
+
+    pub fn log_after_commit(&mut self, log: impl FnOnce() + Send + 'static) {
+        self.after_commit.log_calls.push(Box::new(log));
     }
 
     /// Wakes whoever has to do the work that a ticket stands for.
     pub fn wake_for(&mut self, ticket: &Ticket) {
-        self.wakeups.extend(Wakeup::for_work(&ticket.next));
+        self.after_commit.wakeups.extend(Wakeup::for_work(&ticket.next));
     }
 
     /// Stores an event and wakes whoever has work from it. Returns `None` if the ledger refuses it.

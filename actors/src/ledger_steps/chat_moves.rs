@@ -9,7 +9,8 @@ use crate::ports::StoreResult;
 pub(crate) fn follow_move(ledger: &mut Transaction, chat: &Chat, to: &str) -> StoreResult<()> {
     let is_news = ledger.move_chat(chat, to)?;
     if is_news {
-        tracing::warn!("{chat} was upgraded and is now {to}. Settings that name the old id keep working");
+        let line = format!("{chat} was upgraded and is now {to}. Settings that name the old id keep working");
+        ledger.log_after_commit(move || tracing::warn!("{line}"));
         let place = Place::new(&chat.profile, &chat.platform, &chat.id, None);
         let entry = Entry::for_everyone(place, Change::Moved { to: to.into() }, ledger.now());
         ledger.write_to_session(&entry, None)?;

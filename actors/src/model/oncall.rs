@@ -150,8 +150,10 @@ impl Roster {
         self.name_with(|contact| contact.platform == platform && contact.id == user)
     }
 
-    pub fn name_of_chat(&self, chat: &Chat) -> Option<&str> {
-        self.name_with(|contact| contact.platform == chat.platform && contact.chat == chat.id)
+    /// Returns the name of the person whose chat this is, or words to use in place of a name.
+    pub fn reader_of_chat(&self, chat: &Chat) -> String {
+        let name = self.name_with(|contact| contact.platform == chat.platform && contact.chat == chat.id);
+        name.map_or_else(|| format!("someone on {}", chat.platform), Into::into)
     }
 
     fn name_with(&self, is_wanted: impl Fn(&Contact) -> bool) -> Option<&str> {

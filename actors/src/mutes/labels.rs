@@ -31,7 +31,8 @@ impl Mutes {
             if ledger.label_mutes()?.into_iter().filter(is_another).count() >= MAX_LABEL_MUTES {
                 return Ok(false);
             }
-            tracing::warn!("{text}");
+            let line = text.clone();
+            ledger.log_after_commit(move || tracing::warn!("{line}"));
             ledger.save_label_mute(&mute)?;
             ledger.wake(Wakeup::Routes);
             tell(ledger, mute.route.as_deref().unwrap_or(ALL_ROUTES), "muted", &audience, &text)?;
@@ -78,8 +79,9 @@ impl Mutes {
 }
 
 fn end(ledger: &mut Transaction, mute: &LabelMute) -> StoreResult<()> {
-    let text = format!("🔔 The alerts that match {} are no longer muted.", mute.selector());
-    tracing::info!("{text}");
+    let text = mute.end_text();
+    let line = text.clone();
+    ledger.log_after_commit(move || tracing::info!("{line}"));
     ledger.remove_label_mute(mute)?;
     tell(ledger, mute.route.as_deref().unwrap_or(ALL_ROUTES), "unmuted", &mute.told, &text)?;
     muting::release(ledger, &mute.profile, mute.route.as_deref(), |alert| mute.covers(alert))

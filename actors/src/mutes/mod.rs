@@ -14,7 +14,6 @@ use crate::model::alert::words::MAX_NAME_CHARS;
 use crate::model::cron::schedule::duration;
 use crate::model::message::place::Place;
 use crate::model::names::ProfileName;
-use crate::model::oncall::Directory;
 use crate::model::route::Route;
 use crate::model::route::routing::Destination;
 use crate::model::text::one_line;
@@ -138,8 +137,9 @@ impl Mutes {
         let name = mute.route.clone();
         let end = self.ledger.transact(move |ledger| {
             let Some(ended) = ledger.unmute(&name, if_due_by)? else { return Ok(None) };
-            let text = end_notice(&ended);
-            tracing::info!("{text}");
+            let text = route_end_text(&ended);
+            let line = text.clone();
+            ledger.log_after_commit(move || tracing::info!("{line}"));
             tell(ledger, &name, "unmuted", &audience, &text)?;
             muting::release(ledger, &ended.profile, Some(&name), |_| true)?;
             Ok(Some(ended))
@@ -147,7 +147,8 @@ impl Mutes {
         end.await
     }
 
-    async fn audience(&self, mute: &Mute) -> Vec<Place> {
+    /// Returns the places that hear when the mute begins and ends.
+    pub(crate) async fn audience(&self, mute: &Mute) -> Vec<Place> {
         let Some(route) = self.routes.get(&mute.profile, &mute.route) else {
             return Vec::from_iter(mute.asked_in.clone());
         };
@@ -162,18 +163,17 @@ impl Mutes {
     async fn chats_of(&self, route: &Route) -> Vec<Place> {
         let mut places: Vec<_> =
             self.profiles.audience_of(route).await.into_iter().map(|it| it.place).collect();
-        let profile = &route.profile;
-        let homes = |platform: &str| self.profiles.home_chat(profile, platform);
-        let directory =
-            Directory { profile, homes: &homes, roster: &self.routes.roster(profile), now: self.clock.now() };
-        for destination in route.destinations() {
-            let Destination::Responder { who, mirror } = destination else { continue };
-            for recipient in directory.recipients(who, *mirror).into_iter().flatten() {
-                if !places.contains(&recipient.place) {
-                    places.push(recipient.place);
+        let roster = self.routes.roster(&route.profile);
+        self.profiles.with_directory(&route.profile, &roster, self.clock.now(), |directory| {
+            for destination in route.destinations() {
+                let Destination::Responder { who, mirror } = destination else { continue };
+                for recipient in directory.recipients(who, *mirror).into_iter().flatten() {
+                    if !places.contains(&recipient.place) {
+                        places.push(recipient.place);
+                    }
                 }
             }
-        }
+        });
         places
     }
 }
@@ -190,7 +190,7 @@ fn tell(
         .try_for_each(|place| Notice::new(route, event_type, place.clone(), text.into()).enqueue(ledger))
 }
 
-fn end_notice(Mute { profile, route, events, .. }: &Mute) -> String {
+pub(crate) fn route_end_text(Mute { profile, route, events, .. }: &Mute) -> String {
     let mut text = format!("🔔 Route '{route}' is no longer muted. {events} event(s) came meanwhile.");
     if *events > 0 {
         text +=

@@ -70,7 +70,8 @@ impl Notices {
         reason: &str,
     ) -> StoreResult<()> {
         if origin.kind == Kind::Notice {
-            tracing::error!(%event, "{}: a notice could not be sent: {reason}", origin.route);
+            let line = format!("{}: a notice could not be sent: {reason}", origin.route);
+            ledger.log_after_commit(move || tracing::error!(%event, "{line}"));
             // The operator has not heard of the outage, so its next failure is reported, with fresher news.
             if let Some(key) = ledger.outage_of(event)? {
                 ledger.forget_outage(&key)?;
@@ -78,7 +79,9 @@ impl Notices {
             ledger.abandon(event, "a notice is not kept for replay")?;
             return Ok(());
         }
-        tracing::error!(%event, route = %origin.route, "Dead letter: {reason}. See: hermes deliveries show {event}");
+        let route = origin.route.clone();
+        let line = dead_letter_line(event, reason);
+        ledger.log_after_commit(move || tracing::error!(%event, %route, "{line}"));
         let detail =
             format!("{event} is a dead letter: {reason}\n\nSee: hermes deliveries list --state dead");
         self.report_failing(ledger, Outage::DeadLetters(origin, chat), &detail)
@@ -87,11 +90,12 @@ impl Notices {
     pub fn report_set_aside(
         &self,
         ledger: &mut Transaction,
-        SetAside { event, reason }: &SetAside,
+        &SetAside { event, ref reason }: &SetAside,
     ) -> StoreResult<()> {
-        tracing::error!(%event, "Dead letter: {reason}. See: hermes deliveries show {event}");
+        let line = dead_letter_line(event, reason);
+        ledger.log_after_commit(move || tracing::error!(%event, "{line}"));
         let detail = format!("{event} is a dead letter: {reason}\n\nSee: hermes deliveries show {event}");
-        self.report_failing(ledger, Outage::UnreadableRow(*event), &detail)
+        self.report_failing(ledger, Outage::UnreadableRow(event), &detail)
     }
 
     /// No notice can be stored while the ledger fails, so this one comes afterwards.
@@ -173,11 +177,16 @@ impl Notices {
     ) -> StoreResult<()> {
         let Some(target) = &self.target else { return Ok(()) };
         let Some(place) = self.operator() else {
-            tracing::warn!("notify_failures: {} has no home channel for this: {text}", target.platform);
+            let line = format!("notify_failures: {} has no home channel for this: {text}", target.platform);
+            ledger.log_after_commit(move || tracing::warn!("{line}"));
             return Ok(());
         };
         let event_type = if is_failing { "failing" } else { "recovered" };
         Notice { outage: Some(outage), ..Notice::new("notify_failures", event_type, place, text) }
             .enqueue(ledger)
     }
+}
+
+fn dead_letter_line(event: EventId, reason: &str) -> String {
+    format!("Dead letter: {reason}. See: hermes deliveries show {event}")
 }

@@ -43,7 +43,7 @@ pub(super) async fn commit(
     Verdict::Stored { event, event_type, delivery_id, progress: dead_end.unwrap_or(progress) }
 }
 
-fn unstored(deps: &RendererDeps) -> Verdict {
+pub(super) fn unstored(deps: &RendererDeps) -> Verdict {
     deps.health.count_unstored_request();
     Verdict::Unavailable(Unavailable::Storage)
 }

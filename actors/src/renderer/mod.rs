@@ -65,13 +65,7 @@ impl RendererDeps {
 
     /// Calls `work` with what is known just now of the profile's chats and people.
     fn with_directory<T>(&self, profile: &ProfileName, work: impl FnOnce(Directory) -> T) -> T {
-        let homes = |platform: &str| self.profiles.home_chat(profile, platform);
-        work(Directory {
-            profile,
-            homes: &homes,
-            roster: &self.routes.roster(profile),
-            now: self.clock.now(),
-        })
+        self.profiles.with_directory(profile, &self.routes.roster(profile), self.clock.now(), work)
     }
 }
 

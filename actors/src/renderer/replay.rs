@@ -93,7 +93,7 @@ async fn replay(deps: &RendererDeps, order: ReplayOrder) -> Result<Replayed, Rep
     require_state(if_state, stored.state)?;
     let origin = stored.origin.clone();
     let event_type = stored.event_type.clone();
-    let Again { fanout: Fanout { own: work, copies }, alert } =
+    let ReplayWork { fanout: Fanout { own: work, copies }, alert } =
         work_again(deps, event, stored, rerun).await?;
     let replayed = match &work {
         Work::Send(outgoing) => Replayed::Sending(outgoing.place.clone()),
@@ -132,13 +132,13 @@ fn require_state(wanted: Option<State>, found: State) -> Result<(), ReplayError>
 }
 
 /// The work of a replay.
-struct Again {
+struct ReplayWork {
     fanout: Fanout,
     /// This is set only if the event has never reached its alert.
     alert: Option<Box<AlertEvent>>,
 }
 
-impl From<Fanout> for Again {
+impl From<Fanout> for ReplayWork {
     fn from(fanout: Fanout) -> Self {
         Self { fanout, alert: None }
     }
@@ -149,7 +149,7 @@ async fn work_again(
     event: EventId,
     mut stored: StoredEvent,
     rerun: bool,
-) -> Result<Again, ReplayError> {
+) -> Result<ReplayWork, ReplayError> {
     if stored.state == State::Silent && !rerun {
         return Err(ReplayError::Silent);
     }
@@ -190,7 +190,7 @@ async fn through_route(
     stored: StoredEvent,
     route: Arc<Route>,
     rerun: bool,
-) -> Result<Again, ReplayError> {
+) -> Result<ReplayWork, ReplayError> {
     let only = own_target(deps, event, &stored).await?;
     let StoredEvent { event_type, payload, job, last_message, is_unparsed, state, .. } = stored;
     let kept = kept_content(last_message, job, rerun);
@@ -199,7 +199,7 @@ async fn through_route(
     let mut input =
         RouteInput { route: route.clone(), headers: Arc::default(), event_type, payload: value.into() };
     if is_unparsed {
-        return Ok(as_it_came(deps, &input, only).await?.into());
+        return Ok(replay_unparsed(deps, &input, only).await?.into());
     }
     // A script may have side effects, so it runs again only if its output is needed.
     let needs_payload =
@@ -219,7 +219,7 @@ async fn through_route(
         None => {
             let draft = deps.checks().draft(&input).await.map_err(rejected)?;
             if state == State::Dead && only.is_none() && route.script.is_some() && route.tracks_alerts() {
-                return for_the_first_time(deps, &input, draft).await;
+                return replay_with_alert(deps, &input, draft).await;
             }
             Content::Draft(draft, 1)
         }
@@ -228,11 +228,11 @@ async fn through_route(
 }
 
 /// An event whose script had failed begins or changes its alert only now.
-async fn for_the_first_time(
+async fn replay_with_alert(
     deps: &RendererDeps,
     input: &RouteInput,
     draft: Draft,
-) -> Result<Again, ReplayError> {
+) -> Result<ReplayWork, ReplayError> {
     let routing = deps.checks().routing(input).await;
     deps.checks().require_rule(&routing).map_err(rejected)?;
     let route = &input.route;
@@ -240,7 +240,7 @@ async fn for_the_first_time(
         let message = route.is_direct().then_some(&draft.message);
         let alert = route.alert_event(&routing, message, input.scope(), directory).map(Box::new);
         let fanout = route.fan_out_routed(Content::Draft(draft, 1), &routing, input.scope(), directory)?;
-        Ok(Again { fanout, alert })
+        Ok(ReplayWork { fanout, alert })
     })
 }
 
@@ -322,7 +322,7 @@ fn rejected(rejection: Rejection) -> ReplayError {
 }
 
 /// A body that could not be parsed has no fields for a script or a template, so it is sent as text.
-async fn as_it_came(
+async fn replay_unparsed(
     deps: &RendererDeps,
     input: &RouteInput,
     only: Option<OwnTarget>,

@@ -5,12 +5,12 @@ use std::sync::Arc;
 use tokio::sync::OwnedMutexGuard;
 
 use super::body::{self, ParsedBody, is_slack};
-use super::commit::commit;
+use super::commit::{commit, unstored};
 use super::dead_letter::{self, FallbackCopy};
 use super::origin_lock::OriginLocks;
 use super::parse_budget::{ParseBudget, reserve_parse_budget};
 use super::{Rejection, RejectionKind, RendererDeps, RouteInput, trigger};
-use crate::ingress::{Check, Progress, Unavailable, Verdict, VerifiedEvent};
+use crate::ingress::{Check, Progress, Verdict, VerifiedEvent};
 use crate::model::alert::AlertEvent;
 use crate::model::event::arrival::Submission;
 use crate::model::event::payload::Payload;
@@ -224,7 +224,7 @@ async fn store_ignored(
     let is_resolution = ignored.alert.is_some();
     let event = match deps.sink.store(Some(route), ignored).await {
         Ok((Reception::Stored(event), _)) => Some(tracing::field::display(event)),
-        Err(_) if is_resolution => return Verdict::Unavailable(Unavailable::Storage),
+        Err(_) if is_resolution => return unstored(deps),
         _ => None,
     };
     tracing::info!(event, route = %route.name, delivery_id, "Ignored: {reason}");

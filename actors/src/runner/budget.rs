@@ -60,7 +60,8 @@ impl Agent {
                     "⚠️ The {reached}. Until midnight, what it covers gets no summary and no brief. See: hermes{} usage",
                     account.profile.flag()
                 );
-                tracing::warn!("{text}");
+                let line = text.clone();
+ledger.log_after_commit(move || tracing::warn!("{line}"));
                 if let Some(place) = audience.clone() {
                     Notice::new("daily_tokens", "capped", place, text).enqueue(ledger)?;
                 }

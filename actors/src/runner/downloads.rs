@@ -10,7 +10,7 @@ use tokio::task::spawn_blocking;
 use tokio::time::{Instant, sleep, timeout, timeout_at};
 
 use super::Agent;
-use super::file_tool::READ_ATTACHED_FILE;
+use super::tools::READ_ATTACHED_FILE;
 use crate::model::agent::fence::Mark;
 use crate::model::agent::options::ModelChoice;
 use crate::model::agent::tool::Checkpoint;

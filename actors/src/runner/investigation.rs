@@ -1,8 +1,7 @@
 //! An investigation's run. Whatever goes wrong, the chats hear nothing of it, unless a person there has asked.
 
-use super::recall::OwnEvent;
 use super::steps::{Attendance, RunEnd, RunPlan};
-use super::toolbox::ToolAccess;
+use super::tools::{OwnEvent, ToolAccess};
 use super::{Agent, Claimed, Finished, ModelUse};
 use crate::ledger_steps::investigations::{self, InvestigationEnd};
 use crate::model::agent::fence::Mark;

@@ -4,9 +4,8 @@ use std::io;
 use std::ops::Range;
 use std::path::PathBuf;
 
-use super::recall::OwnEvent;
 use super::steps::{Attendance, RunEnd, RunPlan};
-use super::toolbox::ToolAccess;
+use super::tools::{OwnEvent, ToolAccess};
 use super::webhook::FALLBACK_BYTES;
 use super::{Agent, Finished, ModelUse};
 use crate::cron_jobs::JobList;

@@ -7,15 +7,12 @@
 //! again, and the tool calls are not.
 
 mod abandon;
-mod alert_tools;
 mod ask;
 mod budget;
 mod downloads;
-mod file_tool;
 mod files;
 mod finish;
 mod fit;
-mod folder_tools;
 mod investigation;
 mod job;
 mod lost_tools;
@@ -24,12 +21,11 @@ mod picture_offer;
 mod pictures;
 mod question;
 mod queue;
-mod recall;
 mod session_files;
 mod session_reads;
 mod slots;
 mod steps;
-mod toolbox;
+mod tools;
 mod webhook;
 
 use std::cell::RefCell;
@@ -50,9 +46,9 @@ use self::finish::{Finished, ModelUse};
 pub use self::job::JOB_FAILED;
 pub(crate) use self::parts::CancelReplaced;
 pub use self::question::CANNOT_ANSWER;
-pub use self::recall::chat_tools;
 pub(crate) use self::session_reads::SessionReads;
 use self::slots::Slots;
+pub use self::tools::chat_tools;
 use crate::ledger::{Ledger, Wakeup};
 use crate::metrics::{Meter, Metrics};
 use crate::model::agent::history::{Passage, PromptContext};

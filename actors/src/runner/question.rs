@@ -6,7 +6,7 @@ use futures_util::FutureExt;
 use tokio::time::{Instant, sleep};
 
 use super::steps::{Attendance, RunEnd, RunPlan};
-use super::toolbox::ToolAccess;
+use super::tools::ToolAccess;
 use super::{Agent, Finished};
 use crate::model::agent::history::{PromptContext, joined};
 use crate::model::agent::memory::{Exchange, MemoryKey};

@@ -8,7 +8,7 @@ use tokio::time::{Instant, timeout};
 
 use super::Agent;
 use super::ask::{Asking, Chain};
-use super::toolbox::{ToolAccess, Toolbox};
+use super::tools::{ToolAccess, Toolbox};
 use crate::ledger::Transaction;
 use crate::model::agent::history::ModelMessage;
 use crate::model::agent::tool::{Checkpoint, Round, ToolCall, ToolResult};

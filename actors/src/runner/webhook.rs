@@ -3,9 +3,8 @@
 use std::time::Duration;
 
 use super::ask::Chain;
-use super::recall::OwnEvent;
 use super::steps::{Attendance, RunEnd, RunPlan};
-use super::toolbox::ToolAccess;
+use super::tools::{OwnEvent, ToolAccess};
 use super::{Agent, Claimed, Finished, ModelUse};
 use crate::model::agent::fence::Mark;
 use crate::model::agent::history::UnattendedPrompt;

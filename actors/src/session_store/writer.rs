@@ -24,6 +24,7 @@ pub(super) struct SessionWriter {
     /// This is held while writes are on their way from the ledger to the storage, so that they keep their order.
     catching_up: tokio::sync::Mutex<()>,
     is_failing: Cell<bool>,
+    is_pruning_failing: Cell<bool>,
     /// The newest write whose failure is in its event's timeline, so that retries add no more steps.
     failed_up_to: Cell<SessionWriteId>,
 }
@@ -35,6 +36,7 @@ impl SessionWriter {
             storage: Arc::new(Mutex::new(storage)),
             catching_up: tokio::sync::Mutex::default(),
             is_failing: Cell::new(false),
+            is_pruning_failing: Cell::new(false),
             failed_up_to: Cell::default(),
         }
     }
@@ -193,6 +195,16 @@ impl SessionWriter {
     pub async fn prune(&self) {
         let Some(retention) = self.deps.profile.mirror_retention else { return };
         let oldest = before(self.deps.clock.now(), retention);
-        while let Ok(true) = self.with_storage(move |storage| storage.prune_mirrors(oldest)).await {}
+        let mut has_more = Ok(true);
+        while let Ok(true) = has_more {
+            has_more = self.with_storage(move |storage| storage.prune_mirrors(oldest)).await;
+        }
+        let was_failing = self.is_pruning_failing.replace(has_more.is_err());
+        if let Err(error) = has_more
+            && !was_failing
+        {
+            let profile = &self.deps.profile.name;
+            tracing::warn!(%profile, "Old mirrors cannot be removed: {error}. The gateway keeps trying");
+        }
     }
 }

@@ -30,7 +30,7 @@ const PAUSE_BETWEEN_BATCHES: Duration = Duration::from_millis(10);
 /// Everyone who reads an ntfy topic has its links, so presses are bounded too.
 const MAX_PRESSES_AT_ONCE: usize = 2;
 /// A request waits this long for its read, and as long for its turn to press.
-const PATIENCE: Duration = Duration::from_secs(5);
+const LINK_TIMEOUT: Duration = Duration::from_secs(5);
 
 struct Lookup {
     id: AlertId,
@@ -73,12 +73,12 @@ fn answer_lookups(home: &Home, queue: &Receiver<Lookup>) {
 impl AlertLinks for GatewayLinks {
     fn find(&self, id: AlertId) -> LocalBoxFuture<'_, Result<Option<Alert>, LinkUnavailable>> {
         Box::pin(async move {
-            if self.node.as_ref().is_some_and(|node| node.postgres.trouble().is_some()) {
+            if self.node.as_ref().is_some_and(|node| node.postgres.why_unreachable().is_some()) {
                 return Err(LinkUnavailable);
             }
             let (reply, found) = oneshot::channel();
             self.lookups.try_send(Lookup { id, reply }).map_err(|_| LinkUnavailable)?;
-            timeout(PATIENCE, found).await.ok().and_then(Result::ok).ok_or(LinkUnavailable)
+            timeout(LINK_TIMEOUT, found).await.ok().and_then(Result::ok).ok_or(LinkUnavailable)
         })
     }
 
@@ -89,7 +89,7 @@ impl AlertLinks for GatewayLinks {
         by: String,
     ) -> LocalBoxFuture<'_, Result<bool, LinkUnavailable>> {
         Box::pin(async move {
-            let _turn = timeout(PATIENCE, self.presses.acquire()).await.map_err(|_| LinkUnavailable)?;
+            let _turn = timeout(LINK_TIMEOUT, self.presses.acquire()).await.map_err(|_| LinkUnavailable)?;
             match self.press_on_leader(id, button, by).await {
                 Ok(reply) => Ok(reply.changed),
                 Err(why) => {

@@ -13,7 +13,6 @@ use hermes_actors::model::alert::{AlertId, AlertState};
 use hermes_actors::model::time::before;
 use hermes_actors::model::time::moment::today;
 use jiff::Timestamp;
-use jiff::tz::TimeZone;
 use serde::{Deserialize, Serialize};
 use serde_json::json;
 
@@ -92,8 +91,7 @@ pub(super) async fn report(
 ) -> Result<HttpResponse, Error> {
     let ReportQuery { profile, route, since, until, by } = query.into_inner();
     let profile = caller.narrowed(profile)?;
-    let served = api.frontend.profiles.get(profile.as_ref().unwrap_or(&api.home.profile));
-    let zone = served.map_or(TimeZone::UTC, |profile| profile.zone.clone());
+    let zone = api.frontend.profiles.zone(profile.as_ref().unwrap_or(&api.home.profile));
     let end = until.unwrap_or_else(|| api.frontend.clock.now());
     let since = since.unwrap_or_else(|| before(end, DEFAULT_REPORT_PERIOD));
     if since > end {

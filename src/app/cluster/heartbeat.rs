@@ -19,7 +19,7 @@ const SHORTEST_PAUSE: Duration = Duration::from_millis(10);
 
 /// What the heartbeat and a stop have to agree on.
 #[derive(Default)]
-pub(super) struct Course {
+pub(super) struct NodeState {
     pub running: Option<RunningTerm>,
     /// No new term begins.
     pub is_stopping: bool,
@@ -31,7 +31,7 @@ pub(super) struct HeartbeatThread {
     membership: Membership,
     starter: Arc<TermStarter>,
     description: NodeDescription,
-    course: Arc<Mutex<Course>>,
+    state: Arc<Mutex<NodeState>>,
     term: Option<Arc<Term>>,
     /// The database may name this node as the leader, although no term runs here.
     must_release: bool,
@@ -43,13 +43,13 @@ impl HeartbeatThread {
         membership: Membership,
         starter: TermStarter,
         description: NodeDescription,
-        course: Arc<Mutex<Course>>,
+        state: Arc<Mutex<NodeState>>,
     ) -> Self {
         Self {
             membership,
             starter: starter.into(),
             description,
-            course,
+            state,
             term: None,
             must_release: false,
             last_failure: None,
@@ -75,7 +75,7 @@ impl HeartbeatThread {
             self.log_change(&beat);
             self.note_end_of_term();
             let pause = beat.map_or(PAUSE_AFTER_FAILURE, |heartbeat| self.act_on(&heartbeat));
-            if self.course.lock().is_leaving {
+            if self.state.lock().is_leaving {
                 let _ = self.membership.leave();
                 return;
             }
@@ -88,7 +88,7 @@ impl HeartbeatThread {
         let now = self.starter.postgres.clock().now();
         let description = &mut self.description;
         description.clock_ahead_seconds = Timestamp::now().duration_since(now).as_secs();
-        description.is_stopping = self.course.lock().is_stopping;
+        description.is_stopping = self.state.lock().is_stopping;
         description.settings_digests.insert("routes".into(), self.starter.routes.digest());
         self.membership.beat(description, self.term.as_deref())
     }
@@ -106,9 +106,9 @@ impl HeartbeatThread {
     fn note_end_of_term(&mut self) {
         if self.term.take_if(|term| !term.is_held()).is_some() {
             self.must_release = true;
-            let mut course = self.course.lock();
-            course.running = None;
-            if !course.is_stopping {
+            let mut state = self.state.lock();
+            state.running = None;
+            if !state.is_stopping {
                 tracing::warn!("This node no longer leads, and goes on as a follower");
             }
         }
@@ -128,7 +128,7 @@ impl HeartbeatThread {
         } else if self.must_release {
             self.must_release = self.membership.release().is_err();
             // This ignores the news of that release, so that a node whose terms keep failing lets the others go first.
-            if !self.course.lock().is_stopping {
+            if !self.state.lock().is_stopping {
                 std::thread::sleep(usual_pause);
             }
         } else if heartbeat.lease_left.is_zero() {
@@ -140,17 +140,17 @@ impl HeartbeatThread {
     }
 
     fn try_to_lead(&mut self) {
-        if self.course.lock().is_stopping {
+        if self.state.lock().is_stopping {
             return;
         }
         match self.membership.try_to_lead() {
             Ok(None) => {}
             Ok(Some(term)) => {
-                let mut course = self.course.lock();
-                if course.is_stopping {
+                let mut state = self.state.lock();
+                if state.is_stopping {
                     term.end();
                 } else {
-                    course.running = Some(self.starter.start(&term));
+                    state.running = Some(self.starter.start(&term));
                 }
                 self.term = Some(term);
             }

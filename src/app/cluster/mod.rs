@@ -20,7 +20,7 @@ use tokio::task::spawn_blocking;
 use tokio::time::{Instant, sleep, timeout};
 
 pub(super) use self::digests::of_routes as routes_digest;
-use self::heartbeat::{Course, HeartbeatThread};
+use self::heartbeat::{HeartbeatThread, NodeState};
 pub(super) use self::home_channels::HomeChannels;
 use self::term::{Ending, TermSetup};
 use super::leader::LocalLeader;
@@ -35,7 +35,7 @@ use crate::storage::postgres::transfer::LocalFiles;
 use crate::storage::postgres::{Membership, Postgres};
 
 /// A stop waits this long for each answer of a database that may be away.
-const PATIENCE_WHEN_STOPPING: Duration = Duration::from_secs(2);
+const STOP_TIMEOUT: Duration = Duration::from_secs(2);
 const GRACE_FOR_ARRIVALS: Duration = Duration::from_secs(2);
 const PAUSE_FOR_ARRIVALS: Duration = Duration::from_millis(20);
 
@@ -50,7 +50,7 @@ pub struct ClusterNode {
     pub name: String,
     pub postgres: Arc<Postgres>,
     pub signals: Arc<Signals>,
-    course: Arc<parking_lot::Mutex<Course>>,
+    state: Arc<parking_lot::Mutex<NodeState>>,
     has_left: parking_lot::Mutex<Option<oneshot::Receiver<()>>>,
 }
 
@@ -113,9 +113,9 @@ impl NewNode {
         let signals = Arc::<Signals>::default();
         let starter =
             term::TermStarter { postgres: postgres.clone(), setup, routes, leader, signals: signals.clone() };
-        let course = Arc::default();
-        let has_left = HeartbeatThread::new(membership, starter, description, Arc::clone(&course)).start()?;
-        Ok(ClusterNode { name, postgres, signals, course, has_left: Some(has_left).into() })
+        let state = Arc::default();
+        let has_left = HeartbeatThread::new(membership, starter, description, Arc::clone(&state)).start()?;
+        Ok(ClusterNode { name, postgres, signals, state, has_left: Some(has_left).into() })
     }
 }
 
@@ -123,9 +123,9 @@ impl ClusterNode {
     /// Ends this node's term if it leads, and lets it begin no other. With another node to go on, it does so at once.
     pub(super) async fn step_down(&self) {
         let running = {
-            let mut course = self.course.lock();
-            course.is_stopping = true;
-            course.running.take()
+            let mut state = self.state.lock();
+            state.is_stopping = true;
+            state.running.take()
         };
         let Some(running) = running else { return };
         running.end(self.choose_ending().await).await;
@@ -150,11 +150,11 @@ impl ClusterNode {
 
     /// Takes the node off the cluster's list.
     pub(super) async fn leave(&self) {
-        self.course.lock().is_leaving = true;
+        self.state.lock().is_leaving = true;
         self.hurry_heartbeat().await;
         let has_left = self.has_left.lock().take();
         if let Some(has_left) = has_left {
-            let _ = timeout(PATIENCE_WHEN_STOPPING, has_left).await;
+            let _ = timeout(STOP_TIMEOUT, has_left).await;
         }
     }
 
@@ -165,10 +165,10 @@ impl ClusterNode {
 
     async fn ask<T: Send + 'static>(&self, work: impl FnOnce(&Postgres) -> T + Send + 'static) -> Option<T> {
         let postgres = self.postgres.clone();
-        if postgres.trouble().is_some() {
+        if postgres.why_unreachable().is_some() {
             return None;
         }
-        timeout(PATIENCE_WHEN_STOPPING, spawn_blocking(move || work(&postgres))).await.ok()?.ok()
+        timeout(STOP_TIMEOUT, spawn_blocking(move || work(&postgres))).await.ok()?.ok()
     }
 }
 

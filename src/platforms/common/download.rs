@@ -7,6 +7,7 @@ use reqwest::header::LOCATION;
 use reqwest::{RequestBuilder, Response, Url};
 
 use super::rest::{Failure, Rest};
+use crate::net;
 
 const DOWNLOAD_TIMEOUT: Duration = Duration::from_secs(30);
 
@@ -16,24 +17,17 @@ pub async fn start(rest: &Rest, request: RequestBuilder) -> Result<Response, Dow
 }
 
 /// Reads the file in a response. It stops at `limit` bytes, whatever size the message or the server has claimed.
-pub async fn finish(rest: &Rest, mut response: Response, limit: usize) -> Result<Vec<u8>, DownloadError> {
+pub async fn finish(rest: &Rest, response: Response, limit: usize) -> Result<Vec<u8>, DownloadError> {
     let status = response.status();
     match status.as_u16() {
         200 => {}
         408 | 429 | 500.. => return Err(DownloadError::Transient(format!("HTTP {status}"))),
         _ => return Err(DownloadError::Refused(format!("HTTP {status}"))),
     }
-    if response.content_length().is_some_and(|length| length > limit as u64) {
-        return Err(DownloadError::TooLarge);
-    }
-    let mut bytes = Vec::new();
-    while let Some(chunk) = response.chunk().await.map_err(|error| rest.failure_of(error))? {
-        if bytes.len() + chunk.len() > limit {
-            return Err(DownloadError::TooLarge);
-        }
-        bytes.extend_from_slice(&chunk);
-    }
-    Ok(bytes)
+    net::read_up_to(response, limit)
+        .await
+        .map_err(|error| rest.failure_of(error))?
+        .ok_or(DownloadError::TooLarge)
 }
 
 /// Returns where a response redirects to, if it does.

@@ -27,7 +27,6 @@ use super::common::errcode::refusal;
 use super::common::group_robots::{GroupRobots, RobotSettings, is_robot};
 use super::common::keys::{PlatformKeys, no_threads, valid_if};
 use super::common::rest::Failure;
-use super::text::markup;
 use super::{Adapter, Setup};
 use crate::config::routes::{Audience, PlatformInfo};
 use crate::finding::Finding;
@@ -161,9 +160,6 @@ impl Platform for DingTalk {
     }
 
     fn send<'a>(&'a self, outgoing: &'a SendRequest) -> LocalBoxFuture<'a, SendOutcome> {
-        if let Some(refusal) = markup::refuse_if_too_long(self, outgoing) {
-            return Box::pin(async { refusal });
-        }
         Box::pin(async move { self.deliver(outgoing).await.unwrap_or_else(Into::into) })
     }
 }

@@ -38,7 +38,6 @@ use super::common::link::BotLink;
 use super::common::rest::{Failure, Reply, Rest};
 use super::text::markdown;
 use super::text::markdown::Dialect;
-use super::text::markup;
 use super::{Adapter, CheckedChat, Setup};
 use crate::config::routes::{Audience, PlatformInfo};
 use crate::finding::Finding;
@@ -278,9 +277,6 @@ impl Platform for DiscordBot {
     }
 
     fn send<'a>(&'a self, outgoing: &'a SendRequest) -> LocalBoxFuture<'a, SendOutcome> {
-        if let Some(refusal) = markup::refuse_if_too_long(self, outgoing) {
-            return Box::pin(async { refusal });
-        }
         Box::pin(async move {
             match self.deliver(outgoing).await {
                 Ok((place, message)) => {

@@ -33,7 +33,6 @@ pub(super) use self::settings::configure;
 use super::Adapter;
 use super::common::keys::valid_if;
 use super::common::rest::Failure;
-use super::text::markup::refuse_if_too_long;
 use crate::config::routes::{Audience, PlatformInfo};
 use crate::finding::Finding;
 
@@ -149,9 +148,6 @@ impl Platform for Feishu {
                 Ok(sender) => sender,
                 Err(reason) => return SendOutcome::Refused { reason: reason.into() },
             };
-            if let Some(refusal) = refuse_if_too_long(self, outgoing) {
-                return refusal;
-            }
             match self.deliver(&sender, outgoing).await {
                 Ok(outcome) => outcome,
                 Err(failure) if api::blames_card(&failure) && !outgoing.part.is_plain() => {

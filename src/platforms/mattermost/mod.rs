@@ -36,8 +36,8 @@ use super::common::rest::{Failure, Reply, Rest};
 use super::common::side_queue::SideQueue;
 use super::common::{download, upload};
 use super::text::last_line::with_link;
+use super::text::markdown;
 use super::text::markdown::Dialect;
-use super::text::{markdown, markup};
 use crate::config::routes::{Audience, PlatformInfo};
 use crate::finding::Finding;
 
@@ -284,9 +284,6 @@ impl Platform for MattermostServer {
     }
 
     fn send<'a>(&'a self, outgoing: &'a SendRequest) -> LocalBoxFuture<'a, SendOutcome> {
-        if let Some(refusal) = markup::refuse_if_too_long(self, outgoing) {
-            return Box::pin(async { refusal });
-        }
         Box::pin(async move {
             let sent = self.deliver(outgoing).await;
             sent.map_or_else(Into::into, |post| sent_as(outgoing, &post))

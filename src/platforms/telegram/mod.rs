@@ -37,7 +37,6 @@ use super::common::keys::valid_if;
 use super::common::link::BotLink;
 use super::common::rest::Failure;
 use super::text::html;
-use super::text::markup;
 use crate::config::routes::{Audience, PlatformInfo};
 use crate::finding::Finding;
 
@@ -133,9 +132,6 @@ impl Platform for TelegramBot {
     }
 
     fn send<'a>(&'a self, outgoing: &'a SendRequest) -> LocalBoxFuture<'a, SendOutcome> {
-        if let Some(refusal) = markup::refuse_if_too_long(self, outgoing) {
-            return Box::pin(async { refusal });
-        }
         let mut request = address(outgoing.place);
         let part = displayable(&outgoing.part);
         let part = &if outgoing.may_ping { part } else { part.without_pings() };

@@ -3,7 +3,6 @@
 pub mod html;
 pub mod last_line;
 pub mod markdown;
-pub mod markup;
 pub mod short_text;
 pub mod simple_markdown;
 pub mod words;

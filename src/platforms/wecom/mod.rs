@@ -28,7 +28,7 @@ use super::common::group_robots::{GroupRobots, RobotSettings, is_robot};
 use super::common::keys::{PlatformKeys, no_threads, valid_if};
 use super::common::rest::Failure;
 use super::text::last_line::with_link;
-use super::text::{markup, simple_markdown};
+use super::text::simple_markdown;
 use super::{Adapter, Setup};
 use crate::config::routes::{Audience, PlatformInfo};
 use crate::finding::Finding;
@@ -179,9 +179,6 @@ impl Platform for WeCom {
     }
 
     fn send<'a>(&'a self, outgoing: &'a SendRequest) -> LocalBoxFuture<'a, SendOutcome> {
-        if let Some(refusal) = markup::refuse_if_too_long(self, outgoing) {
-            return Box::pin(async { refusal });
-        }
         Box::pin(
             async move { self.deliver(outgoing).await.map_or_else(Into::into, |id| outgoing.sent_as(id)) },
         )

@@ -26,7 +26,7 @@ contract!(
     a_jobs_runs_are_listed_newest_first,
 );
 
-const PATIENCE: Duration = Duration::from_secs(600);
+const TIME_LIMIT: Duration = Duration::from_secs(600);
 
 fn an_event_is_found_by_our_id_or_its_senders(database: &dyn Database) {
     let mut ledger = TestLedger::open(database);
@@ -64,7 +64,7 @@ fn a_search_takes_its_text_literally_and_in_any_case(database: &dyn Database) {
     let percent = ledger.accept(&event("alerts", "1", alert("main", "Disk at 95% on db_1").work));
     let plain = ledger.accept(&event("alerts", "2", alert("ops", "Disk at 95 GB on dbx1").work));
     let found = |filter| -> Vec<EventId> {
-        database.ledger_reports().search(&filter, PATIENCE).unwrap().events.iter().map(|it| it.id).collect()
+        database.ledger_reports().search(&filter, TIME_LIMIT).unwrap().events.iter().map(|it| it.id).collect()
     };
     let with_text = |text: &str| EventFilter { text: Some(text.into()), ..EventFilter::default() };
     assert_eq!(found(with_text("DISK")), [plain, percent]);
@@ -91,7 +91,7 @@ fn a_search_reads_what_is_shown_with_its_words_in_any_order(database: &dyn Datab
     });
     let is_found = |text: &str| {
         let filter = EventFilter { text: Some(text.into()), ..EventFilter::default() };
-        !database.ledger_reports().search(&filter, PATIENCE).unwrap().events.is_empty()
+        !database.ledger_reports().search(&filter, TIME_LIMIT).unwrap().events.is_empty()
     };
     for text in
         ["CAFÉ", "https://ci.example/7", r"c:\temp", "ошибка", "οδοσ", "disk café ошибка", r#""on disk""#]
@@ -111,10 +111,10 @@ fn a_count_covers_every_page(database: &dyn Database) {
     let reports = database.ledger_reports();
     for (text, events) in [(None, 250), (Some("odd".into()), 125)] {
         let mut filter = EventFilter { text, limit: Some(60), ..EventFilter::default() };
-        assert_eq!(reports.count(&filter, PATIENCE).unwrap(), EventCount { events, is_exact: true });
+        assert_eq!(reports.count(&filter, TIME_LIMIT).unwrap(), EventCount { events, is_exact: true });
         let mut listed = 0;
         loop {
-            let page = reports.search(&filter, PATIENCE).unwrap();
+            let page = reports.search(&filter, TIME_LIMIT).unwrap();
             listed += page.events.len() as u64;
             filter.before = page.next;
             if page.next.is_none() {
@@ -130,7 +130,7 @@ fn a_search_goes_on_from_page_to_page(database: &dyn Database) {
     let events = ["1", "2", "3"].map(|text| ledger.accept(&alert("main", text)));
     let page = |before| {
         let filter = EventFilter { before, limit: Some(2), ..EventFilter::default() };
-        let page = database.ledger_reports().search(&filter, PATIENCE).unwrap();
+        let page = database.ledger_reports().search(&filter, TIME_LIMIT).unwrap();
         (page.events.iter().map(|it| it.id).collect::<Vec<_>>(), page.next)
     };
     assert_eq!(page(None), (vec![events[2], events[1]], Some(events[1])));

@@ -30,11 +30,11 @@ impl Calls<'_> {
         CallId(random_id())
     }
 
-    /// The call lapses unless a leader takes it within `patience`.
-    pub fn place(&self, call: CallId, request: &str, patience: Duration) -> StoreResult<()> {
+    /// The call lapses unless a leader takes it within `time_limit`.
+    pub fn place(&self, call: CallId, request: &str, time_limit: Duration) -> StoreResult<()> {
         let sql = "WITH placed AS (INSERT INTO calls (id, at, take_by, request) VALUES (?1, micros_now(), micros_now() + ?2, ?3))
             SELECT pg_notify(current_schema(), 'calls')";
-        self.0.for_admin()?.run(sql, (call.0, micros(patience), request))?;
+        self.0.for_admin()?.run(sql, (call.0, micros(time_limit), request))?;
         Ok(())
     }
 

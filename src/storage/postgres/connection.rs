@@ -53,7 +53,7 @@ pub(in crate::storage) struct Connection {
     statements: RefCell<HashMap<(String, Vec<Type>), Statement>>,
     /// The schema that unqualified names refer to.
     schema: RefCell<String>,
-    patience: Cell<Duration>,
+    time_limit: Cell<Duration>,
     is_in_transaction: Cell<bool>,
     may_have_written: Cell<bool>,
     unawaited_writes: Cell<u64>,
@@ -65,7 +65,7 @@ impl Connection {
         tls: MakeRustlsConnect,
         abandoned: &Arc<AbandonedBackends>,
         timeout: Duration,
-        patience: Duration,
+        time_limit: Duration,
     ) -> Result<Self, ConnectError> {
         let (client, mut driver) = block_on(timeout, config.connect(tls))?
             .ok_or_else(|| StoreError::transient(format!("no answer within {timeout:?}")))?
@@ -85,7 +85,7 @@ impl Connection {
             socket: socket.into(),
             statements: RefCell::default(),
             schema: RefCell::default(),
-            patience: timeout.into(),
+            time_limit: timeout.into(),
             is_in_transaction: false.into(),
             may_have_written: false.into(),
             unawaited_writes: 0.into(),
@@ -98,7 +98,7 @@ impl Connection {
         connection.backend = Some((backend, abandoned.clone()));
         abandoned.end_all(&connection);
         connection.run_script(SESSION_SETTINGS)?;
-        connection.patience.set(patience);
+        connection.time_limit.set(time_limit);
         Ok(connection)
     }
 
@@ -251,9 +251,9 @@ impl Connection {
             let is_idle = socket.poll(task).is_ready();
             if socket.is_broken || (is_done && is_idle) { Poll::Ready(()) } else { Poll::Pending }
         });
-        let patience = self.patience.get();
-        if block_on(patience, all_answered)?.is_none() {
-            socket.break_off(&format!("no answer within {patience:?}"));
+        let time_limit = self.time_limit.get();
+        if block_on(time_limit, all_answered)?.is_none() {
+            socket.break_off(&format!("no answer within {time_limit:?}"));
         }
         let output =
             work.take_output().and_then(|result| result.inspect_err(|error| socket.fail(error)).ok());

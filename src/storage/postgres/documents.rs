@@ -25,7 +25,7 @@ const SUBSCRIPTIONS: &str = "webhook_subscriptions.json";
 /// A command reads the same documents many times, and would wait each time for a database that is away.
 const FRESH_FOR_COMMANDS: Duration = Duration::from_secs(1);
 /// A command waits this long at most for the nodes to load its change. A node that is silent for as long is not waited for.
-const PATIENCE_FOR_NODES: Duration = Duration::from_secs(3);
+const NODES_TIMEOUT: Duration = Duration::from_secs(3);
 const PAUSE_FOR_NODES: Duration = Duration::from_millis(5);
 
 pub(super) struct PostgresDocuments {
@@ -241,8 +241,7 @@ fn wait_for_nodes(db: &Connection) -> StoreResult<()> {
     let changes: Option<i64> = db.value("SELECT count FROM document_changes", ())?;
     let is_behind = "SELECT 1 FROM nodes WHERE documents_loaded_at < ?1 AND seen_at > micros_now() - ?2";
     let began = Instant::now();
-    while db.exists(is_behind, (changes, micros(PATIENCE_FOR_NODES)))? && began.elapsed() < PATIENCE_FOR_NODES
-    {
+    while db.exists(is_behind, (changes, micros(NODES_TIMEOUT)))? && began.elapsed() < NODES_TIMEOUT {
         std::thread::sleep(PAUSE_FOR_NODES);
     }
     Ok(())

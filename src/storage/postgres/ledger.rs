@@ -19,7 +19,7 @@ use crate::storage::db::{Db, Sql, WrapsDb};
 use crate::storage::ledger::LedgerDb;
 
 /// This has to cover the longest statement, which is a count of a full backlog.
-const PATIENCE: Duration = Duration::from_secs(30);
+const CALL_TIMEOUT: Duration = Duration::from_secs(30);
 const PAUSE_BEFORE_RECONNECT: Duration = Duration::from_millis(100);
 /// About what an event's small rows and their indexes take.
 const EVENT_OVERHEAD_BYTES: u64 = 1500;
@@ -55,7 +55,7 @@ struct Size {
 impl FencedConnection {
     fn open(server: &Server, schema: &Schema, term: &Term) -> StoreResult<Self> {
         term.check()?;
-        let db = server.connect(&term.connection_name("ledger"), PATIENCE)?;
+        let db = server.connect(&term.connection_name("ledger"), CALL_TIMEOUT)?;
         db.use_schema(&schema.to_string())?;
         let id = random_id();
         // An earlier connection of this term may have been cut off with its locks still held.

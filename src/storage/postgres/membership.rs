@@ -23,7 +23,7 @@ use crate::storage::db::{Sql, to_json};
 
 /// A node that was lost is listed for this long, unless one of its name comes back.
 const LOST_NODES_KEPT: Duration = Duration::from_secs(3600);
-const PATIENCE_FOR_MIGRATIONS: Duration = Duration::from_secs(600);
+const MIGRATION_TIMEOUT: Duration = Duration::from_secs(600);
 
 /// How this node's last heartbeat went.
 #[derive(Default)]
@@ -36,7 +36,7 @@ struct PresenceState {
 }
 
 impl Presence {
-    pub fn trouble(&self) -> Option<String> {
+    pub fn why_unreachable(&self) -> Option<String> {
         let PresenceState { has_joined, failure } = &*self.0.lock();
         match failure {
             Some(failure) => Some(failure.message.clone()),
@@ -50,7 +50,7 @@ impl Presence {
             let state = self.0.lock();
             state.has_joined && !state.failure.as_ref().is_some_and(|failure| failure.is_refusal)
         };
-        if may_write { None } else { self.trouble() }
+        if may_write { None } else { self.why_unreachable() }
     }
 
     fn note<T>(&self, result: &Result<T, ConnectError>) {
@@ -130,7 +130,7 @@ impl Membership {
         }
         let Postgres { server, gateway, lease, presence, .. } = &*self.postgres;
         if presence.refusal().is_some() {
-            let db = server.connect("hermes migration", PATIENCE_FOR_MIGRATIONS)?;
+            let db = server.connect("hermes migration", MIGRATION_TIMEOUT)?;
             LEDGER.migrate(&db, gateway)?;
             for profile in &self.served {
                 PROFILE.migrate(&db, &Schema::of(profile))?;

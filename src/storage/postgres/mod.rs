@@ -63,8 +63,8 @@ use crate::reports::{ClusterReport, LedgerReports, SessionReports};
 
 const NAME: &str = "PostgreSQL";
 /// A sender waits for this twice at most before it gets 503, and GitHub gives up after 10 seconds.
-const PATIENCE_FOR_INTAKE: Duration = Duration::from_secs(4);
-const PATIENCE: Duration = Duration::from_secs(20);
+const INTAKE_TIMEOUT: Duration = Duration::from_secs(4);
+const CALL_TIMEOUT: Duration = Duration::from_secs(20);
 /// Each use has connections of its own, so that none can keep another waiting.
 const INTAKE_CONNECTIONS: usize = 3;
 const SESSION_CONNECTIONS: usize = 3;
@@ -95,12 +95,18 @@ impl Postgres {
         let server = Arc::new(Server::parse(&settings.url)?);
         let gateway = Schema::of(gateway);
         let documents = PostgresDocuments::new(
-            Pool::new(&server, "hermes documents", DOCUMENT_CONNECTIONS, PATIENCE),
+            Pool::new(&server, "hermes documents", DOCUMENT_CONNECTIONS, CALL_TIMEOUT),
             gateway.clone(),
             settings.secret_key.as_ref().and_then(Cipher::new),
         );
         Ok(Self {
-            admin_pool: Pool::with_setup(ADMIN_SETUP, &server, "hermes admin", ADMIN_CONNECTIONS, PATIENCE),
+            admin_pool: Pool::with_setup(
+                ADMIN_SETUP,
+                &server,
+                "hermes admin",
+                ADMIN_CONNECTIONS,
+                CALL_TIMEOUT,
+            ),
             server,
             gateway,
             lease: settings.lease,
@@ -138,8 +144,8 @@ impl Postgres {
     }
 
     /// Returns why this node's last heartbeat failed, if it did.
-    pub fn trouble(&self) -> Option<String> {
-        self.presence.trouble()
+    pub fn why_unreachable(&self) -> Option<String> {
+        self.presence.why_unreachable()
     }
 
     pub fn documents(&self) -> Arc<dyn SharedDocuments> {
@@ -155,7 +161,7 @@ impl Postgres {
     }
 
     pub fn open_arrivals(&self, max_backlog: usize) -> Arc<dyn ArrivalStore> {
-        let pool = Pool::new(&self.server, "hermes intake", INTAKE_CONNECTIONS, PATIENCE_FOR_INTAKE);
+        let pool = Pool::new(&self.server, "hermes intake", INTAKE_CONNECTIONS, INTAKE_TIMEOUT);
         Arc::new(PostgresArrivals::new(
             pool,
             self.gateway.clone(),
@@ -173,7 +179,8 @@ impl Postgres {
 
     /// Returns a function that opens a profile's sessions for this term.
     pub fn sessions_opener(&self, term: &Arc<Term>) -> impl Fn(&ProfileName) -> Box<dyn SessionStorage> {
-        let pool = Pool::new(&self.server, &term.connection_name("sessions"), SESSION_CONNECTIONS, PATIENCE);
+        let pool =
+            Pool::new(&self.server, &term.connection_name("sessions"), SESSION_CONNECTIONS, CALL_TIMEOUT);
         move |profile| {
             Box::new(SqlSessions::new(Box::new(LeaderSessions {
                 pool: pool.clone(),

@@ -18,7 +18,7 @@ pub(super) struct Pool {
     server: Arc<Server>,
     name: String,
     max_open: usize,
-    patience: Duration,
+    time_limit: Duration,
     /// It is run on each new connection.
     setup: &'static str,
     state: Mutex<PoolState>,
@@ -41,8 +41,8 @@ pub(in crate::storage) struct PooledConnection {
 struct Loan(Arc<Pool>);
 
 impl Pool {
-    pub fn new(server: &Arc<Server>, name: &str, max_open: usize, patience: Duration) -> Arc<Self> {
-        Self::with_setup("", server, name, max_open, patience)
+    pub fn new(server: &Arc<Server>, name: &str, max_open: usize, time_limit: Duration) -> Arc<Self> {
+        Self::with_setup("", server, name, max_open, time_limit)
     }
 
     pub fn with_setup(
@@ -50,13 +50,13 @@ impl Pool {
         server: &Arc<Server>,
         name: &str,
         max_open: usize,
-        patience: Duration,
+        time_limit: Duration,
     ) -> Arc<Self> {
         Arc::new(Self {
             server: server.clone(),
             name: name.into(),
             max_open,
-            patience,
+            time_limit,
             setup,
             state: Mutex::default(),
             returned: Condvar::new(),
@@ -72,7 +72,8 @@ impl Pool {
                 Some(connection) if connection.is_usable() => break connection,
                 Some(_) => {}
                 None => {
-                    let connection = self.server.connect_within(self.patience, &self.name, self.patience)?;
+                    let connection =
+                        self.server.connect_within(self.time_limit, &self.name, self.time_limit)?;
                     if !self.setup.is_empty() {
                         connection.run_script(self.setup)?;
                     }
@@ -86,7 +87,10 @@ impl Pool {
 
     fn loan(self: &Arc<Self>) -> Result<Loan, StoreError> {
         let mut state = self.state.lock();
-        if self.returned.wait_while_for(&mut state, |it| it.lent >= self.max_open, self.patience).timed_out()
+        if self
+            .returned
+            .wait_while_for(&mut state, |it| it.lent >= self.max_open, self.time_limit)
+            .timed_out()
         {
             return Err(StoreError::transient(format!("{NAME}: every connection is busy")));
         }

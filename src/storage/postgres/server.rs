@@ -78,9 +78,9 @@ impl Server {
         Some(Secret::new(str::from_utf8(self.hosts.first()?.get_password()?).ok()?))
     }
 
-    /// `name` is what `pg_stat_activity` shows. Each wait on the connection ends after `patience`.
-    pub(super) fn connect(&self, name: &str, patience: Duration) -> Result<Connection, ConnectError> {
-        self.connect_within(Duration::MAX, name, patience)
+    /// `name` is what `pg_stat_activity` shows. Each wait on the connection ends after `time_limit`.
+    pub(super) fn connect(&self, name: &str, time_limit: Duration) -> Result<Connection, ConnectError> {
+        self.connect_within(Duration::MAX, name, time_limit)
     }
 
     /// Like `connect`, but gives up after `limit`, however many hosts are silent.
@@ -88,7 +88,7 @@ impl Server {
         &self,
         limit: Duration,
         name: &str,
-        patience: Duration,
+        time_limit: Duration,
     ) -> Result<Connection, ConnectError> {
         let began = Instant::now();
         let first = self.last_host.load(Ordering::Relaxed);
@@ -102,7 +102,7 @@ impl Server {
             let mut config = config.clone();
             config.application_name(name);
             let timeout = config.get_connect_timeout().copied().unwrap_or(CONNECT_TIMEOUT).min(time_left);
-            match Connection::open(&config, self.tls.clone(), &self.abandoned, timeout, patience) {
+            match Connection::open(&config, self.tls.clone(), &self.abandoned, timeout, time_limit) {
                 Ok(connection) => {
                     self.last_host.store(index, Ordering::Relaxed);
                     return Ok(connection);

@@ -8,7 +8,7 @@ use hermes_actors::model::secret::Secret;
 
 use super::connection::Connection;
 use super::term::random_id;
-use super::{Membership, PATIENCE, Postgres, Server, Term};
+use super::{CALL_TIMEOUT, Membership, Postgres, Server, Term};
 use crate::config::storage::StorageSettings;
 use crate::reports::NodeDescription;
 
@@ -28,7 +28,7 @@ fn url(database: &str) -> Secret {
 }
 
 fn connect(database: &str) -> Connection {
-    Server::parse(&url(database)).unwrap().connect("test", PATIENCE).unwrap()
+    Server::parse(&url(database)).unwrap().connect("test", CALL_TIMEOUT).unwrap()
 }
 
 impl TestDatabase {

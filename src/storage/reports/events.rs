@@ -52,12 +52,12 @@ impl EventReports for SqlReports {
         Ok(self.summaries("id = ?1", [event])?.pop())
     }
 
-    fn count(&self, filter: &EventFilter, patience: Duration) -> StoreResult<EventCount> {
-        search::count(&*self.db, filter, patience)
+    fn count(&self, filter: &EventFilter, time_limit: Duration) -> StoreResult<EventCount> {
+        search::count(&*self.db, filter, time_limit)
     }
 
-    fn search(&self, filter: &EventFilter, patience: Duration) -> StoreResult<EventPage> {
-        search::page(&*self.db, filter, patience)
+    fn search(&self, filter: &EventFilter, time_limit: Duration) -> StoreResult<EventPage> {
+        search::page(&*self.db, filter, time_limit)
     }
 
     fn last_of(&self, route: &str) -> StoreResult<Option<EventSummary>> {

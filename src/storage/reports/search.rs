@@ -17,7 +17,7 @@ const IDS_PER_QUERY: i64 = 2000;
 /// A search for text reads whole payloads, and a database across a network sends all of a result at once.
 const ROWS_PER_TEXT_QUERY: usize = 100;
 
-pub(super) fn page(db: &dyn Db, filter: &EventFilter, patience: Duration) -> StoreResult<EventPage> {
+pub(super) fn page(db: &dyn Db, filter: &EventFilter, time_limit: Duration) -> StoreResult<EventPage> {
     let conditions = Conditions::of(filter);
     let terms = filter.text.as_deref().map(SearchTerms::of);
     let texts = if terms.is_some() { format!(", {SHOWN_TEXTS}") } else { String::new() };
@@ -39,7 +39,7 @@ pub(super) fn page(db: &dyn Db, filter: &EventFilter, patience: Duration) -> Sto
     let mut events = Vec::new();
     let mut before = filter.before.map_or(i64::MAX, |event| event.0);
     while let Some(newest) = newest_before(db, before)? {
-        if events.len() >= limit || began.elapsed() > patience {
+        if events.len() >= limit || began.elapsed() > time_limit {
             return Ok(EventPage { events, next: Some(EventId(before)) });
         }
         let oldest = match ruled_out.stretch_from(db, newest)? {
@@ -61,9 +61,9 @@ pub(super) fn page(db: &dyn Db, filter: &EventFilter, patience: Duration) -> Sto
     Ok(EventPage { events, next: None })
 }
 
-pub(super) fn count(db: &dyn Db, filter: &EventFilter, patience: Duration) -> StoreResult<EventCount> {
+pub(super) fn count(db: &dyn Db, filter: &EventFilter, time_limit: Duration) -> StoreResult<EventCount> {
     if filter.text.is_some() {
-        let found = page(db, &EventFilter { before: None, limit: None, ..filter.clone() }, patience)?;
+        let found = page(db, &EventFilter { before: None, limit: None, ..filter.clone() }, time_limit)?;
         return Ok(EventCount { events: found.events.len() as u64, is_exact: found.next.is_none() });
     }
     let conditions = Conditions::of(filter);
@@ -72,7 +72,7 @@ pub(super) fn count(db: &dyn Db, filter: &EventFilter, patience: Duration) -> St
     let mut events = 0;
     let mut before = i64::MAX;
     while let Some(newest) = newest_before(db, before)? {
-        if began.elapsed() > patience {
+        if began.elapsed() > time_limit {
             return Ok(EventCount { events, is_exact: false });
         }
         before = newest - IDS_PER_QUERY;

@@ -42,6 +42,22 @@ fn an_override_holds_from_the_next_event_until_it_is_cleared() {
 }
 
 #[test]
+fn unmute_is_answered_once_in_its_chat_whether_or_not_that_is_the_chat_of_the_person_on_call() {
+    for (on_call, told) in [("dev1", vec![ME]), ("dev2", vec![ME, COLLEAGUE])] {
+        let settings = merged(rotation(), json!({"schedules": {"primary": {"people": [on_call]}}}));
+        let rig =
+            Rig::configured(json!({"r": alerting(json!({"deliver": "oncall:primary"}))}), settings).started();
+        rig.say("/mute r 1h");
+        rig.arrives("is muted until");
+        rig.say("/unmute");
+        let ends = || Vec::from_iter(rig.telegram.sent("no longer muted").iter().map(|it| it.chat));
+        wait_until("each chat hears", || told.iter().all(|chat| ends().contains(chat)));
+        rig.ask("afterwards");
+        assert_eq!(ends().len(), told.len());
+    }
+}
+
+#[test]
 fn a_new_rotation_needs_no_restart_and_a_mistake_in_it_loses_no_page() {
     let rig =
         Rig::configured(json!({"r": alerting(json!({"deliver": "oncall:primary"}))}), rotation()).started();

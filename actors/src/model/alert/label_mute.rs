@@ -96,6 +96,10 @@ impl LabelMute {
         })
     }
 
+    pub(crate) fn end_text(&self) -> String {
+        format!("🔔 The alerts that match {} are no longer muted.", self.selector())
+    }
+
     /// Returns the route and the matchers, as they are typed. No two mutes of a profile have the same.
     pub fn selector(&self) -> String {
         selector(self.route.as_deref(), &self.matchers)

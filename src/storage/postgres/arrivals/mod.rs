@@ -243,6 +243,6 @@ impl ArrivalStore for PostgresArrivals {
     }
 
     fn unreachable(&self) -> Option<String> {
-        self.presence.trouble()
+        self.presence.why_unreachable()
     }
 }

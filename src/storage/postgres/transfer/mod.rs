@@ -24,7 +24,7 @@ use super::schema::Schema;
 use crate::storage::db::Sql;
 
 /// No statement moves more than a batch, but one may wait for a lock or analyze a large table.
-const PATIENCE: Duration = Duration::from_secs(600);
+const CALL_TIMEOUT: Duration = Duration::from_secs(600);
 
 /// The transaction is idle while SQLite works, for longer than a node's may be. The planner's switches stay as they
 /// are: a table that is being filled looks empty, and with them each foreign key is still checked through its index.
@@ -60,7 +60,7 @@ impl Moved {
 
 impl Postgres {
     fn connect_for_transfer(&self, name: &str) -> Result<Connection> {
-        let db = self.server.connect(name, PATIENCE)?;
+        let db = self.server.connect(name, CALL_TIMEOUT)?;
         db.run_script(SESSION_SETTINGS)?;
         db.use_schema(&self.gateway.to_string())?;
         Ok(db)

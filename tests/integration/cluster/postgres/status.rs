@@ -1,6 +1,7 @@
 //! What status, the doctor and the metrics say about the nodes.
 
 use super::*;
+use crate::tokens::create_token;
 
 fn said_by(node: &Rig, command: &[&str]) -> String {
     let output = node.run(command, "");
@@ -131,6 +132,15 @@ fn a_profile_that_only_a_follower_serves_is_an_error() {
     let follower = follower.with_work_profile().started();
     for node in [&leader, &follower] {
         shows(node, "profile_unserved", "profile 'work', which the leader does not serve");
+    }
+    for (profile, is_told) in [("work", true), ("default", false)] {
+        let token = create_token(&follower, profile, "viewer", &["--profile", profile]);
+        let problems = follower.call_as(&token, "/api/status", None).body["problems"].to_string();
+        assert_eq!(
+            [problems.contains("profile_unserved"), problems.contains("work")],
+            [is_told; 2],
+            "{problems}"
+        );
     }
 }
 

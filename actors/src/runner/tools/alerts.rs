@@ -4,8 +4,7 @@ use jiff::Timestamp;
 use serde::Deserialize;
 use serde_json::{Map, Value, json};
 
-use super::Agent;
-use super::recall::{parsed, spec, text_property};
+use super::common::{REMARK_BYTES, id_text, parsed, spec, text_property};
 use crate::ledger::Transaction;
 use crate::model::agent::tool::{ToolResult, ToolSpec};
 use crate::model::alert::{Alert, AlertChange, AlertEntry, AlertId, AlertState};
@@ -13,14 +12,13 @@ use crate::model::message::place::Chat;
 use crate::model::session::recall;
 use crate::model::time::moment::{self, format_local};
 use crate::ports::{AlertHeading, StoreResult};
+use crate::runner::Agent;
 
 pub(super) const LIST: &str = "list_alerts";
 pub(super) const READ: &str = "read_alert";
 const MAX_LISTED: usize = 20;
 /// The ledger does nothing else while it reads, so a search covers only this many of the newest alerts in each state.
 const MAX_SEARCHED: usize = 10_000;
-/// This much of a result is kept free for the line that says what is left out.
-const REMARK_BYTES: usize = 100;
 
 pub(super) struct AlertTools<'a> {
     pub agent: &'a Agent,
@@ -57,7 +55,7 @@ pub(super) fn specs() -> [ToolSpec; 2] {
 
 impl Agent {
     /// A chat that has had no alert is not offered the tools, since they take room in every request.
-    pub(super) async fn has_alerts(&self, chat: &Chat) -> bool {
+    pub(in crate::runner) async fn has_alerts(&self, chat: &Chat) -> bool {
         let chat = chat.clone();
         self.deps.ledger.transact(move |ledger| ledger.has_alerts_in_chat(&chat)).await.unwrap_or(false)
     }
@@ -131,7 +129,7 @@ impl AlertTools<'_> {
     /// The runner cuts the middle out of a timeline that is too long.
     pub async fn read(&self, arguments: Map<String, Value>) -> Result<ToolResult, String> {
         let ReadAlertArguments { id } = parsed(arguments)?;
-        let written = id.as_str().map_or_else(|| id.to_string(), |text| text.trim().to_lowercase());
+        let written = id_text(&id).to_lowercase();
         let unknown = || format!("no alert in this chat has that id. Find one with {LIST}");
         let id = AlertId::parse(&written).or(written.parse().ok().map(AlertId)).ok_or_else(unknown)?;
         let chat = self.chat.clone();

@@ -4,12 +4,12 @@ use serde::Deserialize;
 use serde_json::{Map, Value, json};
 use tokio::task::spawn_blocking;
 
-use super::Agent;
-use super::recall::{REMARK_BYTES, parsed, spec, text_property};
+use super::common::{id_text, parsed, spec, text_limit, text_property};
 use crate::model::agent::tool::{ToolResult, ToolSpec};
 use crate::model::chat_file::{ChatFile, lines};
+use crate::runner::Agent;
 
-pub(super) const READ_ATTACHED_FILE: &str = "read_attached_file";
+pub(in crate::runner) const READ_ATTACHED_FILE: &str = "read_attached_file";
 
 pub(super) struct FileTool<'a> {
     pub agent: &'a Agent,
@@ -21,7 +21,6 @@ pub(super) struct FileTool<'a> {
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields)]
 struct Arguments {
-    /// A model may write an id that has only digits as a number.
     file: Option<Value>,
     search: Option<String>,
     line: Option<usize>,
@@ -43,10 +42,10 @@ impl FileTool<'_> {
 
     pub async fn read(&self, arguments: Map<String, Value>) -> Result<ToolResult, String> {
         let Arguments { file, search, line, offset } = parsed(arguments)?;
-        let wanted = file.map(|id| id.as_str().map_or_else(|| id.to_string(), |text| text.trim().into()));
+        let wanted = file.as_ref().map(id_text);
         let file = self.find(&wanted.unwrap_or_default())?;
         let bytes = self.agent.bytes_of(file).await.ok_or("that file is no longer kept")?;
-        let limit = self.result_bytes.saturating_sub(REMARK_BYTES).max(REMARK_BYTES);
+        let limit = text_limit(self.result_bytes);
         let read = move || {
             let text = String::from_utf8_lossy(&bytes);
             // Some models fill in every argument, so an offset of 0 does not override a line.

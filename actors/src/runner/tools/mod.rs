@@ -1,17 +1,27 @@
-//! The tools of one run.
+//! The tools of one run: the built-in ones, each kind in a file of its own, and those of MCP servers.
+
+mod alerts;
+mod common;
+mod deliveries;
+mod files;
+mod folders;
 
 use std::collections::HashMap;
+use std::collections::hash_map::Entry;
 use std::path::PathBuf;
 use std::time::Duration;
 
 use futures_util::future::join_all;
 use tokio::time::timeout;
 
+use self::alerts::AlertTools;
+use self::deliveries::DeliveryTools;
+pub(super) use self::deliveries::OwnEvent;
+pub use self::deliveries::chat_tools;
+use self::files::FileTool;
+pub(super) use self::files::READ_ATTACHED_FILE;
+use self::folders::FolderTools;
 use super::Agent;
-use super::alert_tools::{self, AlertTools};
-use super::file_tool::{self, FileTool};
-use super::folder_tools::{self, FolderTools};
-use super::recall::{self, OwnEvent, Recall};
 use super::session_files::SessionFiles;
 use crate::model::agent::tool::{ToolCall, ToolResult, ToolSpec};
 use crate::model::message::place::Place;
@@ -36,7 +46,7 @@ pub(super) struct ToolAccess<'a> {
 pub(super) struct Toolbox<'a> {
     /// The order never changes, so that providers can cache the tools.
     pub specs: Vec<ToolSpec>,
-    recall: Recall<'a>,
+    deliveries: DeliveryTools<'a>,
     alerts: Option<AlertTools<'a>>,
     folders: FolderTools<'a>,
     files: FileTool<'a>,
@@ -59,11 +69,11 @@ impl<'a> Toolbox<'a> {
         let reached: Vec<_> =
             agent.profile.tool_servers.iter().map(AsRef::as_ref).filter(is_reached).collect();
         let lists = join_all(reached.iter().map(|server| timeout(time_limit, server.tools()))).await;
-        let recall = Recall { agent, tool_access, result_bytes };
-        let mut specs = recall.specs();
+        let deliveries = DeliveryTools { agent, tool_access, result_bytes };
+        let mut specs = deliveries.specs();
         let alerts = tool_access.chat.filter(|_| offers_alert_tools);
         let alerts = alerts.map(|place| AlertTools { agent, chat: &place.chat, result_bytes });
-        specs.extend(alerts.iter().flat_map(|_| alert_tools::specs()));
+        specs.extend(alerts.iter().flat_map(|_| alerts::specs()));
         let folders = FolderTools::open(agent, tool_access, result_bytes).await;
         specs.extend(folders.specs());
         let texts = tool_access.files.map(|files| &files.texts[..]).unwrap_or_default();
@@ -74,13 +84,18 @@ impl<'a> Toolbox<'a> {
             match list.unwrap_or_else(|_| Err(format!("it did not start within {}", rounded(time_limit)))) {
                 Ok(tools) => {
                     agent.note_server_running(server.name());
-                    let is_new = |tool: &&ToolSpec| servers.insert(tool.name.clone(), server).is_none();
-                    specs.extend(tools.iter().filter(is_new).cloned());
+                    // Of two servers whose tools come to one name, the first is both described and called.
+                    for tool in tools.iter() {
+                        if let Entry::Vacant(entry) = servers.entry(tool.name.clone()) {
+                            entry.insert(server);
+                            specs.push(tool.clone());
+                        }
+                    }
                 }
                 Err(why) => agent.note_server_left_out(run, server.name(), &why),
             }
         }
-        Self { specs, recall, alerts, folders, files, servers }
+        Self { specs, deliveries, alerts, folders, files, servers }
     }
 
     pub fn may_have_effects(&self, call: &ToolCall) -> bool {
@@ -104,14 +119,14 @@ impl<'a> Toolbox<'a> {
                 return Ok(ToolResult { pictures, ..ToolResult::of(Ok(text)) });
             }
             match (call.name.as_str(), &self.alerts) {
-                (alert_tools::LIST, Some(alerts)) => alerts.list(arguments).await,
-                (alert_tools::READ, Some(alerts)) => alerts.read(arguments).await,
-                (folder_tools::SEARCH, _) => self.folders.search(arguments).await,
-                (folder_tools::READ, _) => self.folders.read_runbook(arguments).await,
-                (folder_tools::READ_SKILL_FILE, _) => self.folders.read_skill_file(arguments).await,
-                (file_tool::READ_ATTACHED_FILE, _) => self.files.read(arguments).await,
-                (recall::SEARCH, _) => self.recall.search(arguments).await,
-                _ => self.recall.read(arguments).await,
+                (alerts::LIST, Some(alerts)) => alerts.list(arguments).await,
+                (alerts::READ, Some(alerts)) => alerts.read(arguments).await,
+                (folders::SEARCH, _) => self.folders.search(arguments).await,
+                (folders::READ, _) => self.folders.read_runbook(arguments).await,
+                (folders::READ_SKILL_FILE, _) => self.folders.read_skill_file(arguments).await,
+                (READ_ATTACHED_FILE, _) => self.files.read(arguments).await,
+                (deliveries::SEARCH, _) => self.deliveries.search(arguments).await,
+                _ => self.deliveries.read(arguments).await,
             }
         };
         called.await.unwrap_or_else(|why| ToolResult::of(Err(why)))

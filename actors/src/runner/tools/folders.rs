@@ -6,12 +6,12 @@ use std::path::{Path, PathBuf};
 use serde::Deserialize;
 use serde_json::{Map, Value, json};
 
-use super::Agent;
-use super::recall::{REMARK_BYTES, parsed, part_of, spec, text_property};
-use super::toolbox::ToolAccess;
+use super::ToolAccess;
+use super::common::{parsed, part_of, spec, text_limit, text_property};
 use crate::model::agent::runbooks::RunbookSearch;
 use crate::model::agent::tool::{ToolResult, ToolSpec};
 use crate::ports::ProfileFiles;
+use crate::runner::Agent;
 
 pub(super) const SEARCH: &str = "search_runbooks";
 pub(super) const READ: &str = "read_runbook";
@@ -117,7 +117,7 @@ impl<'a> FolderTools<'a> {
     async fn read(&self, folder: PathBuf, path: String, offset: Option<usize>) -> Result<ToolResult, String> {
         let read = self.agent.read(move |files| files.read_in_folder(&folder, path.trim())).await;
         let text = read.map_err(|error| error.to_string())?;
-        let limit = self.result_bytes.saturating_sub(REMARK_BYTES).max(REMARK_BYTES);
+        let limit = text_limit(self.result_bytes);
         Ok(ToolResult::of(Ok(part_of(&text.into(), offset, limit))))
     }
 }

@@ -1,23 +1,22 @@
-//! The built-in tools, with which a run looks further back than its context.
+//! The tools with which a run looks further back than its context: at earlier deliveries, and at their payloads.
 
 use jiff::Timestamp;
 use serde::Deserialize;
-use serde::de::DeserializeOwned;
 use serde_json::{Map, Value, json};
 
-use super::Agent;
-use super::toolbox::ToolAccess;
+use super::ToolAccess;
+use super::common::{REMARK_BYTES, id_text, parsed, part_of, spec, text_limit, text_property};
 use crate::ledger::Transaction;
 use crate::model::agent::tool::{ToolResult, ToolSpec};
 use crate::model::event::payload::lookup;
 use crate::model::names::EventId;
-use crate::model::route::shrink::shrink;
 use crate::model::session::Turn;
 use crate::model::session::recall;
 use crate::model::session::recall::{MirrorSource, Search};
 use crate::model::time::moment;
 use crate::model::time::moment::format_local;
 use crate::ports::Run;
+use crate::runner::Agent;
 use crate::session_store::FindMirror;
 
 pub(super) const SEARCH: &str = "search_deliveries";
@@ -26,11 +25,9 @@ const MAX_HITS: usize = 10;
 /// If no mirror holds all the words of a query, this many of the newest are read for each word.
 const HITS_PER_TERM: usize = 50;
 const MAX_EXCERPT_BYTES: usize = 1500;
-/// This much of a result is kept free for the lines that explain it.
-pub(super) const REMARK_BYTES: usize = 200;
 
 #[derive(Clone)]
-pub(super) struct OwnEvent {
+pub(in crate::runner) struct OwnEvent {
     pub source: MirrorSource,
     pub is_untrusted: bool,
 }
@@ -42,7 +39,7 @@ impl OwnEvent {
     }
 }
 
-pub(super) struct Recall<'a> {
+pub(super) struct DeliveryTools<'a> {
     pub agent: &'a Agent,
     pub tool_access: &'a ToolAccess<'a>,
     pub result_bytes: usize,
@@ -95,22 +92,7 @@ fn read_spec(has_own_event: bool) -> ToolSpec {
     spec(READ, "Read the payload behind a notification, for what was left out of it.", properties, required)
 }
 
-pub(super) fn spec(name: &str, description: &str, properties: Value, required: &[&str]) -> ToolSpec {
-    // `json!` would copy the properties, and this runs for each call to a model.
-    let parameters = [("type", "object".into()), ("properties", properties), ("required", required.into())];
-    ToolSpec {
-        name: name.into(),
-        description: description.into(),
-        parameters: Value::from_iter(parameters),
-        is_safe: true,
-    }
-}
-
-pub(super) fn text_property(description: &str) -> Value {
-    json!({"type": "string", "description": description})
-}
-
-impl Recall<'_> {
+impl DeliveryTools<'_> {
     pub fn specs(&self) -> Vec<ToolSpec> {
         let has_chat = self.tool_access.chat.is_some();
         let has_own_event = self.tool_access.own_event.is_some();
@@ -176,7 +158,7 @@ impl Recall<'_> {
 
     pub async fn read(&self, arguments: Map<String, Value>) -> Result<ToolResult, String> {
         let ReadArguments { id, path, offset } = parsed(arguments)?;
-        let id = id.map(|id| id.as_str().map_or_else(|| id.to_string(), |text| text.trim().into()));
+        let id = id.as_ref().map(id_text);
         let (source, is_untrusted) = self.permitted(&id.unwrap_or_default()).await?;
         let event = source.id();
         let read = move |ledger: &mut Transaction| Ok((ledger.stored(event)?, ledger.scripted(event)?));
@@ -196,7 +178,7 @@ impl Recall<'_> {
             path => lookup(&payload, path)
                 .ok_or("the payload has nothing at that path. Leave path out to see it")?,
         };
-        let text = part_of(value, offset, self.result_bytes.saturating_sub(REMARK_BYTES).max(REMARK_BYTES));
+        let text = part_of(value, offset, text_limit(self.result_bytes));
         Ok(ToolResult::of(Ok(text)).untrusted_if(is_untrusted))
     }
 
@@ -223,28 +205,5 @@ impl Recall<'_> {
             Some(_) => format!("no notification in this chat has that id. Find one with {SEARCH}"),
             None => "only the current event can be read: leave id out".into(),
         })
-    }
-}
-
-pub(super) fn parsed<T: DeserializeOwned>(arguments: Map<String, Value>) -> Result<T, String> {
-    serde_json::from_value(arguments.into()).map_err(|error| format!("bad arguments: {error}"))
-}
-
-/// Returns the whole value if it fits. Otherwise returns its outline, or the piece of its text that starts at `offset`.
-pub(super) fn part_of(value: &Value, offset: Option<usize>, limit: usize) -> String {
-    let whole = value.as_str().map_or_else(|| value.to_string(), Into::into);
-    if whole.len() > limit && offset.is_none() && !value.is_string() {
-        let outline = shrink(value, limit);
-        return format!(
-            "{outline}\n[Shrunk from {} bytes. Give a path for one part, or offset 0 to read it all.]",
-            whole.len()
-        );
-    }
-    let start = whole.floor_char_boundary(offset.unwrap_or(0));
-    match whole.floor_char_boundary(start + limit) {
-        end if end < whole.len() => {
-            format!("{}\n[{} more bytes. Go on with offset {end}.]", &whole[start..end], whole.len() - end)
-        }
-        _ => whole[start..].into(),
     }
 }
