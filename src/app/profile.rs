@@ -43,6 +43,8 @@ pub struct ProfilePlan {
     pub run_slots: usize,
     pub max_answer_bytes: usize,
     pub zone: TimeZone,
+    /// The settings name no zone.
+    pub(super) uses_system_zone: bool,
     pub sharing: Sharing,
     pub mirror_retention: Option<Duration>,
     instructions: Option<String>,
@@ -81,6 +83,7 @@ impl ProfilePlan {
             model_deadline: keys.get("model_deadline_seconds").seconds(0.1).unwrap_or(DEFAULT_MODEL_DEADLINE),
             run_slots: keys.get("max_concurrent_runs").number(1..=1024).unwrap_or(8),
             max_answer_bytes: keys.get("max_answer_bytes").number(1000..=8 << 20).unwrap_or(64 << 10),
+            uses_system_zone: named_zone.is_none(),
             zone: named_zone.unwrap_or_else(TimeZone::system),
             sharing: Sharing {
                 per_user_in_groups: keys.get("group_sessions_per_user").switch().unwrap_or(true),

@@ -176,6 +176,12 @@ impl<'h> VisibleEvents<'h> {
     }
 
     fn all(&self, flags: FilterArgs, state: State) -> Result<Vec<EventSummary>> {
+        // An unset variable in a script would otherwise select every event.
+        let is_blank = |search: &str| search.chars().all(|c| c.is_whitespace() || c == '"');
+        ensure!(
+            !flags.search.as_deref().is_some_and(is_blank),
+            "--search has no words, so nothing was changed"
+        );
         let Some(reader) = &self.reader else { return Ok(Vec::new()) };
         Ok(reader.search(&self.filter(flags, Some(state), None), Duration::MAX)?.events)
     }

@@ -34,6 +34,7 @@ use std::process::ExitCode;
 
 use anyhow::{Context, Result, ensure};
 use clap::{Parser, Subcommand};
+use hermes_actors::model::names::ProfileName;
 
 use crate::admin::client::AdminClient;
 use crate::admin::status::Status;
@@ -165,7 +166,7 @@ async fn run(Cli { profile, command }: Cli) -> Result<()> {
         CliCommand::Init => init::run(&home()?),
         CliCommand::Gateway(options) => gateway::run(profile.as_deref(), options).await,
         CliCommand::Webhook(command) => webhook::run(&home()?, command).await,
-        CliCommand::OnCall(options) => oncall::run(&home()?, options),
+        CliCommand::OnCall(options) => oncall::run(&home()?, options).await,
         CliCommand::Alerts(command) => alerts::run(&home()?, command).await,
         CliCommand::Cron(command) => cron::run(&home()?, command).await,
         CliCommand::Usage(options) => usage::run(&home()?, &options),
@@ -224,6 +225,17 @@ fn require_set_up(home: &Home) -> Result<()> {
         service::other_home_hint(home)
     );
     Ok(())
+}
+
+async fn warn_if_gateway_is_behind(gateway: &Home, plan: &Plan, profile: &ProfileName) {
+    if let Some(files) = plan.profiles.iter().find(|it| it.home.profile == *profile)
+        && let Ok(gateway) = connect(gateway)
+        && gateway.status().await.is_ok_and(|status| status.is_behind(files))
+    {
+        remark!(
+            "Warning: the running gateway started with other settings than the files have now. Restart it"
+        );
+    }
 }
 
 fn require_running(home: &Home) -> Result<Running> {

@@ -6,12 +6,11 @@ use anyhow::{Context, Result, bail, ensure};
 use clap::{Args, Subcommand};
 use hermes_actors::model::cron::schedule;
 use hermes_actors::model::oncall::{Roster, Rotation, ShiftOverride};
-use hermes_actors::model::time::after;
 use hermes_actors::model::time::moment::{self, format_local};
 use jiff::Timestamp;
 use serde_json::{Value, json};
 
-use super::{output, require_set_up};
+use super::{output, require_set_up, warn_if_gateway_is_behind};
 use crate::app::plan::{Plan, gateway_home};
 use crate::home::{Home, shift_overrides};
 use crate::problems::{Problems, Severity, suggestion};
@@ -51,8 +50,8 @@ enum OnCallCommand {
     },
 }
 
-pub fn run(home: &Home, options: OnCallArgs) -> Result<()> {
-    let mut roster = Arc::unwrap_or_clone(read_roster(home)?);
+pub async fn run(home: &Home, options: OnCallArgs) -> Result<()> {
+    let mut roster = Arc::unwrap_or_clone(read_roster(home).await?);
     let now = Timestamp::now();
     let cannot_save = || format!("cannot change {}", home.shown(Home::shift_overrides).display());
     match options.command {
@@ -87,7 +86,7 @@ pub fn run(home: &Home, options: OnCallArgs) -> Result<()> {
 }
 
 /// A mistake elsewhere in the settings does not keep anyone from covering a shift.
-fn read_roster(home: &Home) -> Result<Arc<Roster>> {
+async fn read_roster(home: &Home) -> Result<Arc<Roster>> {
     let gateway = gateway_home(home);
     require_set_up(&gateway)?;
     let problems = Problems::default();
@@ -111,6 +110,8 @@ fn read_roster(home: &Home) -> Result<Arc<Roster>> {
         "there is no schedule. Add people and schedules to {}",
         home.config().display()
     );
+    // The gateway takes up a new `timezone` only at its start, and pages by the old one until then.
+    warn_if_gateway_is_behind(&gateway, &plan, &home.profile).await;
     Ok(roster)
 }
 
@@ -130,7 +131,8 @@ fn new_override(
     from: Option<&str>,
     now: Timestamp,
 ) -> Result<ShiftOverride> {
-    let zone = &rotation(roster, &schedule)?.zone;
+    let rotation = rotation(roster, &schedule)?;
+    let zone = &rotation.zone;
     let known: Vec<_> = roster.people.keys().map(String::as_str).collect();
     ensure!(
         known.contains(&person.as_str()),
@@ -148,7 +150,7 @@ fn new_override(
             .filter(|_| schedule::duration(text).is_none())
             .context("--from takes a time, such as '2026-03-02 18:00'")?,
     };
-    let until = after(from, length);
+    let until = rotation.end_of_override(from, length);
     ensure!(until > now, "that override would have ended already, at {}", format_local(until, zone));
     Ok(ShiftOverride { schedule, person, from, until })
 }
@@ -160,8 +162,11 @@ fn print(roster: &Roster, now: Timestamp) {
     for ShiftOverride { schedule, person, from, until } in roster.overrides.iter().filter(|it| it.until > now)
     {
         if let Some(Rotation { zone, .. }) = roster.schedules.get(schedule) {
+            let is_listed = roster.people.contains_key(person);
+            let remark =
+                if is_listed { "" } else { ". It has no effect, since that name is not under people" };
             say!(
-                "Override: {person} covers {schedule} from {} until {}",
+                "Override: {person} covers {schedule} from {} until {}{remark}",
                 format_local(*from, zone),
                 format_local(*until, zone)
             );

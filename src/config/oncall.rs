@@ -1,8 +1,10 @@
 //! Reads a profile's `people` and `schedules`.
 
 use std::collections::BTreeMap;
+use std::time::Duration;
 
 use hermes_actors::model::oncall::{Contact, Roster, Rotation};
+use hermes_actors::model::time::rounded;
 use jiff::Timestamp;
 use jiff::civil::DateTime;
 use jiff::tz::TimeZone;
@@ -13,6 +15,8 @@ use super::routes::{Audience, Destinations};
 use crate::problems::{Problems, suggestion};
 
 const MAX_NAME_CHARS: usize = 64;
+const WEEK: Duration = Duration::from_secs(7 * 86_400);
+const SHORTEST_LIKELY_SHIFT: Duration = Duration::from_secs(3600);
 const SCHEDULE_KEYS: &[&str] = &["people", "rotate", "from", "timezone"];
 
 /// The roster has no overrides, since those are not settings.
@@ -23,8 +27,11 @@ pub fn read(config: &Config, zone: &TimeZone, destinations: &Destinations, probl
         named(&root.get("people")).map(|(name, node)| (name, reader.contacts(&node))).collect();
     let schedules = root.get("schedules");
     let rotations = has_rotations(&schedules).then(|| named(&schedules)).into_iter().flatten();
+    // A schedule with a mistake stays listed, so that the routes which name it get no second, false error.
+    let nobody = || Rotation { people: Vec::new(), rotate: WEEK, from: DateTime::ZERO, zone: zone.clone() };
     let schedules =
-        rotations.filter_map(|(name, node)| Some((name, rotation(&node, &people, zone)?))).collect();
+        rotations.map(|(name, node)| (name, rotation(&node, &people, zone).unwrap_or_else(nobody))).collect();
+    warn_of_shared_ids(&root.get("people"), &people);
     Roster { people, schedules, overrides: Vec::new() }
 }
 
@@ -47,6 +54,20 @@ fn named<'a>(map: &Node<'a>) -> impl Iterator<Item = (String, Node<'a>)> + use<'
         }
         Some((name.into(), node))
     })
+}
+
+/// A chat may be shared on purpose, such as a team's topic in ntfy. A user id is one person's.
+fn warn_of_shared_ids(node: &Node, people: &BTreeMap<String, Vec<Contact>>) {
+    let mut owners = BTreeMap::new();
+    for (name, contacts) in people {
+        for Contact { platform, id, .. } in contacts.iter().filter(|contact| contact.can_answer) {
+            if let Some(other) = owners.insert((platform, id), name) {
+                node.get(name).warn(format!(
+                    "'{other}' has the same id on {platform}, so one person gets the pages of both"
+                ));
+            }
+        }
+    }
 }
 
 struct PersonReader<'a> {
@@ -139,8 +160,13 @@ fn rotation(
     let rotate = match node.get("rotate") {
         key if key.is_set() => key.duration(),
         key if takes_turns => key.error("expected how long each shift is, such as rotate: 7d"),
-        _ => Some(std::time::Duration::from_secs(7 * 86_400)),
+        _ => Some(WEEK),
     };
+    if let Some(rotate) = rotate.filter(|rotate| *rotate < SHORTEST_LIKELY_SHIFT) {
+        let shift = rounded(rotate);
+        node.get("rotate")
+            .warn(format!("each shift lasts only {shift}. There is no unit for months: write 28d"));
+    }
     let from = match node.get("from") {
         key if key.is_set() || takes_turns => first_shift(&key, &zone),
         _ => Some(DateTime::constant(2026, 1, 1, 0, 0, 0, 0)),
@@ -150,6 +176,9 @@ fn rotation(
 
 fn first_shift(key: &Node, zone: &TimeZone) -> Option<DateTime> {
     let text = key.text().unwrap_or_default();
+    if text.contains('[') && text.parse::<Timestamp>().is_err() {
+        return key.error("give the zone under the schedule's timezone, and only the date and the time here");
+    }
     let with_offset = text.parse::<Timestamp>().ok().map(|moment| zone.to_datetime(moment));
     with_offset.or_else(|| text.parse().ok()).or_else(|| {
         key.error("expected when the first person's shift begins, such as from: \"2026-01-05T09:00\"")

@@ -240,3 +240,15 @@ fn a_list_shows_what_each_event_says_and_how_many_there_are() {
         assert_has(&String::from_utf8(found.unwrap().stdout).unwrap(), &["disk is full"]);
     }
 }
+
+#[test]
+fn a_search_with_no_words_drops_nothing() {
+    let rig = Rig::serving(json!({"r": direct(json!({"direct_wait_seconds": 0}))}));
+    let gate = rig.telegram.fault.hold();
+    ["first", "second"].iter().for_each(|text| drop(rig.post("r", text)));
+    for search in ["", " ", "\""] {
+        assert_has(&rig.refused(&["deliveries", "drop", "--waiting", "--search", search]), &["no words"]);
+    }
+    gate.open();
+    rig.arrives("second");
+}

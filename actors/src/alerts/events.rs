@@ -12,7 +12,8 @@ use crate::model::alert::label_mute::LabelView;
 use crate::model::alert::life::{self, AlertCircumstances, Consequences};
 use crate::model::alert::words::{self, LATELY, TEST_LINE};
 use crate::model::alert::{
-    Alert, AlertEvent, AlertIdentity, AlertSource, AlertState, AlertTag, AlertThread, InvestigationProgress,
+    Alert, AlertChange, AlertEvent, AlertId, AlertIdentity, AlertSource, AlertState, AlertTag, AlertThread,
+    InvestigationProgress,
 };
 use crate::model::event::arrival::Submission;
 use crate::model::event::{Origin, RunSpec, State, Work};
@@ -94,17 +95,12 @@ impl Observation {
     pub fn of(
         ledger: &mut Transaction,
         profiles: &Profiles,
-        Origin { profile, route, .. }: &Origin,
+        origin: &Origin,
         event: &AlertEvent,
         is_muted: bool,
     ) -> StoreResult<Option<Self>> {
-        let identity = AlertIdentity {
-            profile: profile.clone(),
-            route: route.clone(),
-            key: event.key.clone(),
-            source: event.source,
-        };
-        let zone = profiles.zone(profile);
+        let identity = identity_of(origin, event);
+        let zone = profiles.zone(&origin.profile);
         let now = ledger.now();
         let circumstances = AlertCircumstances { now, zone: &zone, is_muted };
         let (alert, consequences, earlier_state) = match ledger.latest_alert(&identity)? {
@@ -238,6 +234,31 @@ impl Observation {
         };
         posts::show_new_state(ledger, profiles, &self.alert, &announcement)
     }
+}
+
+fn identity_of(Origin { profile, route, .. }: &Origin, event: &AlertEvent) -> AlertIdentity {
+    AlertIdentity {
+        profile: profile.clone(),
+        route: route.clone(),
+        key: event.key.clone(),
+        source: event.source,
+    }
+}
+
+/// Returns the newest event that the sender has posted about the same thing after `event`, and that event's alert.
+pub(crate) fn later_event_of_alert(
+    ledger: &mut Transaction,
+    event: EventId,
+    origin: &Origin,
+    said: &AlertEvent,
+) -> StoreResult<Option<(EventId, AlertId)>> {
+    use AlertChange::{Fired, Reopened, Repeated, Resolved};
+    let Some(alert) = ledger.latest_alert(&identity_of(origin, said))? else { return Ok(None) };
+    let timeline = ledger.alert_timeline(alert.id)?;
+    let of_sender =
+        timeline.iter().filter(|entry| matches!(entry.change, Fired | Repeated | Reopened | Resolved));
+    let newest = of_sender.filter_map(|entry| entry.event).max();
+    Ok(newest.filter(|newest| *newest > event).map(|newest| (newest, alert.id)))
 }
 
 /// Returns the chats in which people would read the submission.

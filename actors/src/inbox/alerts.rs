@@ -65,9 +65,7 @@ impl AdmittedMessage<'_> {
         let (mut ids, rest) = leading_ids(arguments);
         let action = match (kind, length_and_reason(rest)) {
             (ButtonKind::Ack, _) => AlertAction::Ack,
-            (ButtonKind::Snooze, Ok((length, reason))) if reason != rest || rest.is_empty() => {
-                AlertAction::Snooze(length)
-            }
+            (ButtonKind::Snooze, Ok((length, _))) => AlertAction::Snooze(length),
             (ButtonKind::Snooze, _) => {
                 return Ok(self.say(
                     "To snooze it, give a time of up to 30 days with its unit, such as 30m or 2h.".into(),
@@ -78,18 +76,23 @@ impl AdmittedMessage<'_> {
         // An id that is mistyped or misplaced must not make this act on another alert.
         let starts_with_typo =
             kind != ButtonKind::Snooze && rest.split_whitespace().next().is_some_and(looks_like_id);
-        let may_guess =
-            !starts_with_typo && rest.split_whitespace().all(|word| leading_ids(word).0.is_empty());
-        if ids.is_empty() {
+        let names_an_alert = rest.split_whitespace().any(|word| !leading_ids(word).0.is_empty());
+        if ids.is_empty() && !names_an_alert {
             let message = self.message.clone();
-            ids =
-                self.deps.ledger.transact(move |ledger| alerts_meant_by(ledger, &message, may_guess)).await?;
+            let meant =
+                self.deps.ledger.transact(move |ledger| alerts_meant_by(ledger, &message, !starts_with_typo));
+            ids = meant.await?;
         }
         if ids.is_empty() {
+            let how = match self.message.reply_to {
+                _ if names_an_alert => "Give its id first",
+                Some(_) => "The gateway has no alert on record for that message. Give its id",
+                None => "Reply to its message, or give its id",
+            };
             let slash = self.slash();
+            let command = kind.word();
             return Ok(self.say(format!(
-                "Which alert? Reply to its message, or give its id, as in {slash}{} al_12. {slash}alerts lists the open ones.",
-                kind.word()
+                "Which alert? {how}, as in {slash}{command} al_12. {slash}alerts lists the open ones."
             )));
         }
         let Self { deps, profile, bot, message, .. } = self;
@@ -147,16 +150,16 @@ impl AdmittedMessage<'_> {
 
 /// Returns the ids that the text starts with, and the rest of it.
 fn leading_ids(mut text: &str) -> (Vec<AlertId>, &str) {
+    let is_separator = |c: char| c.is_whitespace() || c == ',';
     let mut ids = Vec::new();
     while ids.len() < MAX_IDS {
-        let (word, rest) = text.split_once(char::is_whitespace).unwrap_or((text, ""));
-        let Some(id) =
-            AlertId::parse(word.trim_matches([',', '.', ':', '`', '(', ')']).to_lowercase().as_str())
+        let (word, rest) = text.split_once(is_separator).unwrap_or((text, ""));
+        let Some(id) = AlertId::parse(word.trim_matches(['.', ':', '`', '(', ')']).to_lowercase().as_str())
         else {
             break;
         };
         ids.push(id);
-        text = rest.trim_start();
+        text = rest.trim_start_matches(is_separator);
     }
     (ids, text)
 }

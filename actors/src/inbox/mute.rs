@@ -37,7 +37,7 @@ impl AdmittedMessage<'_> {
             .any(|it| it.place.chat == self.message.place.chat);
         Ok(self.say(match length_and_reason(rest) {
             _ if !self.may_change(delivers_here && !route.is_routed()).await => "You may not mute that route. Ask whoever runs this bot.".into(),
-            Err(advice) => format!("To mute it, {advice}."),
+            Err(advice) => format!("Nothing was muted: {advice}."),
             Ok((length, reason)) => {
                 let mute = self.deps.mutes.mute(&route, length, Some(self.message.place.clone())).await?;
                 self.deps.mutes.announce(&mute, &name_of_sender(self.deps, &self.message), reason).await?;
@@ -59,7 +59,7 @@ impl AdmittedMessage<'_> {
         }
         let (length, reason) = match length_and_reason(rest) {
             Ok(both) => both,
-            Err(advice) => return Ok(format!("To mute them, {advice}.")),
+            Err(advice) => return Ok(format!("Nothing was muted: {advice}.")),
         };
         let here = &self.message.place;
         let mute = LabelMute {

@@ -5,7 +5,7 @@ use actix::{Context, Handler, Message, ResponseFuture};
 use super::alerts::{self, Requester};
 use super::{ChatInbox, InboxDeps, admission};
 use crate::alerts::ActOnAlerts;
-use crate::model::alert::controls::ButtonKind;
+use crate::model::alert::controls::{ButtonKind, Fingerprint};
 use crate::model::alert::life::AlertAction;
 use crate::model::alert::{AlertId, AlertState};
 use crate::model::message::place::Chat;
@@ -25,7 +25,7 @@ pub struct Press {
 #[derive(Clone, Debug)]
 pub enum Pressed {
     /// A button names its alert.
-    Alert(AlertId),
+    Alert(AlertId, Fingerprint),
     /// A reaction names only the id of the message that it is on.
     Message(String),
 }
@@ -85,7 +85,13 @@ async fn obey(deps: &InboxDeps, Press { from, kind, on }: Press) -> StoreResult<
         return Ok(PressAnswer::NotForUs);
     };
     let ids = match on {
-        Pressed::Alert(id) => vec![id],
+        Pressed::Alert(id, fingerprint) => {
+            let stored = deps.ledger.transact(move |ledger| ledger.alert(id)).await?;
+            if stored.is_none_or(|alert| alert.fingerprint() != fingerprint) {
+                return Ok(PressAnswer::NotDone("The gateway no longer has this alert on record.".into()));
+            }
+            vec![id]
+        }
         Pressed::Message(id) => {
             deps.ledger
                 .transact(move |ledger| ledger.alerts_in_message(&chat, &id, MessageReach::Itself))

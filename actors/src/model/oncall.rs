@@ -13,6 +13,7 @@ use super::event::{Mirror, OnModelFailure};
 use super::message::place::{Chat, Place};
 use super::names::ProfileName;
 use super::route::target::{Homes, Readers, Recipient, TargetError};
+use super::time::after;
 use super::time::moment::format_local;
 
 /// One person may have this many shifts in a row before `now_and_next` stops looking for the next person.
@@ -83,6 +84,14 @@ pub struct Directory<'a> {
 }
 
 impl Rotation {
+    /// Whole days are counted on the wall clock, as shifts are. An override for a shift then ends at its hand-over.
+    pub fn end_of_override(&self, from: Timestamp, length: Duration) -> Timestamp {
+        let on_wall_clock =
+            || self.zone.to_timestamp(self.zone.to_datetime(from).checked_add(length).ok()?).ok();
+        let is_whole_days = length.as_secs().is_multiple_of(86_400);
+        is_whole_days.then(on_wall_clock).flatten().unwrap_or_else(|| after(from, length))
+    }
+
     fn handover(&self, shift: i64) -> Option<Timestamp> {
         let seconds = i64::try_from(self.rotate.as_secs()).ok()?.checked_mul(shift)?;
         self.zone.to_timestamp(self.from.checked_add(SignedDuration::from_secs(seconds)).ok()?).ok()

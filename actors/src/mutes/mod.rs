@@ -38,20 +38,25 @@ pub fn mute_length(text: &str) -> Result<Duration, &'static str> {
         .ok_or("give a time of up to 30 days with its unit, such as 30m or 2h")
 }
 
-/// Splits what follows a mute's route and labels into its length and its reason. Either may be left out.
+/// Splits what follows a mute's route and labels into its length and its reason. Blank text means the default length.
+///
+/// A reason needs a length before it, and holds no `=` outside a link. Otherwise a mistyped or misplaced label would pass for the
+/// reason, and far more would be muted than was meant.
 pub fn length_and_reason(text: &str) -> Result<(Duration, &str), &'static str> {
     let text = text.trim();
-    if let Ok(length) = mute_length(text) {
-        return Ok((length, ""));
+    let text =
+        text.split_once(' ').filter(|(word, _)| word.eq_ignore_ascii_case("for")).map_or(text, |it| it.1);
+    if text.split_whitespace().any(|word| word.contains('=') && !word.contains("://")) {
+        return Err("write each label as NAME=VALUE with no spaces, and before the time, as in team=db 2h");
     }
-    if !text.starts_with(|c: char| c.is_ascii_digit() || c == '-') {
-        return Ok((DEFAULT_MUTE, text));
-    }
-    // A length may be two words, as in `2 hours` or `1h 30m`.
+    // A length may be several words, as in `2 hours` or `1h 30m`.
     let word_ends: Vec<_> = text.match_indices(char::is_whitespace).map(|(at, _)| at).take(2).collect();
-    let split =
-        word_ends.iter().rev().find_map(|&end| Some((mute_length(&text[..end]).ok()?, text[end..].trim())));
-    split.map_or_else(|| Ok((mute_length(text)?, "")), Ok)
+    let ends = word_ends.into_iter().chain([text.len()]).rev();
+    let mut splits = ends.filter_map(|end| Some((mute_length(&text[..end]).ok()?, text[end..].trim())));
+    splits.next().ok_or(
+        "give a time of up to 30 days with its unit, such as 30m or 2h. Labels such as team=db go before it, \
+         and a reason after it",
+    )
 }
 
 pub struct Mutes {

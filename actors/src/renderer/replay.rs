@@ -6,6 +6,7 @@ use actix::{Context, Handler, Message as ActorMessage, ResponseFuture};
 use serde_json::Value;
 
 use super::{EventSink, LedgerSink, Rejection, RendererDeps, RouteInput, RouteRenderer, trigger};
+use crate::alerts::events::later_event_of_alert;
 use crate::ledger::Ledger;
 use crate::ledger_steps::submissions;
 use crate::model::alert::AlertEvent;
@@ -107,6 +108,13 @@ async fn replay(deps: &RendererDeps, order: ReplayOrder) -> Result<Replayed, Rep
         // The event may have changed while its script ran.
         if let Some(Err(changed)) = ledger.state_of(event)?.map(|state| require_state(if_state, state)) {
             return Ok(Err(changed));
+        }
+        if let Some(said) = &submission.alert
+            && let Some((later, alert)) = later_event_of_alert(ledger, event, &submission.event.origin, said)?
+        {
+            let why =
+                format!("it is out of date, since {later} has changed its alert {alert} meanwhile. Drop it");
+            return Ok(Err(ReplayError::Stopped(why)));
         }
         let tickets = submissions::store(ledger, &notices, &profiles, &submission, |ledger, it| {
             ledger.reopen(event, &it.event.work)

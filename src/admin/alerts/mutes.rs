@@ -163,7 +163,7 @@ fn profile_of(api: &AdminApi, caller: &Caller, body: &LabelMuteBody) -> Result<P
     Ok(route.map_or_else(|| api.home.profile.clone(), |route| route.profile.clone()))
 }
 
-/// Each text is one matcher, so a value with spaces needs no quotes here, as it does in a chat.
+/// Each text stands by itself, so a value with spaces needs no quotes here, as it does in a chat.
 fn parse_matchers(texts: &[String]) -> Result<Vec<Matcher>, String> {
     if texts.is_empty() {
         return Err("give at least one label and its value, such as team=db".into());
@@ -177,10 +177,11 @@ fn parse_matchers(texts: &[String]) -> Result<Vec<Matcher>, String> {
             )
         };
         let (name, value) = text.split_once('=').ok_or_else(mistake)?;
-        let needs_quotes = value.contains(char::is_whitespace) && !value.starts_with(['"', '“', '~']);
+        let needs_quotes =
+            value.contains(char::is_whitespace) && !value.starts_with(['"', '“', '\'', '‘', '~']);
         let quoted = if needs_quotes { format!("{name}=\"{value}\"") } else { text.clone() };
         let read = MuteSelection::parse(&quoted)?;
-        if read.route.is_some() || read.matchers.len() != 1 || !read.rest.is_empty() {
+        if read.route.is_some() || !read.rest.is_empty() {
             return Err(mistake());
         }
         as_in_a_chat.push(quoted);

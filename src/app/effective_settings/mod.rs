@@ -90,7 +90,9 @@ pub fn digest(home: &Home) -> String {
         setup.home = None;
     }
     let mut shown = profile(&plan);
-    shown["timezone"].take();
+    if plan.uses_system_zone {
+        shown["timezone"].take();
+    }
     let shown = shown.to_string();
     sha256_hex(4, std::iter::once(&*shown).chain(plan.secrets().map(Secret::expose)))
 }

@@ -64,7 +64,7 @@ pub enum AlertsCommand {
         /// The alert's id, such as al_12
         #[arg(value_parser = parse_id)]
         id: AlertId,
-        /// What fixed it. The next such alert shows this note
+        /// The ids of further alerts, and then what fixed them. The next such alert shows this note
         note: Vec<String>,
         #[command(flatten)]
         name: NameArgs,
@@ -127,8 +127,10 @@ pub async fn run(home: &Home, command: AlertsCommand) -> Result<()> {
             act::run(&visible, &[id], ButtonKind::Snooze, &ActionBody { duration, ..name.into() }).await
         }
         AlertsCommand::Resolve { id, note, name } => {
-            let body = ActionBody { note: Some(note.join(" ")), ..name.into() };
-            act::run(&visible, &[id], ButtonKind::Resolve, &body).await
+            let more_ids: Vec<_> =
+                note.iter().map_while(|word| AlertId::parse(&word.to_lowercase())).collect();
+            let body = ActionBody { note: Some(note[more_ids.len()..].join(" ")), ..name.into() };
+            act::run(&visible, &[vec![id], more_ids].concat(), ButtonKind::Resolve, &body).await
         }
         AlertsCommand::Report(options) => report::run(&visible, options),
         AlertsCommand::Mute(options) => mute::begin(&visible, options).await,

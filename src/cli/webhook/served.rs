@@ -18,7 +18,7 @@ use crate::app::lock::Running;
 use crate::app::plan::{Plan, gateway_home};
 use crate::app::profile::ProfilePlan;
 use crate::app::routes;
-use crate::cli::{connect, require_set_up};
+use crate::cli::{require_set_up, warn_if_gateway_is_behind};
 use crate::config::Config;
 use crate::config::lint;
 use crate::config::routes::RouteReader;
@@ -97,15 +97,7 @@ impl Served {
     }
 
     pub async fn warn_if_gateway_is_behind(&self, profile: &ProfileName) {
-        let files = self.plan.profiles.iter().find(|it| it.home.profile == *profile);
-        if let Some(files) = files
-            && let Ok(gateway) = connect(&self.gateway)
-            && gateway.status().await.is_ok_and(|status| status.is_behind(files))
-        {
-            remark!(
-                "Warning: the running gateway started with other settings than the files have now. Restart it"
-            );
-        }
+        warn_if_gateway_is_behind(&self.gateway, &self.plan, profile).await;
     }
 
     /// Previews an event from the settings files alone, so no gateway needs to be running.

@@ -17,7 +17,7 @@ impl SearchTerms {
             }
         }
         terms.retain(|term| !term.is_empty());
-        // A search of nothing but quotes must not select every event, since a selection can be dropped.
+        // A search of nothing but quotes looks for those quotes.
         Self(if terms.is_empty() { vec![search.into()] } else { terms })
     }
 

@@ -200,3 +200,14 @@ fn on_sqlite_a_ledger_that_no_gateway_has_upgraded_has_no_alerts() {
     assert_has(&rig.hermes(&["alerts", "mute"]), &["Nothing is muted"]);
     assert_has(&rig.refused(&["alerts", "show", "al_1"]), &["no alert has the id"]);
 }
+
+#[test]
+fn resolve_takes_several_ids_before_its_note() {
+    let rig = Rig::serving(json!({"r": alerting(json!({}))}));
+    ["Disk", "Load"].iter().for_each(|name| fire(&rig, name));
+    rig.hermes(&["alerts", "resolve", "al_1", "al_2", "rebooted"]);
+    let alert = |id| rig.hermes_json(&["alerts", "show", id]).to_string();
+    for id in ["al_1", "al_2"] {
+        assert_has(&alert(id), &[r#""state":"resolved""#, r#""note":"rebooted""#]);
+    }
+}

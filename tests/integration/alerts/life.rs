@@ -170,6 +170,25 @@ fn a_test_neither_joins_a_real_group_nor_ends_a_silence() {
 }
 
 #[test]
+fn a_dead_letter_that_a_later_event_has_overtaken_does_not_change_its_alert() {
+    let rig = Rig::configured(json!({"r": alerting(json!({"script": "pass.sh"}))}), json!({}));
+    rig.write("scripts/pass.sh", "cat");
+    rig.start();
+    ["Disk", "Load"].iter().for_each(|name| fire(&rig, name));
+    rig.write("scripts/pass.sh", "exit 1");
+    end(&rig, "Disk");
+    fire(&rig, "Load");
+    rig.write("scripts/pass.sh", "cat");
+    fire(&rig, "Disk");
+    end(&rig, "Load");
+
+    let refusals = rig.refused(&["deliveries", "replay", "--dead"]);
+    assert_has(&refusals, &["out of date", "its alert al_3", "its alert al_2"]);
+    let open = rig.hermes(&["alerts", "list"]);
+    assert_eq!(["Disk", "Load"].map(|name| open.contains(name)), [true, false]);
+}
+
+#[test]
 fn a_script_that_fails_keeps_no_alert_open_and_a_replay_begins_one() {
     let rig = Rig::configured(json!({"r": alerting(json!({"script": "pass.sh"}))}), json!({}));
     rig.write("scripts/pass.sh", "cat");

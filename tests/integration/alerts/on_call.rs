@@ -90,3 +90,41 @@ fn a_profile_has_people_of_its_own() {
     let page = rig.arrives("DiskFull");
     assert_eq!((page.token.as_str(), page.chat), (WORK_BOT, 5));
 }
+
+#[test]
+fn an_override_of_whole_days_ends_at_its_hour_though_the_clocks_change() {
+    let rig = Rig::configured(json!({}), merged(rotation(), json!({"timezone": "Europe/Berlin"})));
+    let shown = rig.hermes(&["oncall", "override", "primary", "dev2", "7d", "--from", "2100-10-25 09:00"]);
+    assert_has(&shown, &["09:00 CEST until Mon 2100-11-01 09:00 CET"]);
+
+    rig.change_settings(json!({"people": {"dev2": null}, "schedules": {"primary": {"people": ["dev1"]}}}));
+    assert_has(&rig.hermes(&["oncall"]), &["It has no effect"]);
+}
+
+#[test]
+fn oncall_and_the_doctor_say_that_a_new_time_zone_needs_a_restart() {
+    let rig = Rig::configured(json!({}), rotation()).started();
+    assert_eq!(rig.run(&["oncall"], "").stderr, "");
+    rig.change_settings(json!({"timezone": "America/New_York"}));
+    assert_has(&rig.run(&["oncall"], "").stderr, &["Restart it"]);
+    assert_has(&rig.run(&["doctor"], "").stdout, &["changed since it started"]);
+}
+
+#[test]
+fn config_check_names_each_likely_slip_in_a_rotation_and_no_other() {
+    for (change, expected) in [
+        (json!({"schedules": {"primary": {"rotate": "1M"}}}), "no unit for months"),
+        (json!({"schedules": {"primary": {"rotate": "weekly"}}}), "rotate"),
+        (
+            json!({"schedules": {"primary": {"from": "2026-01-05T09:00[America/New_York]"}}}),
+            "give the zone under",
+        ),
+        (json!({"people": {"dev2": {"telegram": ME}}}), "'dev1' has the same id"),
+    ] {
+        let routes = json!({"r": alerting(json!({"deliver": "oncall:primary"}))});
+        let output = Rig::configured(routes, merged(rotation(), change)).run(&["config", "check"], "");
+        let said = output.stdout + &output.stderr;
+        assert_has(&said, &[expected]);
+        assert_lacks(&said, &["not listed under schedules"]);
+    }
+}

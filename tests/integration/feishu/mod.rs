@@ -124,7 +124,7 @@ fn an_event_that_is_repeated_or_unreadable_is_answered_and_does_nothing() {
     stage.ask("once");
     connection.push_bytes(vec![0xFF; 900]);
     connection.push("im.message.receive_v1", json!({"sender": {"sender_type": "user"}, "message": 1}));
-    connection.push("card.action.trigger", json!({"action": {"value": {"press": "ack:al_1"}}}));
+    connection.push("card.action.trigger", json!({"action": {"value": {"press": "ack:al_1:0"}}}));
     connection.repeat_all();
     stage.ask("after");
     assert_eq!(stage.rig.model.calls(), 2);

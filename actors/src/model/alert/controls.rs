@@ -27,7 +27,13 @@ worded! {
 pub struct Button {
     pub kind: ButtonKind,
     pub alert: AlertId,
+    pub fingerprint: Fingerprint,
 }
+
+/// Tells an alert from an earlier one with the same id. A restored or a new ledger gives ids out again, while the
+/// earlier alerts' buttons are still in the chats.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Fingerprint(u32);
 
 /// A platform shows the buttons if it can. One where people cannot answer shows the link.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
@@ -94,14 +100,18 @@ impl ButtonKind {
 }
 
 impl Button {
-    /// Returns what the platform hands back when the button is pressed. It is under 30 bytes.
+    /// Returns what the platform hands back when the button is pressed. It is under 40 bytes.
     pub fn data(self) -> String {
-        format!("{}:{}", self.kind.word(), self.alert)
+        format!("{}:{}:{:x}", self.kind.word(), self.alert, self.fingerprint.0)
     }
 
     pub fn from_data(data: &str) -> Option<Self> {
-        let (kind, alert) = data.split_once(':')?;
-        Some(Self { kind: ButtonKind::from_word(kind)?, alert: AlertId::parse(alert)? })
+        let mut parts = data.splitn(3, ':');
+        Some(Self {
+            kind: ButtonKind::from_word(parts.next()?)?,
+            alert: AlertId::parse(parts.next()?)?,
+            fingerprint: Fingerprint(u32::from_str_radix(parts.next()?, 16).ok()?),
+        })
     }
 }
 
@@ -128,7 +138,13 @@ impl Alert {
             AlertState::Snoozed => &[ButtonKind::Ack, ButtonKind::Resolve],
             AlertState::Resolved => &[],
         };
-        kinds.iter().map(|&kind| Button { kind, alert: self.id }).collect()
+        let fingerprint = self.fingerprint();
+        kinds.iter().map(|&kind| Button { kind, alert: self.id, fingerprint }).collect()
+    }
+
+    pub(crate) fn fingerprint(&self) -> Fingerprint {
+        let hash = sha256_hex(size_of::<u32>(), [&self.details.link_key]);
+        Fingerprint(u32::from_str_radix(&hash, 16).unwrap_or_default())
     }
 
     /// Returns `None` if the alert is resolved, or the gateway has no `public_url`.

@@ -28,6 +28,12 @@ pub struct PlannedStep {
 }
 
 impl PlannedStep {
+    /// Tells the step from others by its time and its recipients, since an edit of `escalate` may change its position.
+    pub(super) fn key(&self) -> String {
+        let labels: Vec<_> = self.to.iter().map(AlertRecipient::label).collect();
+        format!("{} {}", self.after.as_millis(), labels.join(" "))
+    }
+
     /// Returns how long the alert has to be unowned for the step's next run, given the same for its last run.
     pub fn next_after(&self, last_run: Option<Duration>) -> Option<Duration> {
         match last_run {

@@ -13,6 +13,8 @@ use crate::model::text::one_line;
 
 const MAX_MATCHERS: usize = 10;
 const MAX_MATCHER_CHARS: usize = 200;
+/// A value that begins with a quote of one of these kinds ends at the next of the same kind.
+const QUOTES: [[char; 3]; 2] = [['"', '“', '”'], ['\'', '‘', '’']];
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct LabelMute {
@@ -149,37 +151,50 @@ fn first_word(text: &str) -> (&str, &str) {
 }
 
 impl Matcher {
-    /// Returns the matcher that `text` starts with, and the text after it. Phones type curly quotes.
+    /// Returns the matcher that `text` starts with, and the text after it. People also write Prometheus's form,
+    /// `{team="db",env="prod"}`, and phones type curly quotes.
     fn parse_first(text: &str) -> Result<(Self, &str), String> {
         let mistake = |advice| format!("'{}' {advice}", one_line(first_word(text).0, 40));
         let (name, rest) = text.split_once('=').ok_or_else(|| mistake("is not NAME=VALUE"))?;
-        let (value, rest) = match rest.strip_prefix(['"', '“']) {
-            Some(quoted) => quoted.split_once(['"', '”']).ok_or_else(|| mistake("has no closing quote"))?,
-            None if rest.starts_with('~') => {
-                return Err(mistake("is a regex. Write * for any text, as in db-*"));
+        let name = name.trim_start_matches('{');
+        let rest = rest.strip_prefix('=').unwrap_or(rest);
+        if rest.starts_with('~') {
+            return Err(mistake("is a regex. Write * for any text, as in db-*"));
+        }
+        let quoted = QUOTES.iter().find_map(|quotes| Some((rest.strip_prefix(*quotes)?, quotes)));
+        let (value, rest) = match quoted {
+            Some((inside, quotes)) => {
+                inside.split_once(*quotes).ok_or_else(|| mistake("has no closing quote"))?
             }
-            None => {
-                let (value, rest) = first_word(rest);
-                (value.trim_end_matches(','), rest)
-            }
+            None => rest.split_at(rest.find(ends_plain_value).unwrap_or(rest.len())),
         };
         let matcher = Self {
             name: name.trim_end_matches('!').into(),
             value: value.into(),
             is_negated: name.ends_with('!'),
         };
-        if matcher.name.is_empty() || name.len() + value.len() > MAX_MATCHER_CHARS {
+        let is_name = !matcher.name.is_empty() && !name.contains(['{', ',', '"', '\'']);
+        if !is_name || name.len() + value.len() > MAX_MATCHER_CHARS {
             return Err(mistake("is not a label and its value, such as team=db"));
         }
-        Ok((matcher, rest.trim_start_matches(',').trim_start()))
+        Ok((matcher, rest.trim_start_matches(ends_plain_value)))
     }
+}
+
+fn ends_plain_value(c: char) -> bool {
+    c.is_whitespace() || c == ',' || c == '}'
 }
 
 impl fmt::Display for Matcher {
     fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
         let Self { name, value, is_negated } = self;
         let sign = if *is_negated { "!=" } else { "=" };
-        let quote = if value.contains(char::is_whitespace) { "\"" } else { "" };
+        let needs_quotes = value.contains(ends_plain_value) || value.starts_with(['=', '~', '\'', '"']);
+        let quote = match (needs_quotes, value.contains('"')) {
+            (false, _) => "",
+            (true, false) => "\"",
+            (true, true) => "'",
+        };
         write!(out, "{name}{sign}{quote}{value}{quote}")
     }
 }
@@ -196,6 +211,34 @@ mod tests {
         assert_eq!(read.rest, "2h a=b is old");
         assert_eq!(MuteSelection::parse("team=db").unwrap().route, None);
         assert!(MuteSelection::parse("team=~db.*").unwrap_err().contains("regex"));
+    }
+
+    #[test]
+    fn the_usual_spellings_of_two_labels_mean_the_same() {
+        for text in [
+            "team=db,env=prod 2h",
+            "team='db' env=‘prod’ 2h",
+            "team==db env==prod 2h",
+            r#"{team="db",env="prod"} 2h"#,
+            "{team=db, env=prod} 2h",
+        ] {
+            let read = MuteSelection::parse(text).unwrap();
+            assert_eq!(
+                (&*selector(read.route, &read.matchers), read.rest),
+                ("env=prod team=db", "2h"),
+                "{text}"
+            );
+        }
+        assert!(MuteSelection::parse(r#"prod{team="db"}"#).is_err());
+    }
+
+    #[test]
+    fn a_selector_can_be_typed_back() {
+        for text in
+            [r#"title="a,b""#, r#"title='say "no"'"#, r#"title="~x""#, r#"title="it's {on}""#, "title="]
+        {
+            assert_eq!(selector(None, &MuteSelection::parse(text).unwrap().matchers), text);
+        }
     }
 
     #[test]

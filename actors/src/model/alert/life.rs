@@ -21,6 +21,8 @@ use crate::model::time::{after, duration_between, rounded};
 const MUTE_RECHECK: Duration = Duration::from_secs(3600);
 /// A silence never expires, so it looks this often whether its route still expects events.
 const SILENCE_RECHECK: Duration = Duration::from_secs(3600);
+/// A step that has left the plan is remembered, since its `when` may hold again. Past this many, those are forgotten.
+const MAX_REMEMBERED_STEPS: usize = 100;
 
 pub struct AlertCircumstances<'a> {
     pub now: Timestamp,
@@ -331,10 +333,13 @@ fn take_due_steps(alert: &mut Alert, now: Timestamp) -> Vec<PlannedStep> {
     let unowned_for = duration_between(alert.unowned_since, now);
     let OpenAlert { plan, paged, .. } = open(alert);
     let is_due = |step: &&PlannedStep| {
-        step.next_after(paged.get(&step.number).copied()).is_some_and(|at| at <= unowned_for)
+        step.next_after(paged.get(&step.key()).copied()).is_some_and(|at| at <= unowned_for)
     };
     let due: Vec<_> = plan.steps.iter().filter(is_due).cloned().collect();
-    paged.extend(due.iter().map(|step| (step.number, unowned_for)));
+    if paged.len() >= MAX_REMEMBERED_STEPS {
+        paged.retain(|key, _| plan.steps.iter().any(|step| step.key() == *key));
+    }
+    paged.extend(due.iter().map(|step| (step.key(), unowned_for)));
     due
 }
 
@@ -345,7 +350,7 @@ pub fn next_escalation(alert: &Alert) -> Option<Timestamp> {
         return None;
     }
     let waits =
-        open.plan.steps.iter().filter_map(|step| step.next_after(open.paged.get(&step.number).copied()));
+        open.plan.steps.iter().filter_map(|step| step.next_after(open.paged.get(&step.key()).copied()));
     Some(after(alert.unowned_since, waits.min()?))
 }
 

@@ -124,7 +124,7 @@ pub struct AlertDetails {
     pub(crate) timeline_length: u64,
     #[serde(skip_serializing_if = "is_default")]
     pub(crate) timeline_ends_with_repeat: bool,
-    /// It signs the alert's links, and is good for nothing else.
+    /// It signs the alert's links and marks its buttons, and is good for nothing else.
     pub(crate) link_key: String,
     /// This is dropped when the alert is resolved, so that old alerts take little room.
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -149,9 +149,9 @@ pub(crate) struct OpenAlert {
     /// The alert is to be posted as soon as nothing silences it.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub owed_post: Option<RepostReason>,
-    /// For each step of the escalation, by its number, how long the alert had been unowned when the step last ran.
+    /// For each step of the escalation, by its key, how long the alert had been unowned when the step last ran.
     #[serde(skip_serializing_if = "is_default")]
-    pub paged: BTreeMap<usize, Duration>,
+    pub paged: BTreeMap<String, Duration>,
     #[serde(skip_serializing_if = "is_default")]
     pub investigation: InvestigationProgress,
     /// The last event's investigation, for as long as a mute or quiet hours could still keep the alert from having one.

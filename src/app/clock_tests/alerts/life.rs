@@ -190,3 +190,37 @@ fn a_command_that_names_another_alert_never_acts_on_the_only_open_one() {
         }
     });
 }
+
+#[test]
+fn a_reply_that_names_another_alert_never_acts_on_the_one_that_it_replies_to() {
+    on_bench(alerting!("deliver: 'local:main'"), async |bench| {
+        for name in ["First", "Second", "Third"] {
+            bench.fire(name).await;
+        }
+        let first = bench.sent_to("main").remove(0);
+        for command in ["/snooze 2h al_2", "/resolve fixed al_2"] {
+            let answer = bench.say("main", command, Some(&first)).await;
+            assert!(answer.starts_with("Which alert? Give its id first"), "{command}: {answer}");
+        }
+        bench.say("main", "/resolve al_2,al_3 fixed", Some(&first)).await;
+        let open = bench.say("main", "/alerts", None).await;
+        assert!(open.starts_with("Open alerts: 1 firing\n") && open.contains("First"), "{open}");
+    });
+}
+
+#[test]
+fn a_group_that_its_alerts_resolve_has_overtaken_says_so() {
+    let script = alerting!(
+        "coalesce: {key: team, window_seconds: 60}, deliver: \
+         [{when: {field: severity, equals: critical}, to: 'local:other', continue: true}, {to: 'local:main'}]"
+    );
+    on_bench(script, async |bench| {
+        bench.fire_with("Disk", json!({"team": "db"})).await;
+        bench.fire_with("Disk", json!({"team": "db", "severity": "critical", "status": "resolved"})).await;
+        bench.run_until(30).await;
+        bench.fire_with("Load", json!({"team": "db"})).await;
+        bench.run_until(HOUR).await;
+        let last = bench.sent_to("main").pop().unwrap().text;
+        assert!(last.contains("firing: Disk") && last.ends_with("Resolved meanwhile: al_1"), "{last}");
+    });
+}

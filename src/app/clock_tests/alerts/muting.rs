@@ -117,3 +117,17 @@ fn a_mute_holds_on_a_route_that_has_had_alerts_with_no_mute() {
         });
     }
 }
+
+#[test]
+fn a_mistyped_or_misplaced_label_mutes_nothing() {
+    on_bench(alerting!("deliver: 'local:main'"), async |bench| {
+        for rest in
+            ["2h team=db", "team = db 2h", "team:db 2h", "team= db 2h", "team=db,web 2h", "al_1 2h", "Disk"]
+        {
+            let answer = bench.say("main", &format!("/mute r {rest}"), None).await;
+            assert!(answer.starts_with("Nothing was muted"), "{rest}: {answer}");
+        }
+        let answer = bench.say("main", "/mute r team=db for 1h 30m moving it", None).await;
+        assert!(answer.contains("r team=db are muted until Mon 2026-03-02 01:30"), "{answer}");
+    });
+}

@@ -39,3 +39,24 @@ fn a_silence_ends_once_its_route_expects_no_events() {
         assert_eq!(bench.say("main", "/alerts", None).await, "No alert is open in this chat.");
     });
 }
+
+#[test]
+fn a_step_that_is_added_or_removed_neither_loses_nor_repeats_the_page_of_another() {
+    let first = "{after: 10m, to: 'person:dev1'}, ";
+    let with_another = format!("{{after: 5m, to: 'person:away'}}, {first}");
+    for (edited, pages_to_away) in [("", 0), (&*with_another, 1)] {
+        let script = alerting!(
+            "deliver: 'local:main', escalate: [{after: 10m, to: 'person:dev1'}, {after: 30m, to: 'person:dev2'}]"
+        );
+        on_bench(script, async |bench| {
+            bench.fire("DiskFull").await;
+            bench.run_until(HOUR / 3).await;
+            bench.reload(first, edited);
+            bench.run_until(HOUR).await;
+            assert_eq!(
+                ["dev1", "dev2", "away"].map(|chat| bench.headings(chat).len()),
+                [1, 1, pages_to_away]
+            );
+        });
+    }
+}

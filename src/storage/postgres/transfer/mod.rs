@@ -74,7 +74,7 @@ fn contents(db: &Connection, gateway: &Schema, profiles: &[Schema]) -> StoreResu
         [
             (schema, "gw_sessions", "sessions"),
             (schema, "gw_turns", "sessions"),
-            (schema, "documents", "documents"),
+            (schema, "documents", "cron jobs, subscriptions, pairings or the like"),
         ]
     });
     for (schema, table, what) in [(gateway, "events", "events")].into_iter().chain(of_profiles) {

@@ -69,3 +69,18 @@ fn a_test_alert_still_says_so_on_its_last_line_after_a_press() {
     let edited = rig.telegram.edited(&message, "Acked by");
     assert!(edited.text.ends_with("This is a test."), "{}", edited.text);
 }
+
+#[test]
+fn on_sqlite_a_button_from_before_a_restore_does_not_act_on_the_alert_that_has_its_id_now() {
+    let rig = Rig::serving(json!({"r": alerting(json!({}))}));
+    rig.hermes(&["backup", "copy"]);
+    fire(&rig, "Earlier");
+    let earlier = rig.arrives("Earlier");
+    rig.stop();
+    rig.hermes(&["restore", "copy"]);
+    rig.start();
+    fire(&rig, "Later");
+    assert_has(&rig.arrives("Later").text, &["al_1"]);
+    assert_has(&rig.telegram.press(&earlier, ME, "Resolve"), &["no longer has this alert"]);
+    assert_has(&rig.hermes(&["alerts", "list", "--state", "firing"]), &["Later"]);
+}
