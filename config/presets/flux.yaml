@@ -9,11 +9,13 @@ route:
         - {field: metadata.commit_status, exists: false}
         - {field: severity, equals: error}
   alert:
-    # Progress is neither a failure nor a recovery.
+    # Progress is neither a failure nor a recovery. Nor is the rollback or the uninstall that follows a failed release.
     when:
       any:
         - {field: severity, equals: error}
-        - {field: reason, regex: '(Succeeded|^NewArtifact)$'}
+        - all:
+            - {field: reason, regex: '(Succeeded|^NewArtifact)$'}
+            - not: {field: reason, in: [RollbackSucceeded, UninstallSucceeded]}
     key: *key
     title: "{involvedObject.kind} {involvedObject.namespace}/{involvedObject.name} has failed"
     severity: "{severity}"
@@ -21,7 +23,7 @@ route:
     resolved_when: {field: severity, not_equals: error}
   template: |
     {% if involvedObject -%}
-      {{ "❌" if severity == "error" else "✅" if "Succeeded" in (reason or "") else "ℹ️" }} **{{ involvedObject.kind }} {{ involvedObject.namespace }}/{{ involvedObject.name }}: {{ reason }}**
+      {{ "❌" if severity == "error" else "↩️" if reason in ["RollbackSucceeded", "UninstallSucceeded"] else "✅" if "Succeeded" in (reason or "") else "ℹ️" }} **{{ involvedObject.kind }} {{ involvedObject.namespace }}/{{ involvedObject.name }}: {{ reason }}**
     {{ message | trim | truncate(1000) }}
       {%- for name, value in (metadata or {}) | items if "token" not in name and "digest" not in name %}
     {{ name | split("/") | last }}: {{ value | truncate(100) }}

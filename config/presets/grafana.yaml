@@ -5,12 +5,13 @@ route:
   thread_key: "{groupKey}"
   thread_ends_on: [resolved]
   alert:
-    key: "{groupKey}"
-    title: ["{commonLabels.rulename}", "{commonLabels.alertname}", "{alerts.0.labels.rulename}", "{alerts.0.labels.alertname}", "{title}"]
+    # The legacy alerting of Grafana 10 and earlier has a ruleId, a ruleName and a state.
+    key: ["{groupKey}", "rule {ruleId}"]
+    title: ["{commonLabels.rulename}", "{commonLabels.alertname}", "{alerts.0.labels.rulename}", "{alerts.0.labels.alertname}", "{ruleName}", "{title}"]
     severity: "{commonLabels.severity}"
     labels: commonLabels
     members: alerts.*.fingerprint
-    resolved_when: {field: status, equals: resolved}
+    resolved_when: {any: [{field: status, equals: resolved}, {all: [{field: ruleId, exists: true}, {field: state, equals: ok}]}]}
   template: |
     {% set prose = ["summary", "description", "message"] -%}
     {#- Grafana's own title and message only repeat the alerts. Those that someone has written are shown. -#}

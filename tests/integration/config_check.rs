@@ -190,3 +190,40 @@ fn the_digests_in_the_manual_see_their_alerts() {
         assert_has(&rig.run(&["config", "check"], "").stdout, &["warning: ", "route 'alerts' is not"]);
     }
 }
+
+#[test]
+fn a_path_or_a_key_that_can_match_no_event_is_named() {
+    let alert = json!({
+        "key": ["{{ host }}", "{alerts[0].name}", "alerts.*.name"],
+        "labels": "alerts[0].labels",
+        "resolved_when": {"field": "$.status", "equals": "ok"},
+    });
+    let route = direct(json!({"alert": alert, "id_from": "{id}", "events": ["disk_*"]}));
+    let lines = found(&Rig::configured(json!({"r": route}), json!({}))).join("\n");
+    assert_eq!(lines.matches("the same for every event").count(), 3, "{lines}");
+    assert_eq!(lines.matches("dots only").count(), 2, "{lines}");
+    assert_has(&lines, &["without braces", "List each type"]);
+}
+
+#[test]
+fn the_keys_of_the_pagers_are_known() {
+    let key = "0123456789abcdef0123456789abcdef";
+    let twilio =
+        json!({"account_sid": "AC1", "auth_token": key, "phone_number": "+15550100", "daily_cap": 2});
+    let platforms = json!({
+        "pagerduty": {"routing_key": key, "services": {"db": key}, "events_url": "http://127.0.0.1:9"},
+        "call": merged(twilio.clone(), json!({"language": "de-DE"})),
+        "sms": twilio,
+    });
+    let rig = Rig::configured(json!({}), json!({"platforms": platforms}));
+    assert_lacks(&rig.hermes(&["config", "check"]), &["nothing reads"]);
+}
+
+#[test]
+fn a_filter_may_give_an_events_type_as_a_number() {
+    let route = direct(json!({"event_from": "status", "filters": [{"field": "event", "equals": 0}]}));
+    let rig = Rig::serving(json!({"r": route}));
+    let status_of =
+        |status| rig.post_with("r", &[], &json!({"status": status, "text": "x"})).body["status"].clone();
+    assert_eq!([0, 1].map(status_of), ["delivered", "ignored"]);
+}

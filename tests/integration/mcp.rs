@@ -197,3 +197,16 @@ fn a_start_that_one_run_cannot_wait_for_serves_the_next() {
     rig.ask("later");
     assert!(offered(&rig).contains(&"mcp__ops__look".into()) && rig.read("../starts") == "\n");
 }
+
+#[test]
+fn of_two_tools_with_one_name_the_one_that_was_offered_is_called() {
+    let renaming = format!(r#"{MCP_SERVER} ../mcp.log | sed -u 's/"look"/"x__restart"/'"#);
+    let second = json!({"command": MCP_SERVER, "args": ["../mcp.log"]});
+    let rig =
+        Rig::configured(json!({}), json!({})).with_tools(json!({"command": "sh", "args": ["-c", renaming]}));
+    rig.change_settings(json!({"mcp_servers": {"ops__x": second}}));
+    rig.start();
+    rig.model.uses(&[("mcp__ops__x__restart", json!({}))]);
+    rig.ask("which");
+    assert_eq!(["x__restart", "restart"].map(|name| rig.tool_log(name).len()), [1, 0]);
+}

@@ -270,3 +270,39 @@ fn flux_says_nothing_of_a_reconciliation_that_changed_nothing() {
     );
     assert_eq!(answer.body["status"], "ignored");
 }
+
+/// Posts each event to a route of the preset, and returns how many alerts are open after each.
+fn open_alerts_after(preset: &str, events: &[Value]) -> Vec<usize> {
+    let rig = serving(preset, json!({}));
+    let post = |event: &Value| {
+        rig.send(
+            "/webhooks/r",
+            &[("Authorization", &format!("Bearer {SECRET}"))],
+            event.to_string().as_bytes(),
+        );
+        rig.hermes_json(&["alerts", "list"]).as_array().unwrap().len()
+    };
+    events.iter().map(post).collect()
+}
+
+#[test]
+fn a_failed_release_stays_open_when_flux_undoes_it() {
+    let release = json!({"kind": "HelmRelease", "namespace": "shop", "name": "web"});
+    let events = [
+        ("error", "UpgradeFailed"),
+        ("info", "RollbackSucceeded"),
+        ("info", "UninstallSucceeded"),
+        ("info", "UpgradeSucceeded"),
+    ];
+    let events = events.map(|(severity, reason)| {
+        json!({"severity": severity, "reason": reason, "message": "", "involvedObject": release})
+    });
+    assert_eq!(open_alerts_after("flux", &events), [1, 1, 1, 0]);
+}
+
+#[test]
+fn a_rule_of_grafanas_legacy_alerting_is_an_alert() {
+    let events = [(7, "alerting"), (8, "ok"), (7, "ok")]
+        .map(|(rule, state)| json!({"ruleId": rule, "ruleName": "CPU", "title": "CPU", "state": state}));
+    assert_eq!(open_alerts_after("grafana", &events), [1, 1, 0]);
+}

@@ -258,3 +258,33 @@ fn on_sqlite_a_large_payload_is_stored_small_and_comes_back_whole() {
     assert_has(&rig.hermes(&["deliveries", "list", "--search", "ünïcode"]), &["ev_2"]);
     assert_has(&rig.refused(&["deliveries", "show", "ev_1", "--json"]), &["payload of ev_1 is damaged"]);
 }
+
+#[test]
+fn on_sqlite_a_dead_letter_that_was_rolled_back_is_not_logged() {
+    let route = direct(json!({"deliver_extra": {"chat_id": "{chat}"}}));
+    let rig = Rig::configured(json!({"r": route}), json!({"notify_failures": "telegram"})).started();
+    let ledger = rig.database("ledger.db");
+    ledger
+        .execute_batch("CREATE TRIGGER broken BEFORE INSERT ON troubles BEGIN SELECT RAISE(ABORT, 'no'); END")
+        .unwrap();
+    assert_eq!(rig.post("r", "refused").status, 503);
+    ledger.execute_batch("DROP TRIGGER broken").unwrap();
+    rig.post("r", "stored");
+    rig.stop();
+    assert_eq!(rig.log().matches("Dead letter:").count(), 1);
+}
+
+#[test]
+fn on_sqlite_mirrors_that_cannot_be_pruned_are_logged() {
+    let route = direct(json!({"mirror_to_session": true}));
+    let rig = Rig::serving(json!({"r": route}));
+    rig.ask("first");
+    rig.post("r", "old");
+    rig.logs("Mirrored into");
+    rig.stop();
+    let break_pruning = "UPDATE gw_turns SET at = 0;
+        CREATE TRIGGER broken BEFORE DELETE ON gw_turns BEGIN SELECT RAISE(ABORT, 'no'); END";
+    rig.database("state.db").execute_batch(break_pruning).unwrap();
+    rig.start();
+    rig.logs("Old mirrors cannot be removed");
+}

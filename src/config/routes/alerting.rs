@@ -116,6 +116,7 @@ fn templates(node: &Node) -> Vec<Template> {
 
 fn path(node: &Node) -> Option<String> {
     let written = node.verbatim().filter(|_| node.is_used())?;
+    filters::warn_of_json_path(node, written.trim());
     Some(written.trim().trim_matches(['{', '}']).into())
 }
 

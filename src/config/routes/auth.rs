@@ -170,6 +170,10 @@ pub(super) fn source(keys: &RouteKeys, key: &str, auth: Option<&Auth>) -> Option
     let in_schemes = keys.own.get("auth").items().into_iter().map(|scheme| scheme.get(key));
     let node = in_schemes.fold(keys.own.get(key), Node::or).or(keys.preset.get(key));
     let source = FieldSource::new(&node.text()?);
+    if source.as_str().starts_with('{') {
+        node.warn("this finds no field. Write the path without braces, such as repository.name");
+    }
+    super::filters::warn_of_json_path(&node, source.as_str());
     let pinned = auth.into_iter().flat_map(|auth| &auth.pinned);
     let tokens = pinned.filter(|scheme| scheme.proof == Proof::Secret).map(|scheme| scheme.place());
     let mut credentials = tokens.chain(CREDENTIAL_HEADERS.map(String::from));

@@ -78,7 +78,13 @@ fn condition(node: &Node, home: &Home) -> Option<Filter> {
             let field = field(&node.get("field"));
             let test = test(operator, &operand, home);
             let field = field?;
-            let test = test?;
+            let mut test = test?;
+            if let ("event" | "event_type", Test::In(values) | Test::NotIn(values)) = (&*field, &mut test) {
+                // An event's type is always text, also where its sender writes it as a number.
+                let as_text: Vec<_> =
+                    values.iter().filter(|it| it.is_number()).map(|it| it.to_string().into()).collect();
+                values.extend(as_text);
+            }
             let has_variable = operand.raw().is_some_and(|value| value.to_string().contains("${"));
             let may_be_credential = (field.starts_with("headers.") || has_variable)
                 && !matches!(test, Test::Exists(_) | Test::InFile(_));
@@ -111,12 +117,21 @@ fn field(node: &Node) -> Option<String> {
         return node.error("the condition needs a field, such as field: action");
     }
     let field = node.verbatim()?.trim().to_owned();
+    warn_of_json_path(node, &field);
     match field.split_once('.') {
         Some((first @ ("event" | "event_type"), _)) => node.error(format!(
             "{first} is the event's type, which has no fields. For a field of the body, write payload.{field}"
         )),
         _ if field.starts_with('{') => node.error("write the path without braces, such as repository.name"),
         _ => Some(field),
+    }
+}
+
+/// It is no error, since a form's field may really have such a name.
+pub(super) fn warn_of_json_path(node: &Node, path: &str) {
+    let is_index = |after: &str| after.starts_with(|c: char| c.is_ascii_digit() || c == '*');
+    if path.starts_with("$.") || path.split('[').skip(1).any(is_index) {
+        node.warn("this finds no field of a JSON body. Write a path with dots only, such as alerts.0.name");
     }
 }
 

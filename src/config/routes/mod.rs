@@ -366,6 +366,11 @@ fn events(keys: &RouteKeys) -> Vec<String> {
             node.warn(format!("'{event}' is not one of the preset's events. Did you mean '{meant}'?"));
         }
     }
+    if events.iter().any(|event| event.contains('*') && event != "*") {
+        node.warn(
+            "* stands for no other text here. List each type, or use a filter with field: event and regex",
+        );
+    }
     if events.is_empty() { of_preset } else { events }
 }
 

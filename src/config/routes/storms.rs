@@ -16,7 +16,14 @@ const LEAST_SECONDS: f64 = 0.001;
 /// Reads a grouping key, which is a field's dotted path or a template.
 pub(super) fn key(node: &Node) -> Option<Template> {
     let written = node.verbatim().filter(|it| !it.trim().is_empty())?;
-    Some(Template::compile(&if written.contains('{') { written } else { format!("{{{}}}", written.trim()) }))
+    let source = if written.contains('{') { written } else { format!("{{{}}}", written.trim()) };
+    let template = Template::compile(&source);
+    if template.constant().is_some() || source.contains("{{ ") {
+        node.warn(
+            "this is not filled in, so it is the same for every event. Name each field as in {alerts.0.name}",
+        );
+    }
+    Some(template)
 }
 
 pub(super) fn coalesce(node: &Node, mode: &Mode) -> Option<Coalesce> {

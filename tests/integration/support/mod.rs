@@ -30,7 +30,7 @@ pub use rig::*;
 pub use serde_json::{Value, json};
 pub use server::{Call, Gate, Reply, serve};
 pub use telegram::{Sent, refusal};
-pub use tools::mcp_server_after;
+pub use tools::{MCP_SERVER, mcp_server_after};
 pub use webhooks::{Answer, hex_mac};
 
 /// The longest that a test waits for anything. Only a failing test waits this long.

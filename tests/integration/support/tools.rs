@@ -2,7 +2,7 @@
 
 use super::{Rig, Value, json, merged};
 
-const MCP_SERVER: &str = env!("CARGO_BIN_EXE_stand-in-mcp-server");
+pub const MCP_SERVER: &str = env!("CARGO_BIN_EXE_stand-in-mcp-server");
 
 /// Returns the settings of an MCP server that runs these shell commands first. An `exit` prevents its start.
 pub fn mcp_server_after(commands: &str) -> Value {
