@@ -272,7 +272,8 @@ impl<'h> VisibleEvents<'h> {
             say!("\nThe mirror was not written. {advice}.");
         }
         if event.state == State::Dead {
-            say!("\nFix the cause, and then run: hermes deliveries replay {}", event.id);
+            let flag = self.only.map(Home::flag).unwrap_or_default();
+            say!("\nFix the cause, and then run: hermes{flag} deliveries replay {}", event.id);
         }
         say!();
         Ok(())

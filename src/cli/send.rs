@@ -88,7 +88,9 @@ fn read_message(options: &SendArgs) -> Result<ManualMessage> {
     let (platform, chat, thread) = split_target(options.to.as_deref().unwrap_or_default());
     let platform = platform.to_lowercase();
     require_platform(&platform)?;
-    if chat.as_ref().is_some_and(|chat| chat.starts_with('#')) {
+    let is_refused =
+        |chat: &str| platforms::named(&platform).is_some_and(|it| (it.check_chat)(chat).is_err());
+    if chat.as_deref().is_some_and(|chat| chat.starts_with('#') && is_refused(chat)) {
         bail!("--to takes a chat's id, not its #name. To see the ids: hermes send --list");
     }
     let body = options.message.clone().map_or_else(|| read(options.file.as_deref()), Ok)?;

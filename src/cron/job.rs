@@ -147,7 +147,7 @@ impl JobReader {
         if id.is_empty() || !cron_record::is_usable_id(&id) {
             return leave_out(
                 &node.get("id"),
-                "an id may hold only letters, digits, - and _. The job does not run",
+                "an id may hold only letters, digits, spaces and - _ . : but no leading dot. The job does not run",
             );
         }
         let schedule = self.schedule(&node.get("schedule"), record)?;

@@ -108,10 +108,12 @@ impl JobReader {
         }
     }
 
-    /// Returns the platforms that a job may reach without naming them, which excludes the public ones and `local`.
+    /// Returns the platforms that a job may reach without naming them, which excludes `local`, pagers and public ones.
     fn private_platforms(&self) -> impl Iterator<Item = (&&'static str, &Reach)> {
         let platforms = self.profile.platforms.iter();
-        platforms.filter(|(name, _)| **name != LOCAL && !self.has_audience(name, Audience::Public))
+        let must_be_named =
+            |name| [Audience::Public, Audience::Paged].into_iter().any(|it| self.has_audience(name, it));
+        platforms.filter(move |(name, _)| **name != LOCAL && !must_be_named(name))
     }
 
     fn has_audience(&self, platform: &str, audience: Audience) -> bool {

@@ -142,6 +142,13 @@ pub struct Editor<'h> {
 
 impl Editor<'_> {
     pub fn replace(&mut self, path: &Path, text: String) -> io::Result<()> {
+        if text.len() > files::MAX_BYTES {
+            let name = name_of(self.home, path);
+            let megabytes = files::MAX_BYTES >> 20;
+            return Err(io::Error::other(format!(
+                "{name} would be over {megabytes} MB, and could not be read again"
+            )));
+        }
         if self.snapshot.is_some() {
             self.unsaved.insert(name_of(self.home, path), text);
             return Ok(());

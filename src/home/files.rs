@@ -8,7 +8,7 @@ use std::path::Path;
 use encoding_rs::UTF_8;
 
 /// The size is limited because a parsed file can take a hundred times its length in memory.
-const MAX_BYTES: usize = 4 << 20;
+pub(super) const MAX_BYTES: usize = 4 << 20;
 
 /// Returns the file's text, or `None` if there is no such file.
 pub fn read_text(path: &Path) -> io::Result<Option<String>> {

@@ -123,12 +123,16 @@ fn automatic(url: Option<&str>, config: &Config) -> Option<&'static Provider> {
     })
 }
 
+/// In a host such as `llm.example.co.uk`, these name no vendor.
+const SECOND_LEVEL_SUFFIXES: [&str; 9] = ["ac", "co", "com", "edu", "gov", "ne", "net", "or", "org"];
+
 /// Derives a variable from the host, such as `GROQ_API_KEY` for `https://api.groq.com`. A listed provider's key
 /// is used only at that provider's own host.
 fn vendor_variable(base_url: &str) -> Option<String> {
     let url = Url::parse(base_url).ok()?;
     let host = url.domain()?;
-    let variable = format!("{}_API_KEY", host.rsplit('.').nth(1)?.to_uppercase().replace('-', "_"));
+    let vendor = host.rsplit('.').skip(1).find(|label| !SECOND_LEVEL_SUFFIXES.contains(label))?;
+    let variable = format!("{}_API_KEY", vendor.to_uppercase().replace('-', "_"));
     let owners: Vec<_> =
         PROVIDERS.iter().filter(|provider| provider.keys.contains(&variable.as_str())).collect();
     let is_allowed =
@@ -152,5 +156,6 @@ mod tests {
             urls.map(vendor_variable),
             [Some("GROQ_API_KEY".into()), Some("OPENAI_API_KEY".into()), None, None]
         );
+        assert_eq!(vendor_variable("https://llm.example.co.uk/v1").as_deref(), Some("EXAMPLE_API_KEY"));
     }
 }

@@ -34,6 +34,9 @@ pub(super) const INFO: PlatformInfo = PlatformInfo {
     check_thread: no_threads,
 };
 
+/// A shorter path or query is no credential, and could match ordinary words.
+const LEAST_SECRET_BYTES: usize = 8;
+
 struct EndpointSettings {
     url: String,
     proxy: ProxySettings,
@@ -93,11 +96,19 @@ pub(super) fn configure(keys: &PlatformKeys) -> Option<Setup> {
         ..Setup::new(home, shown, move |clients| {
             let mut endpoints = BTreeMap::new();
             for (name, EndpointSettings { url, proxy, signer, headers }) in all {
+                // A server's error may repeat the path and the query.
+                let parsed = reqwest::Url::parse(&url).ok();
+                let parts = parsed.iter().flat_map(|url| [url.path(), url.query().unwrap_or_default()]);
+                let secrets = parts
+                    .filter(|part| part.len() >= LEAST_SECRET_BYTES)
+                    .map(Secret::new)
+                    .chain(headers.secrets)
+                    .collect();
                 let rest = Rest {
                     client: clients.get(&proxy)?,
                     base_url: url,
                     service: "the endpoint",
-                    secrets: headers.secrets,
+                    secrets,
                     speaks_json: false,
                 };
                 endpoints.insert(name, HttpEndpoint { rest, signer, headers: headers.map });

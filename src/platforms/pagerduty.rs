@@ -23,7 +23,7 @@ use crate::net;
 pub(super) const INFO: PlatformInfo = PlatformInfo {
     name: "pagerduty",
     title: "PagerDuty",
-    audience: Audience::Readers,
+    audience: Audience::Paged,
     needs: "PAGERDUTY_ROUTING_KEY",
     home_variable: "PAGERDUTY_HOME_CHANNEL",
     check_chat: |_| Ok(()),

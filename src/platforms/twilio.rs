@@ -20,7 +20,7 @@ use crate::net;
 pub(super) const SMS_INFO: PlatformInfo = PlatformInfo {
     name: "sms",
     title: "SMS",
-    audience: Audience::Readers,
+    audience: Audience::Paged,
     needs: "TWILIO_ACCOUNT_SID, TWILIO_AUTH_TOKEN and TWILIO_PHONE_NUMBER",
     home_variable: "SMS_HOME_CHANNEL",
     check_chat: check_number,

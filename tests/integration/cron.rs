@@ -304,3 +304,35 @@ fn a_quiet_route_with_a_job_tells_the_jobs_chat() {
     create(&rig, "triage", &["--deliver", "telegram"]);
     rig.started().arrives("has had no event");
 }
+
+#[test]
+fn a_brief_reaches_a_pager_only_if_its_job_names_one() {
+    let stage = services::Stage::<services::PagerDuty>::with(json!({}));
+    for target in ["origin", "all"] {
+        create(&stage.rig, target, &["--deliver", target]);
+        run(&stage.rig, target);
+        stage.rig.arrives(&format!("seen-{target}"));
+    }
+    assert_lacks(&stage.rig.hermes(&["deliveries", "list"]), &["pagerduty"]);
+}
+
+#[test]
+fn a_failing_jobs_new_chat_hears_of_the_failure() {
+    let rig = Rig::serving(json!({}));
+    rig.model.fault.always(Reply::model_error(401, "bad key"));
+    create(&rig, "brief", &[]);
+    for chat in [ME, COLLEAGUE] {
+        rig.hermes(&["cron", "edit", "brief", "--deliver", &format!("telegram:{chat}")]);
+        rig.refused(&["cron", "run", "brief", "--wait"]);
+        wait_until("the chat hears", || rig.telegram.sent("failed").iter().any(|it| it.chat == chat));
+    }
+}
+
+#[test]
+fn a_job_that_would_make_the_file_unreadable_is_refused() {
+    let rig = Rig::configured(json!({}), json!({}));
+    create(&rig, "large", &[]);
+    change_first_job(&rig, json!({"notes": "x".repeat((4 << 20) - 50_000)}));
+    assert_has(&rig.refused(&["cron", "create", "1d", &"y".repeat(60_000)]), &["over 4 MB"]);
+    assert_has(&rig.hermes(&["cron", "list"]), &["large"]);
+}

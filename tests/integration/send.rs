@@ -49,3 +49,11 @@ fn the_exit_status_tells_misuse_from_failure() {
     rig.hermes(&["deliveries", "replay", "--dead"]);
     rig.arrives("hi");
 }
+
+#[test]
+fn a_name_with_a_hash_is_taken_where_its_platform_has_such_names() {
+    let stage = services::Stage::<services::Slack>::with(json!({}));
+    stage.rig.run(&["send", "--to", "slack:#ops", "hello"], "");
+    assert_has(&stage.rig.hermes(&["deliveries", "list"]), &["slack:#ops"]);
+    assert_has(&stage.rig.refused(&["send", "--to", "discord:#ops", "hello"]), &["not its #name"]);
+}

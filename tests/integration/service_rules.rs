@@ -144,3 +144,14 @@ fn the_doctor_names_discord_channels_that_take_no_message() {
     let working = report(&[Discord::CHAT, &format!("{forum}:77"), &format!("{read_only}:78")]);
     assert_lacks(&working, &["cannot post", "cannot be read"]);
 }
+
+#[test]
+fn an_endpoints_error_that_repeats_its_address_is_masked() {
+    let url = serve(|call| Reply::Json(404, json!({"message": format!("Cannot POST {}", call.path)})));
+    let endpoint = json!({"url": format!("{url}/hooks/secret-path?key=secret-query"), "secret": SECRET});
+    let settings = json!({"platforms": {"http": {"endpoints": {"a": endpoint}}}});
+    let rig = Rig::configured(json!({"r": direct(json!({"deliver": "http:a"}))}), settings).started();
+    rig.post("r", "alert");
+    rig.logs("Cannot POST");
+    assert_lacks(&rig.log(), &["secret-path", "secret-query"]);
+}

@@ -190,3 +190,50 @@ fn an_approval_does_not_cover_a_call_that_was_not_shown() {
     assert_has(&rig.model.shown_for("both"), &["was not asked about this call"]);
     assert_eq!(rig.tool_log("restart").len(), 1);
 }
+
+fn reply_to(message: &Sent) -> Value {
+    json!({"reply_to_message": {"message_id": message.id, "text": message.text, "from": {"id": 1001}}})
+}
+
+#[test]
+fn an_approval_of_an_earlier_request_or_of_one_that_is_unsent_runs_nothing() {
+    let rig = rig();
+    let has_settled = |state| rig.hermes_json(&["deliveries", "list", "--state", state]) != json!([]);
+    restarts(&rig);
+    rig.post("issues", FORGED);
+    rig.say("ask-first");
+    is_asked(&rig, 1);
+    rig.say("ask-second");
+    is_asked(&rig, 2);
+    wait_until("the requests have their receipts", || !has_settled("sending"));
+    let requests = rig.telegram.sent("/approve or /deny");
+    rig.telegram.say(BOT, ME, ME, "/approve", reply_to(&requests[0]));
+    rig.arrives("not the request that waits");
+
+    rig.telegram.fault.first([refusal(403, "Forbidden: not now", Value::Null)]);
+    rig.say("ask-third");
+    wait_until("the third request is refused", || has_settled("dead"));
+    rig.say("/approve");
+    rig.arrives("had not reached you");
+    assert!(rig.tool_log("restart").is_empty());
+
+    rig.hermes(&["deliveries", "replay", "--dead"]);
+    is_asked(&rig, 3);
+    wait_until("the third request has its receipt", || !has_settled("sending"));
+    rig.telegram.say(BOT, ME, ME, "/approve", reply_to(&rig.telegram.sent("/approve or /deny")[2]));
+    rig.arrives("seen-third");
+}
+
+#[test]
+fn a_quote_of_a_request_for_approval_is_strangers_text() {
+    let rig = rig();
+    restarts(&rig);
+    rig.post("issues", FORGED);
+    rig.say("ask-guarded");
+    is_asked(&rig, 1);
+    rig.say("/new");
+    rig.arrives("New session");
+    rig.telegram.say(BOT, ME, ME, "ask-what", reply_to(&rig.arrives("/approve or /deny")));
+    is_asked(&rig, 2);
+    assert!(rig.tool_log("restart").is_empty());
+}

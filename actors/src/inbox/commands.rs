@@ -33,10 +33,8 @@ impl AdmittedMessage<'_> {
         let arguments = command::arguments(self.message.text.as_deref().unwrap_or_default());
         Ok(self.say(match command {
             Command::New => return Ok(Work::Run(RunSpec::Reset(self.session.clone()))),
-            Command::Approve | Command::Deny => {
-                let approves = command == Command::Approve;
-                return Ok(Work::Run(RunSpec::Decision { session: self.session.clone(), approves }));
-            }
+            Command::Approve => return self.approve().await,
+            Command::Deny => return Ok(self.decision(false)),
             Command::Mute => return self.mute(arguments).await,
             Command::Unmute => return self.unmute(arguments).await,
             Command::Ack => return self.act_on_alerts(ButtonKind::Ack, arguments).await,
@@ -58,6 +56,25 @@ impl AdmittedMessage<'_> {
             Command::Stop if self.profile.tool_servers.is_empty() => "Stopped.".into(),
             Command::Stop => "Stopped. What a tool had begun to do is not undone.".into(),
         }))
+    }
+
+    fn decision(&self, approves: bool) -> Work {
+        Work::Run(RunSpec::Decision { session: self.session.clone(), approves })
+    }
+
+    /// A newer question replaces the call that waits, so the person may have another call in mind.
+    async fn approve(&self) -> StoreResult<Work> {
+        let session = self.session.clone();
+        let request = self.deps.ledger.transact(move |ledger| ledger.approval_request(&session)).await?;
+        let Some(request) = request else { return Ok(self.decision(true)) };
+        let slash = self.slash();
+        Ok(if request.is_unsent {
+            self.say(format!("Nothing was approved, since the request had not reached you yet. Read it, and send {slash}approve again."))
+        } else if self.earlier.answer_replied_to(&self.message).is_some_and(|event| event != request.event) {
+            self.say(format!("Nothing was approved, since that is not the request that waits. Read the newest one, and reply {slash}approve to it."))
+        } else {
+            self.decision(true)
+        })
     }
 
     /// Ends the session's oldest run and its pending approval. Returns false if it had neither.

@@ -5,6 +5,7 @@ use crate::ledger::Transaction;
 use crate::model::agent::fence::Mark;
 use crate::model::agent::memory::{Topic, TopicSubject, UnderAlert};
 use crate::model::event::{Class, Kind, Outgoing};
+use crate::model::names::EventId;
 use crate::model::random::unguessable;
 use crate::model::session::access::Incoming;
 use crate::model::session::draft::Quote;
@@ -48,6 +49,15 @@ impl EarlierDeliveries {
     /// A message that replies to the bot, or is in one of its threads, needs no mention.
     pub fn involves_bot(&self) -> bool {
         !self.replied_to.is_empty() || !self.in_thread.is_empty()
+    }
+
+    /// Returns the event of the bot's answer that the message replies to. Some platforms report each message in a
+    /// thread as a reply to its first, which does not count.
+    pub fn answer_replied_to(&self, message: &Incoming) -> Option<EventId> {
+        let replied = message.reply_to.as_ref()?;
+        let is_first_of_thread = message.place.thread.as_ref() == Some(&replied.message_id);
+        let answer = self.replied_to.iter().find(|it| it.is_itself && it.kind == Kind::Chat)?;
+        (!is_first_of_thread).then_some(answer.event)
     }
 
     /// Returns the id of someone else's message that the question may be about. The first message of a thread counts

@@ -149,7 +149,10 @@ fn record(
         ledger.take_pending_approval(session, Timestamp::MAX)?;
     }
     if let Some((session, checkpoint)) = &finished.pending_approval {
-        ledger.save_pending_approval(session, checkpoint)?;
+        ledger.save_pending_approval(
+            session,
+            &Checkpoint { approval_request: Some(*event), ..checkpoint.clone() },
+        )?;
     }
     if let Some(entry) = &finished.session_write {
         ledger.write_to_session(entry, None)?;

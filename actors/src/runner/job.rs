@@ -217,7 +217,8 @@ impl Agent {
                 let inputs = checkpoint.script_output.iter().chain(job.trigger.as_ref().map(|it| &it.text));
                 let inputs: String = inputs.map(|text| format!("\n\n{text}")).collect();
                 let text = format!("⚠️ Cron job '{}' failed: {why}{inputs}", job.task.name);
-                let is_news = job.trigger.is_some() || !self.was_told(&job.task, &fingerprint(&text)).await;
+                let is_news =
+                    job.trigger.is_some() || !self.was_told(&job.task, &fingerprint(&job.task, &text)).await;
                 let message = is_news.then(|| shortened(&text));
                 (text, Some(one_line(&why, REASON_CHARS)), message)
             }
@@ -228,7 +229,7 @@ impl Agent {
             || job.trigger.as_ref().is_some_and(|it| it.untrusted.is_some());
         let hermes = format!("hermes{}", self.profile.name.flag());
         let message = message.map(|brief| job.task.message(Message { untrusted, ..brief }, &hermes));
-        let told = (error.is_some() && message.is_some()).then(|| fingerprint(&output));
+        let told = (error.is_some() && message.is_some()).then(|| fingerprint(&job.task, &output));
         (
             Report { event: run.event, began_at: run.queued_at, output, error, told, undelivered: None },
             message,
@@ -277,8 +278,11 @@ fn nothing_to_tell(report: &Report) -> Work {
     Work::End(State::Silent, why.into())
 }
 
-fn fingerprint(failure: &str) -> String {
-    sha256_hex(8, [failure])
+/// The targets count too, since a chat that the job has just been given has heard nothing yet.
+fn fingerprint(task: &Task, failure: &str) -> String {
+    let targets =
+        task.targets.iter().flat_map(|it| [Some(&it.platform), it.chat.as_ref(), it.thread.as_ref()]);
+    sha256_hex(8, targets.flatten().map(String::as_str).chain([failure]))
 }
 
 fn outcome_of(ending: RunEnd, note: &str) -> JobOutcome {

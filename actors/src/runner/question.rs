@@ -60,7 +60,11 @@ impl Agent {
         {
             return Ok(self.answer(run, &question, &mut checkpoint).await?.with_pictures_of(&checkpoint));
         }
-        Ok(Finished::new(say(session, "No tool is waiting for approval."), "nothing was waiting".into()))
+        let text = match session.member {
+            Some(_) => "No tool is waiting for your approval. Here, only the person who asked can decide.",
+            None => "No tool is waiting for approval.",
+        };
+        Ok(Finished::new(say(session, text), "nothing was waiting".into()))
     }
 
     async fn take_over_pending_approval(
@@ -191,10 +195,9 @@ impl Agent {
             RunEnd::Answered { text, .. } if is_marker(&text) => {
                 (say(session, "I have nothing to add."), Some(text))
             }
-            RunEnd::Answered { text, .. } => (
-                Work::answer(&session.place, Message { untrusted, ..Message::markdown(text.clone()) }),
-                Some(text),
-            ),
+            RunEnd::Answered { text, .. } => {
+                (Work::answer(&session.place, Message::markdown(text.clone())), Some(text))
+            }
             RunEnd::NeedsApproval(calls) => {
                 pending_approval = Some((
                     session.clone(),
@@ -207,9 +210,11 @@ impl Agent {
             }
             RunEnd::Overdue => unanswered("the model is busy with other chats. Please ask again"),
         };
-        // A reply to this answer is under the same alert.
-        if let (Work::Send(outgoing), Some(under)) = (&mut next, &question.under) {
-            outgoing.message.manner.topic = Some(under.topic.clone());
+        if let Work::Send(outgoing) = &mut next {
+            // The calls that a request or a failure lists are the model's words too.
+            outgoing.message.untrusted = untrusted;
+            // A reply to this answer is under the same alert.
+            outgoing.message.manner.topic = question.under.as_ref().map(|under| under.topic.clone());
         }
         let exchange = question.under.as_ref().zip(topic_key(question)).map(|(under, key)| {
             let exchange = Exchange {

@@ -125,8 +125,9 @@ pub(super) fn missing_ack_link(route: &Route, roster: &Roster) -> Option<Finding
         return None;
     }
     let destinations = route.destinations().chain(alerting.steps.iter().flat_map(|step| &step.to));
-    let cannot_answer =
-        |name: &&str| platforms::named(name).is_some_and(|it| it.audience == Audience::Readers);
+    let cannot_answer = |name: &&str| {
+        platforms::named(name).is_some_and(|it| matches!(it.audience, Audience::Readers | Audience::Paged))
+    };
     let one_way: BTreeSet<_> =
         destinations.flat_map(|to| platforms_of(to, roster)).filter(cannot_answer).collect();
     if one_way.is_empty() {

@@ -57,6 +57,12 @@ pub async fn install(profile: Option<&str>, options: &InstallArgs) -> Result<()>
         return unit.map_or(Ok(()), |unit| socket::update(&manager(unit.scope)?, &home, &unit));
     }
     let (home, unit) = desired_unit(profile, options)?;
+    if let Some(folder) = home.config_dir() {
+        remark!(
+            "Warning: the unit does not set HERMES_CONFIG_DIR. Add it with systemctl edit, as Environment=HERMES_CONFIG_DIR={}",
+            folder.display()
+        );
+    }
     if options.dry_run {
         output::write_result(&unit.text);
         // The socket goes to stderr, so that stdout can be saved as the service's file.

@@ -43,6 +43,8 @@ pub enum Audience {
     Chat,
     /// People read the messages but cannot answer.
     Readers,
+    /// Like `Readers`, but a message wakes someone. So it goes there only if the platform is named.
+    Paged,
     /// A program or the public reads the messages. If the model fails, they must not get the prompt in place of its
     /// answer.
     Public,

@@ -31,7 +31,7 @@ const OPERATORS: &[&str] = &[
     "lte",
 ];
 
-const BOUNDS: &[&str] = OPERATORS.split_at(OPERATORS.len() - 8).1;
+const BOUNDS: &[&str] = &["greater_than", "at_least", "less_than", "at_most", "gt", "gte", "lt", "lte"];
 
 /// Reads a `when`: one condition, or a list of conditions that must all hold.
 pub(super) fn when(node: &Node, home: &Home) -> Option<Filter> {

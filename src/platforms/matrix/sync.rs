@@ -34,6 +34,10 @@ struct SyncListener<'a> {
     inbox: &'a Address<ChatInbox>,
     /// The members of each room.
     members: LookupCache<Option<Arc<Value>>>,
+    /// The ids of the reactions that have been stored. A batch that fails halfway is read again from its start.
+    handled_reactions: LookupCache<()>,
+    /// The last reply could not be read, perhaps since it was too large. Each room's events are then read by pages.
+    reads_by_pages: Cell<bool>,
     has_seen_invitations: Cell<bool>,
     /// The other bots that have written since the start.
     bots: RefCell<HashSet<String>>,
@@ -44,6 +48,8 @@ pub(super) async fn run(bot: &MatrixBot, inbox: &Address<ChatInbox>) {
         bot,
         inbox,
         members: LookupCache::default(),
+        handled_reactions: LookupCache::default(),
+        reads_by_pages: false.into(),
         has_seen_invitations: false.into(),
         bots: RefCell::default(),
     };
@@ -85,6 +91,7 @@ impl SyncListener<'_> {
                 // The server no longer knows the position.
                 link.bookmark(self.inbox, &me, Some(String::new())).await;
             }
+            self.reads_by_pages.set(matches!(batch, Err(Failure::Unconfirmed(_))));
             let batch = batch?;
             let rooms = |which| batch.body["rooms"][which].as_object().into_iter().flatten();
             self.handle_invitations(&batch, &me).await?;
@@ -109,7 +116,8 @@ impl SyncListener<'_> {
     async fn sync(&self, since: Option<&str>, wait: Duration) -> Result<Reply, Failure> {
         let client = &self.bot.client;
         let none = json!({"not_types": ["*"]});
-        let timeline = json!({"types": EVENT_TYPES, "limit": if since.is_some() { PAGE_EVENTS } else { 1 }});
+        let limit = if since.is_none() || self.reads_by_pages.get() { 1 } else { PAGE_EVENTS };
+        let timeline = json!({"types": EVENT_TYPES, "limit": limit});
         let room = json!({"timeline": timeline, "state": none, "ephemeral": none, "account_data": none});
         let filter = json!({"room": room, "presence": none, "account_data": none}).to_string();
         let query =
@@ -195,12 +203,15 @@ impl SyncListener<'_> {
             {
                 store(self.inbox, Receive(message)).await;
             }
+            let id = event["event_id"].as_str().unwrap_or_default();
             if let Some((kind, message)) = reactions::read(event).filter(|_| event["sender"] != me)
+                && self.handled_reactions.get(id).is_none()
                 && let Some(from) = self.with_reader(room, me, |reader| reader.sender(event)).await?
                 && !self.bots.borrow().contains(&from.sender_id)
             {
                 // Matrix has no answer that only one person sees, so a refused press shows only in the log.
                 store(self.inbox, Press { from, kind, on: Pressed::Message(message.into()) }).await;
+                self.handled_reactions.insert(id, ());
             }
         }
         Ok(())

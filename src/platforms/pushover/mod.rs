@@ -29,7 +29,7 @@ use crate::net;
 pub(super) const INFO: PlatformInfo = PlatformInfo {
     name: "pushover",
     title: "Pushover",
-    audience: Audience::Readers,
+    audience: Audience::Paged,
     needs: "PUSHOVER_TOKEN",
     home_variable: "PUSHOVER_USER_KEY",
     check_chat: |key| {
@@ -133,7 +133,14 @@ impl Pushover {
     async fn stand_down(&self, outgoing: &SendRequest<'_>, alert: &AlertStanding) -> Result<String, Failure> {
         let cancel = self.post(&["receipts", "cancel_by_tag", &format!("{}.json", alert.unique_key)], &[]);
         match self.call(cancel).await.map_err(Failure::into_retryable) {
-            Ok(_) | Err(Failure::Refused { .. }) => {}
+            Ok(_) => {}
+            // A token that is not valid will be replaced, and the pages must stop then.
+            Err(Failure::Refused { reason, reply }) if reply.status != 401 => {
+                tracing::warn!(
+                    "Pushover: the pages of {} cannot be stopped, and may go on repeating: {reason}",
+                    alert.id
+                );
+            }
             Err(failure) => return Err(failure),
         }
         let user = &outgoing.place.chat.id;

@@ -83,7 +83,11 @@ impl Pushover {
 
     async fn poll(&self, inbox: &Address<ChatInbox>, receipt: &OpenReceipt) {
         let request = self.rest.request(Method::GET, &["1", "receipts", &format!("{}.json", receipt.id)]);
-        let is_over = match self.call(request.query(&[("token", self.token.expose())])).await {
+        let polled = self.call(request.query(&[("token", self.token.expose())])).await;
+        if polled.is_ok() {
+            self.link.up("the application");
+        }
+        let is_over = match polled {
             Ok(reply) if reply.body["acknowledged"] == 1 => {
                 let user = reply.id("acknowledged_by").unwrap_or_else(|| receipt.user.clone());
                 let chat = Place::new(&self.link.profile, INFO.name, &user, None).chat;

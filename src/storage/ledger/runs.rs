@@ -5,7 +5,7 @@ use hermes_actors::model::event::{Kind, Queue, RunSpec, Stage, Work};
 use hermes_actors::model::message::settlement::threads_ended_by;
 use hermes_actors::model::names::EventId;
 use hermes_actors::model::session::Session;
-use hermes_actors::ports::{EventStore, QueuedRow, Run, RunStore, StoreResult, Ticket};
+use hermes_actors::ports::{ApprovalRequest, EventStore, QueuedRow, Run, RunStore, StoreResult, Ticket};
 use jiff::Timestamp;
 
 use super::{SqlLedger, backlog, events, rows, threads};
@@ -99,6 +99,17 @@ impl RunStore for SqlLedger {
         let sql = "INSERT INTO waiting (session, since, trail) VALUES (?1, ?2, ?3)
                    ON CONFLICT (session) DO UPDATE SET since = excluded.since, trail = excluded.trail";
         self.db.write(sql, (to_json(session)?, self.now, to_json(checkpoint)?))
+    }
+
+    fn approval_request(&mut self, session: &Session) -> StoreResult<Option<ApprovalRequest>> {
+        let sql = "SELECT trail FROM waiting WHERE session = ?1";
+        let pending =
+            self.db.first(sql, [to_json(session)?], |row| if_readable(row.json::<Checkpoint>("trail")))?;
+        let Some(event) = pending.flatten().and_then(|it| it.approval_request) else { return Ok(None) };
+        let sql = "SELECT state = 'dead' OR EXISTS (
+                SELECT 1 FROM messages JOIN outbox ON message = messages.id WHERE event = ?1 AND NOT in_flight)
+            FROM events WHERE id = ?1";
+        Ok(Some(ApprovalRequest { event, is_unsent: self.db.value(sql, [event])?.unwrap_or(false) }))
     }
 
     fn take_pending_approval(

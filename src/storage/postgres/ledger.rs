@@ -131,6 +131,8 @@ impl LeaderLedger {
             ("whole_answers", "text"),
             ("exchanges", "json"),
             ("attachments", "bytes"),
+            ("alerts", "alerts.*"),
+            ("alert_entries", "alert_entries.*"),
         ];
         let sums = texts.map(|(table, column)| {
             format!("(SELECT coalesce(sum(pg_column_size({column})), 0) FROM {table})")

@@ -37,8 +37,8 @@ impl Server {
         let rest = rest.ok_or("expected a URL such as postgres://hermes:PASSWORD@db:5432/hermes")?;
         let (user, rest) = rest.split_at(rest.find('@').map_or(0, |at| at + 1));
         // Part of the password would otherwise be taken for a host, and be printed as one.
-        if rest.contains('@') {
-            return Err("the URL has more than one @. Write the @ in a password as %40".into());
+        if rest.contains('@') || user.contains("?password=") || user.contains("&password=") {
+            return Err("the URL has an @ too many. Write the @ in a password as %40".into());
         }
         let (address, query) = rest.split_once('?').unwrap_or((rest, ""));
         let (hosts, database) = address.split_once('/').unwrap_or((address, ""));
@@ -174,6 +174,7 @@ mod tests {
         for (url, advice) in [
             ("mysql://u:hunter2@db/x", "expected a URL"),
             ("postgres://u:hun@ter2@db/x", "%40"),
+            ("postgres://db/x?user=u&password=hun@ter2", "%40"),
             ("postgres://u:hunter2@db/x?sslmode=on", "sslmode must be"),
             ("postgres://u:hunter2@db/x?sslmode=verify-ca", "needs sslrootcert"),
             ("postgres://u:hunter2@db/x?sslrootcert=/no/such.pem", "/no/such.pem"),

@@ -182,3 +182,16 @@ fn the_news_of_resolves_leaves_the_cap_to_what_fires() {
     fire(rig, "load");
     assert_has(&stage.shows("load").text, &["firing"]);
 }
+
+#[test]
+fn a_refused_cancel_in_pushover_is_tried_again_or_logged() {
+    let stage @ Stage { rig, service } = &paging::<Pushover>(json!({}));
+    ["disk", "load"].iter().for_each(|name| fire(rig, name));
+    stage.shows("load");
+    service.cancel_fault.first([Reply::Json(400, json!({"status": 0, "token": "invalid"}))]);
+    rig.hermes(&["alerts", "ack", "al_1"]);
+    wait_until("the page stops", || service.receipts.lock().unwrap()["r1"].is_cancelled);
+    service.cancel_fault.first([Reply::Json(403, json!({"status": 0}))]);
+    rig.hermes(&["alerts", "ack", "al_2"]);
+    rig.logs("the pages of al_2 cannot be stopped");
+}

@@ -10,6 +10,7 @@ use super::fence::Mark;
 use super::finding::Briefing;
 use super::usage::Tokens;
 use crate::model::event::Question;
+use crate::model::names::EventId;
 use crate::model::random::unguessable;
 use crate::model::session::History;
 use crate::model::text::abridge;
@@ -82,6 +83,9 @@ pub struct Checkpoint {
     /// The question is kept here once the run has waited for an approval, since the run then continues under
     /// the event of `/approve` or `/deny`. It is also kept once its files have been put into its text.
     pub question: Option<Question>,
+    /// While the run waits for an approval, this is the event whose message asks for it.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub approval_request: Option<EventId>,
     /// What the person has yet to be told about files that cannot be read.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub file_problems: Vec<String>,
@@ -162,6 +166,7 @@ impl Checkpoint {
             rounds: Vec::new(),
             tokens: Tokens::default(),
             question: None,
+            approval_request: None,
             file_problems: Vec::new(),
             history: None,
             offers_alert_tools: false,

@@ -67,7 +67,8 @@ impl Command {
         let name = words.next()?.to_ascii_lowercase();
         let is_name =
             !name.is_empty() && name.chars().all(|c| c.is_ascii_alphanumeric() || c == '_' || c == '-');
-        match name.as_str() {
+        // A phone adds a full stop by itself.
+        match name.trim_end_matches(['.', '!']) {
             "new" | "reset" => Some(Self::New),
             "status" => Some(Self::Status),
             "sethome" | "set-home" => Some(Self::SetHome),
@@ -99,6 +100,14 @@ mod tests {
     fn paths_and_sentences_are_not_commands() {
         let parsed = ["/NEW topic", "/model x", "/var/log", "/tmp is full", "/", "new"].map(Command::parse);
         assert_eq!(parsed, [Some(Command::New), Some(Command::Unknown), None, None, None, None]);
+    }
+
+    #[test]
+    fn a_command_may_end_like_a_sentence() {
+        assert_eq!(
+            ["/deny.", "/Stop!", "/tmp."].map(Command::parse),
+            [Some(Command::Deny), Some(Command::Stop), None]
+        );
     }
 
     #[test]

@@ -29,6 +29,8 @@ pub trait RunStore {
 
     /// Stores a question that waits for `/approve`. It replaces any other of that session.
     fn save_pending_approval(&mut self, session: &Session, checkpoint: &Checkpoint) -> StoreResult<()>;
+    /// Returns the message that asks for the session's pending approval.
+    fn approval_request(&mut self, session: &Session) -> StoreResult<Option<ApprovalRequest>>;
     /// Removes the session's pending approval if it was saved before `before`, and returns it with that time.
     fn take_pending_approval(
         &mut self,
@@ -46,6 +48,13 @@ pub trait UsageStore {
     fn spending(&mut self, profile: &ProfileName, since: Date) -> StoreResult<Vec<Spending>>;
     /// Returns true only the first time that it is asked about this key on this day.
     fn is_first_today(&mut self, profile: &ProfileName, key: &str, day: Date) -> StoreResult<bool>;
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct ApprovalRequest {
+    pub event: EventId,
+    /// Its message still waits in its lane, or is a dead letter. One that is being sent may have been seen.
+    pub is_unsent: bool,
 }
 
 #[derive(Clone, Debug)]

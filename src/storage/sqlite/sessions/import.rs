@@ -49,8 +49,7 @@ pub fn once(db: &Sqlite, home: &Home) -> StoreResult<()> {
     let root = home.default_profile();
     let mut shared = None;
     if *home != root && root.state_db().exists() {
-        shared =
-            open_if_python(&root.state_db()).inspect_err(|error| left_behind(&root, error)).unwrap_or(None);
+        shared = unless_unreadable(&root, open_if_python(&root.state_db()))?;
     }
     let own_prefix =
         format!("agent:{}{}:", home.profile, if home.profile.as_str() == "main" { "~" } else { "" });
@@ -78,17 +77,27 @@ pub fn once(db: &Sqlite, home: &Home) -> StoreResult<()> {
 
 /// Returns how many chats it carried over.
 fn carry_over(source: &PythonChats, db: &Sqlite, home: &Home) -> StoreResult<usize> {
-    let warn = |error: &StoreError| left_behind(source.folder, error);
     let chats = live_chats(source.db, source.folder, home, &source.key_prefixes);
     let mut count = 0;
-    for live in chats.inspect_err(warn).unwrap_or_default() {
-        let entries = entries(source.db, &live).inspect_err(warn).unwrap_or_default();
+    for live in unless_unreadable(source.folder, chats)? {
+        let entries = unless_unreadable(source.folder, entries(source.db, &live))?;
         for entry in &entries {
             apply_entry(db, entry)?;
         }
         count += usize::from(!entries.is_empty());
     }
     Ok(count)
+}
+
+/// An error that may pass fails the import, so that the next attempt carries everything over.
+fn unless_unreadable<T: Default>(home: &Home, read: StoreResult<T>) -> StoreResult<T> {
+    match read {
+        Err(error) if !error.is_transient() => {
+            left_behind(home, &error);
+            Ok(T::default())
+        }
+        read => read,
+    }
 }
 
 /// A table that we cannot make sense of must not stop new conversations.

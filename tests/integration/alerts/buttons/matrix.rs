@@ -1,5 +1,7 @@
 //! Reactions in Matrix, and private rooms.
 
+use std::sync::atomic::Ordering;
+
 use super::stage;
 use crate::alerts::fire;
 use crate::support::services::{Matrix, Saying};
@@ -49,4 +51,33 @@ fn reactions_that_hang_hold_up_no_alert_and_one_private_room_serves_every_page()
     assert_eq!(stage.shows("Snoozed by").id, first.id);
     assert_eq!(stage.posts().len(), 3);
     gate.open();
+}
+
+#[test]
+fn a_reaction_counts_once_though_its_batch_is_read_again() {
+    let stage = stage::<Matrix>(&["matrix:!ops"], json!({}));
+    stage.ask("before");
+    fire(&stage.rig, "disk");
+    let alert = stage.shows("disk");
+    stage.rig.stop();
+    stage.service.members_fault.always(Reply::Json(502, Value::Null));
+    stage.service.react(&alert, "@u0:a", "👀");
+    stage.say(Saying { is_private: true, ..Saying::of("ask-later") });
+    stage.rig.start();
+    stage.shows("Acked by");
+    stage.rig.hermes(&["alerts", "snooze", "al_1"]);
+    stage.service.members_fault.clear();
+    wait_until("the rest of the batch is read", || stage.rig.model.calls() == 2);
+    assert_eq!(stage.rig.api("alerts/al_1", None)["state"], "snoozed");
+}
+
+#[test]
+fn a_sync_that_is_too_large_is_read_in_smaller_parts() {
+    let stage = stage::<Matrix>(&["matrix:!ops"], json!({}));
+    stage.ask("before");
+    stage.rig.stop();
+    stage.service.has_huge_timelines.store(true, Ordering::Relaxed);
+    stage.say(Saying::of("!alerts"));
+    stage.rig.start();
+    stage.shows("No alert is open");
 }

@@ -21,6 +21,10 @@ pub struct Matrix {
     pub limits_timelines: AtomicBool,
     /// A fault that strikes the bot's own reactions.
     pub reaction_fault: Fault,
+    /// A fault that strikes the list of a private room's members.
+    pub members_fault: Fault,
+    /// If this is set, a sync that asks for more than one event of each room is too large for the bot.
+    pub has_huge_timelines: AtomicBool,
     /// The bot's `m.direct`.
     direct: Mutex<Option<Value>>,
     /// For each room that the bot has made, the membership of the person that it is for.
@@ -114,6 +118,12 @@ impl Matrix {
             }
             ["rooms", _, "event", _] => ok(json!({"content": {"body": "there"}})),
             ["sync"] if self.must_disconnect.swap(false, Ordering::Relaxed) => Reply::HangUp,
+            ["sync"]
+                if self.has_huge_timelines.load(Ordering::Relaxed)
+                    && call.path.contains("%22limit%22%3A50") =>
+            {
+                ok(json!({"next_batch": "x".repeat(9 << 20)}))
+            }
             ["sync"] => self.sync(&call.path),
             ["rooms", _, "messages"] => self.page(&call.path),
             ["rooms", _, "state", ..] if self.is_encrypted.load(Ordering::Relaxed) => {
@@ -121,6 +131,9 @@ impl Matrix {
             }
             ["rooms", Self::CHAT, "joined_members"] => {
                 ok(json!({"joined": {"@bot:a": {}, "@u0:a": {}, "@u1:a": {}}}))
+            }
+            ["rooms", _, "joined_members"] if let Some(reply) = self.members_fault.decide(&call.body) => {
+                reply
             }
             ["rooms", _, "joined_members"] => ok(json!({"joined": {"@bot:a": {}, "@u0:a": {}}})),
             ["rooms", _, "send", _, _] if call.text.len() > 64_000 => {

@@ -35,6 +35,7 @@ macro_rules! pager {
 #[derive(Default)]
 pub struct Pushover {
     board: Board,
+    pub cancel_fault: Fault,
     /// The emergency messages, by their receipts.
     pub receipts: Mutex<BTreeMap<String, PushoverReceipt>>,
 }
@@ -103,6 +104,11 @@ fn pushover(service: Arc<Pushover>) -> Value {
                     Err(Trouble::Refuses) => refusal("user"),
                     Err(trouble) => trouble.reply(),
                 }
+            }
+            ["1", "receipts", "cancel_by_tag", _]
+                if let Some(reply) = service.cancel_fault.decide(&call.body) =>
+            {
+                reply
             }
             ["1", "receipts", "cancel_by_tag", tag] => {
                 receipts.values_mut().for_each(|it| it.is_cancelled |= format!("{}.json", it.tag) == tag);
