@@ -210,3 +210,26 @@ fn of_two_tools_with_one_name_the_one_that_was_offered_is_called() {
     rig.ask("which");
     assert_eq!(["x__restart", "restart"].map(|name| rig.tool_log(name).len()), [1, 0]);
 }
+
+#[test]
+fn the_next_turn_hears_of_a_call_that_was_stopped() {
+    let rig = Rig::configured(json!({}), json!({})).with_tools(json!({})).started();
+    rig.model.fault.first([Said::call("mcp__ops__hang", json!({"host": "db"})).to(Api::ChatCompletions)]);
+    rig.say("restart it");
+    wait_until("the server has the call", || rig.tool_log("hang").len() == 1);
+    rig.say("/stop");
+    rig.arrives("Stopped");
+    assert_has(&rig.ask("again"), &["restart it", "I had called:\nmcp__ops__hang"]);
+}
+
+#[test]
+fn a_job_that_fails_after_a_call_names_the_call() {
+    let rig = Rig::configured(json!({}), json!({})).with_tools(json!({})).started();
+    rig.model.fault.first([
+        Said::call("mcp__ops__restart", json!({"host": "db"})).to(Api::ChatCompletions),
+        Reply::model_error(402, "no credit"),
+    ]);
+    rig.hermes(&["cron", "create", "1d", "restart it", "--name", "nightly", "--deliver", "telegram"]);
+    rig.refused(&["cron", "run", "nightly", "--wait"]);
+    assert_has(&rig.arrives("'nightly' failed").text, &[r#"mcp__ops__restart {"host":"db"}"#]);
+}

@@ -215,7 +215,8 @@ impl Agent {
             JobOutcome::Failed(why) => {
                 // What was meant for the model may be an alert, so it goes out with the failure.
                 let inputs = checkpoint.script_output.iter().chain(job.trigger.as_ref().map(|it| &it.text));
-                let inputs: String = inputs.map(|text| format!("\n\n{text}")).collect();
+                let calls = checkpoint.tools_called();
+                let inputs: String = calls.iter().chain(inputs).map(|text| format!("\n\n{text}")).collect();
                 let text = format!("⚠️ Cron job '{}' failed: {why}{inputs}", job.task.name);
                 let is_news =
                     job.trigger.is_some() || !self.was_told(&job.task, &fingerprint(&job.task, &text)).await;

@@ -156,8 +156,10 @@ impl Agent {
 
     async fn perform_and_finish(&self, claimed: Claimed, slot: Option<FairPermit<Queue>>) {
         let event = claimed.run.event;
+        let mut checkpoint =
+            claimed.run.trail.clone().unwrap_or_else(|| Checkpoint::new(self.deps.clock.now()));
         // The future is large, and each wrapper around it would hold another copy.
-        let performing = Box::pin(self.perform(&claimed));
+        let performing = Box::pin(self.perform(&claimed, &mut checkpoint));
         let work = self.deps.shutdown.before(Phase::Flushing, self.deps.lease.while_held(performing));
         // The drop is looked at first. Otherwise a run whose last wait ends at the same moment would ask its model.
         let performed = tokio::select! {
@@ -168,7 +170,7 @@ impl Agent {
         let Some(performed) = performed else {
             // The drop has taken the run out of `running`. An entry there now would be a replay of the same event.
             tracing::info!(%event, "Run stopped");
-            return;
+            return self.record_calls_of_stopped(&claimed.run, &checkpoint).await;
         };
         self.running.borrow_mut().remove(&event);
         match performed.flatten() {
@@ -184,7 +186,11 @@ impl Agent {
         }
     }
 
-    async fn perform(&self, claimed: &Claimed) -> Result<Finished, ShuttingDown> {
+    async fn perform(
+        &self,
+        claimed: &Claimed,
+        checkpoint: &mut Checkpoint,
+    ) -> Result<Finished, ShuttingDown> {
         let run = &claimed.run;
         if run.crashes >= CRASH_LIMIT {
             let reason = format!("the gateway crashed {CRASH_LIMIT} times while running it");
@@ -193,14 +199,13 @@ impl Agent {
             }
             return Ok(Finished::new(Work::End(State::Dead, reason), "not run again".into()));
         }
-        let checkpoint = &mut run.trail.clone().unwrap_or_else(|| Checkpoint::new(self.deps.clock.now()));
         let finished = match &run.job {
             RunSpec::Agent(job) => self.run_webhook(claimed, job, checkpoint).await,
             RunSpec::Investigation(job) => self.investigate(claimed, job, checkpoint).await,
             RunSpec::Cron(job) => self.run_job(run, job, checkpoint).await,
             RunSpec::Question(question) if claimed.is_overdue => Ok(self.turn_away(question, checkpoint)),
             RunSpec::Question(question) => self.answer(run, question, checkpoint).await,
-            RunSpec::Decision { session, approves } => self.decide(run, session, *approves).await,
+            RunSpec::Decision { session, approves } => self.decide(run, session, *approves, checkpoint).await,
             RunSpec::Reset(session) => Ok(self.reset(session)),
             RunSpec::Picture(job) => Ok(self.fetch_picture(claimed, job).await),
         };

@@ -13,11 +13,11 @@ use crate::model::agent::memory::{Exchange, MemoryKey};
 use crate::model::agent::options::ModelChoice;
 use crate::model::agent::silence::is_marker;
 use crate::model::agent::tool::{Checkpoint, ToolCall};
-use crate::model::event::{Message, Question, Work};
+use crate::model::event::{Message, Question, RunSpec, Work};
 use crate::model::message::place::Place;
 use crate::model::session::draft::ONLY_TEXT;
 use crate::model::session::{Change, Entry, History, Session};
-use crate::model::text::{one_line, visible};
+use crate::model::text::visible;
 use crate::model::time::duration_between;
 use crate::ports::{Features, Run, StoreResult};
 use crate::runtime::{Phase, ShuttingDown};
@@ -30,7 +30,6 @@ const HISTORY_TIMEOUT: Duration = Duration::from_secs(15);
 const HISTORY_RETRY: Duration = Duration::from_millis(250);
 /// A quick answer needs no sign that it is coming.
 const TYPING_AFTER: Duration = Duration::from_millis(150);
-const CALL_CHARS: usize = 200;
 const APPROVAL_TIMEOUT: Duration = Duration::from_secs(30 * 60);
 
 fn say(session: &Session, text: impl Into<String>) -> Work {
@@ -50,15 +49,15 @@ impl Agent {
         run: &Run,
         session: &Session,
         approves: bool,
+        checkpoint: &mut Checkpoint,
     ) -> Result<Finished, ShuttingDown> {
-        let checkpoint = match &run.trail {
-            Some(before_restart) => Some(before_restart.clone()),
-            None => self.take_over_pending_approval(run, session.clone(), approves).await,
-        };
-        if let Some(mut checkpoint) = checkpoint
-            && let Some(question) = checkpoint.question.clone()
+        if run.trail.is_none()
+            && let Some(pending) = self.take_over_pending_approval(run, session.clone(), approves).await
         {
-            return Ok(self.answer(run, &question, &mut checkpoint).await?.with_pictures_of(&checkpoint));
+            *checkpoint = pending;
+        }
+        if let Some(question) = checkpoint.question.clone() {
+            return self.answer(run, &question, checkpoint).await;
         }
         let text = match session.member {
             Some(_) => "No tool is waiting for your approval. Here, only the person who asked can decide.",
@@ -175,6 +174,19 @@ impl Agent {
         self.conclude(question, checkpoint, RunEnd::Overdue, question.untrusted)
     }
 
+    /// Tells the session which tools a stopped question had called, so that the next turn does not call them again.
+    pub(super) async fn record_calls_of_stopped(&self, run: &Run, checkpoint: &Checkpoint) {
+        let asked = if let RunSpec::Question(question) = &run.job { Some(question) } else { None };
+        let Some((question, calls)) = checkpoint.question.as_ref().or(asked).zip(checkpoint.tools_called())
+        else {
+            return;
+        };
+        let saw_strangers = checkpoint.history.iter().flat_map(|it| &it.turns).any(|turn| turn.untrusted);
+        let untrusted = question.untrusted || saw_strangers || checkpoint.has_read_strangers();
+        let entry = exchange_entry(question, checkpoint, Some(calls), untrusted);
+        self.deps.ledger.transact_with_retry(move |ledger| ledger.write_to_session(&entry, None)).await;
+    }
+
     fn conclude(
         &self,
         question: &Question,
@@ -187,7 +199,7 @@ impl Agent {
         let has_failed = matches!(ending, RunEnd::Failed(_) | RunEnd::Capped(_) | RunEnd::Overdue);
         let mut pending_approval = None;
         let unanswered = |why: &str| {
-            let done = tools_called(checkpoint);
+            let done = checkpoint.tools_called();
             let text = format!("{CANNOT_ANSWER} {why}");
             (say(session, [text].into_iter().chain(done.clone()).collect::<Vec<_>>().join("\n\n")), done)
         };
@@ -227,14 +239,7 @@ impl Agent {
             };
             (key, exchange)
         });
-        let change =
-            Change::Exchange { speaker: question.speaker.clone(), question: question.with_quote(), answer };
-        // The checkpoint's key stays the same, so an answer that comes after an approval joins the stored question.
-        let session_write = Some(Entry {
-            key: checkpoint.key,
-            untrusted,
-            ..Entry::new(session.clone(), change, checkpoint.began_at)
-        });
+        let session_write = Some(exchange_entry(question, checkpoint, answer, untrusted));
         Finished { session_write, exchange, pending_approval, model, has_failed, ..Finished::new(next, note) }
     }
 
@@ -306,14 +311,20 @@ fn topic_key(question: &Question) -> Option<MemoryKey> {
     Some(MemoryKey::of_topic(&question.session.place.chat, &under.topic))
 }
 
-/// Lists the calls that may have had side effects, so that neither the person nor the next turn repeats one.
-fn tools_called(checkpoint: &Checkpoint) -> Option<String> {
-    let steps = checkpoint.rounds.iter().flat_map(|round| round.calls.iter().zip(&round.results));
-    let line =
-        |call: &ToolCall| format!("\n{}", one_line(&format!("{} {}", call.name, call.arguments), CALL_CHARS));
-    let lines: String =
-        steps.filter(|(_, result)| result.may_have_acted).map(|(call, _)| line(call)).collect();
-    (!lines.is_empty()).then(|| format!("Before I was cut short, I had called:{lines}"))
+/// The checkpoint's key stays the same, so an answer that comes after an approval joins the stored question.
+fn exchange_entry(
+    question: &Question,
+    checkpoint: &Checkpoint,
+    answer: Option<String>,
+    untrusted: bool,
+) -> Entry {
+    let change =
+        Change::Exchange { speaker: question.speaker.clone(), question: question.with_quote(), answer };
+    Entry {
+        key: checkpoint.key,
+        untrusted,
+        ..Entry::new(question.session.clone(), change, checkpoint.began_at)
+    }
 }
 
 /// Arguments are shown as the tool will get them, and not as the model wrote them.

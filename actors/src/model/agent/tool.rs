@@ -14,6 +14,9 @@ use crate::model::names::EventId;
 use crate::model::random::unguessable;
 use crate::model::session::History;
 use crate::model::text::abridge;
+use crate::model::text::one_line;
+
+const LISTED_CALL_CHARS: usize = 200;
 
 /// The size to which an old result can be shortened, to make space for later ones.
 const SHRUNK_RESULT_BYTES: usize = 300;
@@ -173,6 +176,22 @@ impl Checkpoint {
             pictures: Vec::new(),
             briefing: None,
         }
+    }
+
+    /// Lists the calls that may have had side effects, so that neither a person nor the next turn repeats one.
+    pub(crate) fn tools_called(&self) -> Option<String> {
+        let mut lines = String::new();
+        for round in &self.rounds {
+            let answered = round.calls.iter().zip(&round.results).filter(|(_, result)| result.may_have_acted);
+            let in_flight = round.unanswered().first().filter(|_| round.is_in_flight);
+            for call in answered.map(|(call, _)| call).chain(in_flight) {
+                lines += &format!(
+                    "\n{}",
+                    one_line(&format!("{} {}", call.name, call.arguments), LISTED_CALL_CHARS)
+                );
+            }
+        }
+        (!lines.is_empty()).then(|| format!("Before I was cut short, I had called:{lines}"))
     }
 
     pub fn has_read_strangers(&self) -> bool {
