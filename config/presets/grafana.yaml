@@ -6,6 +6,7 @@ route:
   thread_ends_on: [resolved]
   alert:
     # The legacy alerting of Grafana 10 and earlier has a ruleId, a ruleName and a state.
+    when: {not: {field: state, in: [paused, pending]}}
     key: ["{groupKey}", "rule {ruleId}"]
     title: ["{commonLabels.rulename}", "{commonLabels.alertname}", "{alerts.0.labels.rulename}", "{alerts.0.labels.alertname}", "{ruleName}", "{title}"]
     severity: "{commonLabels.severity}"

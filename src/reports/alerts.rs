@@ -88,6 +88,7 @@ pub struct AlertSummary {
     /// When the ack or the snooze ends.
     pub owned_until: Option<Timestamp>,
     pub next_escalation_at: Option<Timestamp>,
+    pub held_by_quiet_hours: bool,
 }
 
 impl From<&Alert> for AlertSummary {
@@ -113,6 +114,7 @@ impl From<&Alert> for AlertSummary {
             last_event_at: alert.last_event_at,
             owned_until: alert.owned_until,
             next_escalation_at: life::next_escalation(alert),
+            held_by_quiet_hours: alert.is_held_by_quiet_hours(),
         }
     }
 }

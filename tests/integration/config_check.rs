@@ -194,13 +194,14 @@ fn the_digests_in_the_manual_see_their_alerts() {
 #[test]
 fn a_path_or_a_key_that_can_match_no_event_is_named() {
     let alert = json!({
-        "key": ["{{ host }}", "{alerts[0].name}", "alerts.*.name"],
+        "key": ["{{ host }}", "{host}-{alerts[0].name}", "alerts.*.name"],
+        "title": "{alerts[0].name}",
         "labels": "alerts[0].labels",
         "resolved_when": {"field": "$.status", "equals": "ok"},
     });
     let route = direct(json!({"alert": alert, "id_from": "{id}", "events": ["disk_*"]}));
     let lines = found(&Rig::configured(json!({"r": route}), json!({}))).join("\n");
-    assert_eq!(lines.matches("the same for every event").count(), 3, "{lines}");
+    assert_eq!(lines.matches("the same for every event").count(), 4, "{lines}");
     assert_eq!(lines.matches("dots only").count(), 2, "{lines}");
     assert_has(&lines, &["without braces", "List each type"]);
 }

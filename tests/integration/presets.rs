@@ -302,7 +302,7 @@ fn a_failed_release_stays_open_when_flux_undoes_it() {
 
 #[test]
 fn a_rule_of_grafanas_legacy_alerting_is_an_alert() {
-    let events = [(7, "alerting"), (8, "ok"), (7, "ok")]
+    let events = [(7, "alerting"), (8, "ok"), (9, "paused"), (7, "ok")]
         .map(|(rule, state)| json!({"ruleId": rule, "ruleName": "CPU", "title": "CPU", "state": state}));
-    assert_eq!(open_alerts_after("grafana", &events), [1, 1, 0]);
+    assert_eq!(open_alerts_after("grafana", &events), [1, 1, 1, 0]);
 }

@@ -12,7 +12,7 @@ use crate::model::alert::label_mute::LabelView;
 use crate::model::alert::life::{self, AlertCircumstances, Consequences};
 use crate::model::alert::words::{self, LATELY, TEST_LINE};
 use crate::model::alert::{
-    Alert, AlertChange, AlertEvent, AlertId, AlertIdentity, AlertSource, AlertState, AlertTag, AlertThread,
+    Alert, AlertChange, AlertEvent, AlertIdentity, AlertSource, AlertState, AlertTag, AlertThread,
     InvestigationProgress,
 };
 use crate::model::event::arrival::Submission;
@@ -245,20 +245,31 @@ fn identity_of(Origin { profile, route, .. }: &Origin, event: &AlertEvent) -> Al
     }
 }
 
-/// Returns the newest event that the sender has posted about the same thing after `event`, and that event's alert.
-pub(crate) fn later_event_of_alert(
+/// Returns what is left of a replay of `event` if a later event has changed its alert: the messages for programs, or
+/// else an end that says why nothing is sent. Returns `None` if the replay is still the sender's last word.
+pub(crate) fn outdated_replay(
     ledger: &mut Transaction,
     event: EventId,
-    origin: &Origin,
-    said: &AlertEvent,
-) -> StoreResult<Option<(EventId, AlertId)>> {
+    replay: &Submission,
+) -> StoreResult<Option<Submission>> {
     use AlertChange::{Fired, Reopened, Repeated, Resolved};
-    let Some(alert) = ledger.latest_alert(&identity_of(origin, said))? else { return Ok(None) };
+    let Some(said) = &replay.alert else { return Ok(None) };
+    let Some(alert) = ledger.latest_alert(&identity_of(&replay.event.origin, said))? else { return Ok(None) };
     let timeline = ledger.alert_timeline(alert.id)?;
     let of_sender =
         timeline.iter().filter(|entry| matches!(entry.change, Fired | Repeated | Reopened | Resolved));
-    let newest = of_sender.filter_map(|entry| entry.event).max();
-    Ok(newest.filter(|newest| *newest > event).map(|newest| (newest, alert.id)))
+    let Some(later) = of_sender.filter_map(|entry| entry.event).max().filter(|newest| *newest > event) else {
+        return Ok(None);
+    };
+    let mut rest = Submission { alert: None, ..replay.clone() };
+    let mut fanout = Fanout { own: rest.event.work, copies: rest.copies };
+    fanout.take_investigation();
+    hold(
+        &mut fanout,
+        &format!("it is out of date, since {later} has changed its alert {} meanwhile", alert.id),
+    );
+    (rest.event.work, rest.copies) = (fanout.own, fanout.copies);
+    Ok(Some(rest))
 }
 
 /// Returns the chats in which people would read the submission.

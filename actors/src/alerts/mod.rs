@@ -17,6 +17,7 @@ mod timers;
 
 use std::rc::Rc;
 use std::sync::Arc;
+use std::time::Duration;
 
 use actix::{Actor, AsyncContext, Context, Handler, Message, Supervised, WrapFuture};
 use tokio::time::sleep;
@@ -29,6 +30,9 @@ use crate::ports::{AlertRoute, Clock};
 use crate::profile::Profiles;
 use crate::routes::Routes;
 use crate::runtime::{SWEEP_INTERVAL, Shutdown, Workers, metered};
+
+/// An ack that was given while no gateway listened waits at its platform. Overdue steps let it come in first.
+const TIME_TO_RECEIVE_ACKS: Duration = Duration::from_secs(2);
 
 pub(crate) struct AlertDeps {
     pub ledger: Ledger,
@@ -57,7 +61,12 @@ impl Actor for AlertTracker {
 
     fn started(&mut self, context: &mut Context<Self>) {
         let ledger = self.deps.ledger.clone();
+        let mut bots = self.deps.profiles.iter().flat_map(|profile| profile.channels.values());
+        let may_have_waiting_acks = bots.any(|bot| bot.platform.connection().is_some());
         let sweep = async move {
+            if may_have_waiting_acks {
+                sleep(TIME_TO_RECEIVE_ACKS).await;
+            }
             loop {
                 wake_all_routes(&ledger).await;
                 sleep(SWEEP_INTERVAL).await;

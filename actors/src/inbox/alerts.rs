@@ -16,7 +16,6 @@ use crate::ports::{AlertScope, MessageReach, StoreError, StoreResult};
 use crate::profile::{Bot, Profile};
 
 const LISTED: usize = 20;
-const MAX_IDS: usize = 100;
 
 /// Someone who may talk to the bot in this chat.
 pub(super) struct Requester<'a> {
@@ -62,7 +61,7 @@ impl Requester<'_> {
 
 impl AdmittedMessage<'_> {
     pub(super) async fn act_on_alerts(&self, kind: ButtonKind, arguments: &str) -> StoreResult<Work> {
-        let (mut ids, rest) = leading_ids(arguments);
+        let (mut ids, rest) = AlertId::leading(arguments);
         let action = match (kind, length_and_reason(rest)) {
             (ButtonKind::Ack, _) => AlertAction::Ack,
             (ButtonKind::Snooze, Ok((length, _))) => AlertAction::Snooze(length),
@@ -76,7 +75,7 @@ impl AdmittedMessage<'_> {
         // An id that is mistyped or misplaced must not make this act on another alert.
         let starts_with_typo =
             kind != ButtonKind::Snooze && rest.split_whitespace().next().is_some_and(looks_like_id);
-        let names_an_alert = rest.split_whitespace().any(|word| !leading_ids(word).0.is_empty());
+        let names_an_alert = rest.split_whitespace().any(|word| !AlertId::leading(word).0.is_empty());
         if ids.is_empty() && !names_an_alert {
             let message = self.message.clone();
             let meant =
@@ -146,22 +145,6 @@ impl AdmittedMessage<'_> {
         }
         lines.join("\n")
     }
-}
-
-/// Returns the ids that the text starts with, and the rest of it.
-fn leading_ids(mut text: &str) -> (Vec<AlertId>, &str) {
-    let is_separator = |c: char| c.is_whitespace() || c == ',';
-    let mut ids = Vec::new();
-    while ids.len() < MAX_IDS {
-        let (word, rest) = text.split_once(is_separator).unwrap_or((text, ""));
-        let Some(id) = AlertId::parse(word.trim_matches(['.', ':', '`', '(', ')']).to_lowercase().as_str())
-        else {
-            break;
-        };
-        ids.push(id);
-        text = rest.trim_start_matches(is_separator);
-    }
-    (ids, text)
 }
 
 fn looks_like_id(word: &str) -> bool {

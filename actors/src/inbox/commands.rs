@@ -69,7 +69,7 @@ impl AdmittedMessage<'_> {
         let Some(request) = request else { return Ok(self.decision(true)) };
         let slash = self.slash();
         Ok(if request.is_unsent {
-            self.say(format!("Nothing was approved, since the request had not reached you yet. Read it, and send {slash}approve again."))
+            self.say(format!("Nothing was approved, since the request had not reached you yet. Once it has, send {slash}approve again. If it does not come, repeat your question."))
         } else if self.earlier.answer_replied_to(&self.message).is_some_and(|event| event != request.event) {
             self.say(format!("Nothing was approved, since that is not the request that waits. Read the newest one, and reply {slash}approve to it."))
         } else {

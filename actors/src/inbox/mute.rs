@@ -7,7 +7,7 @@ use crate::model::route::Route;
 use crate::model::text::one_line;
 use crate::model::time::after;
 use crate::model::time::moment::format_local;
-use crate::mutes::{length_and_reason, route_end_text};
+use crate::mutes::{mute_length_and_reason, route_end_text};
 use crate::ports::{Mute, StoreResult};
 
 const NAME_CHARS: usize = 100;
@@ -35,7 +35,7 @@ impl AdmittedMessage<'_> {
             .await
             .iter()
             .any(|it| it.place.chat == self.message.place.chat);
-        Ok(self.say(match length_and_reason(rest) {
+        Ok(self.say(match mute_length_and_reason(rest) {
             _ if !self.may_change(delivers_here && !route.is_routed()).await => "You may not mute that route. Ask whoever runs this bot.".into(),
             Err(advice) => format!("Nothing was muted: {advice}."),
             Ok((length, reason)) => {
@@ -57,7 +57,7 @@ impl AdmittedMessage<'_> {
         if route.is_some_and(|route| !route.tracks_alerts()) {
             return Ok("That route has no alert setting, so its events have no labels. Mute the whole route instead.".into());
         }
-        let (length, reason) = match length_and_reason(rest) {
+        let (length, reason) = match mute_length_and_reason(rest) {
             Ok(both) => both,
             Err(advice) => return Ok(format!("Nothing was muted: {advice}.")),
         };

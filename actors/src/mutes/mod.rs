@@ -38,17 +38,22 @@ pub fn mute_length(text: &str) -> Result<Duration, &'static str> {
         .ok_or("give a time of up to 30 days with its unit, such as 30m or 2h")
 }
 
-/// Splits what follows a mute's route and labels into its length and its reason. Blank text means the default length.
-///
-/// A reason needs a length before it, and holds no `=` outside a link. Otherwise a mistyped or misplaced label would pass for the
-/// reason, and far more would be muted than was meant.
-pub fn length_and_reason(text: &str) -> Result<(Duration, &str), &'static str> {
+/// Like `length_and_reason`, for what follows a mute's route and labels. A misplaced label must not pass for the
+/// reason, or far more would be muted than was meant.
+pub(crate) fn mute_length_and_reason(text: &str) -> Result<(Duration, &str), &'static str> {
+    let is_label = |word: &str| word.split_once('=').is_some_and(|(name, _)| !name.contains("://"));
+    if text.split_whitespace().any(is_label) {
+        return Err("write each label as NAME=VALUE with no spaces, and before the time, as in team=db 2h");
+    }
+    length_and_reason(text)
+}
+
+/// Splits text into a length and the reason that follows it. Blank text means the default length. A reason with no
+/// length before it is refused, since it may be a mistyped label or length.
+pub(crate) fn length_and_reason(text: &str) -> Result<(Duration, &str), &'static str> {
     let text = text.trim();
     let text =
         text.split_once(' ').filter(|(word, _)| word.eq_ignore_ascii_case("for")).map_or(text, |it| it.1);
-    if text.split_whitespace().any(|word| word.contains('=') && !word.contains("://")) {
-        return Err("write each label as NAME=VALUE with no spaces, and before the time, as in team=db 2h");
-    }
     // A length may be several words, as in `2 hours` or `1h 30m`.
     let word_ends: Vec<_> = text.match_indices(char::is_whitespace).map(|(at, _)| at).take(2).collect();
     let ends = word_ends.into_iter().chain([text.len()]).rev();

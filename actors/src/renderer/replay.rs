@@ -6,7 +6,7 @@ use actix::{Context, Handler, Message as ActorMessage, ResponseFuture};
 use serde_json::Value;
 
 use super::{EventSink, LedgerSink, Rejection, RendererDeps, RouteInput, RouteRenderer, trigger};
-use crate::alerts::events::later_event_of_alert;
+use crate::alerts::events::outdated_replay;
 use crate::ledger::Ledger;
 use crate::ledger_steps::submissions;
 use crate::model::alert::AlertEvent;
@@ -96,10 +96,6 @@ async fn replay(deps: &RendererDeps, order: ReplayOrder) -> Result<Replayed, Rep
     let event_type = stored.event_type.clone();
     let ReplayWork { fanout: Fanout { own: work, copies }, alert } =
         work_again(deps, event, stored, rerun).await?;
-    let replayed = match &work {
-        Work::Send(outgoing) => Replayed::Sending(outgoing.place.clone()),
-        _ => Replayed::Running,
-    };
     let again = NewEvent { origin, event_type, payload: String::new(), work, rate_limit: None };
     let submission = Submission { copies, alert, ..Submission::alone(again) };
     let notices = notices.clone();
@@ -109,14 +105,12 @@ async fn replay(deps: &RendererDeps, order: ReplayOrder) -> Result<Replayed, Rep
         if let Some(Err(changed)) = ledger.state_of(event)?.map(|state| require_state(if_state, state)) {
             return Ok(Err(changed));
         }
-        if let Some(said) = &submission.alert
-            && let Some((later, alert)) = later_event_of_alert(ledger, event, &submission.event.origin, said)?
-        {
-            let why =
-                format!("it is out of date, since {later} has changed its alert {alert} meanwhile. Drop it");
-            return Ok(Err(ReplayError::Stopped(why)));
+        let outdated = outdated_replay(ledger, event, &submission)?;
+        if let Some(Work::End(_, why)) = outdated.as_ref().map(|it| &it.event.work) {
+            return Ok(Err(ReplayError::Stopped(format!("{why}. Drop it"))));
         }
-        let tickets = submissions::store(ledger, &notices, &profiles, &submission, |ledger, it| {
+        let submission = outdated.as_ref().unwrap_or(&submission);
+        let tickets = submissions::store(ledger, &notices, &profiles, submission, |ledger, it| {
             ledger.reopen(event, &it.event.work)
         })?;
         if tickets.is_empty() {
@@ -125,9 +119,12 @@ async fn replay(deps: &RendererDeps, order: ReplayOrder) -> Result<Replayed, Rep
         if let Some(name) = &by {
             ledger.note(event, Stage::Replayed, &format!("asked for by {name}"))?;
         }
-        Ok(Ok(()))
+        Ok(Ok(match &submission.event.work {
+            Work::Send(outgoing) => Replayed::Sending(outgoing.place.clone()),
+            _ => Replayed::Running,
+        }))
     });
-    reopened.await?.map(|()| replayed)
+    reopened.await?
 }
 
 fn require_state(wanted: Option<State>, found: State) -> Result<(), ReplayError> {

@@ -127,10 +127,13 @@ pub async fn run(home: &Home, command: AlertsCommand) -> Result<()> {
             act::run(&visible, &[id], ButtonKind::Snooze, &ActionBody { duration, ..name.into() }).await
         }
         AlertsCommand::Resolve { id, note, name } => {
-            let more_ids: Vec<_> =
-                note.iter().map_while(|word| AlertId::parse(&word.to_lowercase())).collect();
-            let body = ActionBody { note: Some(note[more_ids.len()..].join(" ")), ..name.into() };
-            act::run(&visible, &[vec![id], more_ids].concat(), ButtonKind::Resolve, &body).await
+            let only_ids = |word: &String| match AlertId::leading(word) {
+                (ids, "") => Some(ids),
+                _ => None,
+            };
+            let id_words: Vec<_> = note.iter().map_while(only_ids).collect();
+            let body = ActionBody { note: Some(note[id_words.len()..].join(" ")), ..name.into() };
+            act::run(&visible, &[vec![id], id_words.concat()].concat(), ButtonKind::Resolve, &body).await
         }
         AlertsCommand::Report(options) => report::run(&visible, options),
         AlertsCommand::Mute(options) => mute::begin(&visible, options).await,

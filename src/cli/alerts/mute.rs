@@ -2,10 +2,11 @@
 
 use anyhow::{Context, Result, bail, ensure};
 use clap::Args;
+use hermes_actors::model::alert::label_mute;
 use jiff::Timestamp;
 
 use super::{NameArgs, VisibleAlerts};
-use crate::admin::alerts::mutes::{LabelMuteBody, MuteSummary};
+use crate::admin::alerts::mutes::{LabelMuteBody, MuteSummary, parse_matchers};
 use crate::cli::{connect, output};
 
 #[derive(Args)]
@@ -41,7 +42,9 @@ pub(super) async fn begin(visible: &VisibleAlerts<'_>, options: MuteArgs) -> Res
         ..selected(visible, selection, "mute")?
     };
     let until = connect(visible.home)?.mute_labels(&body).await.context("nothing was muted")?;
-    let selector = selector(body.route.as_ref(), &body.matchers);
+    // The labels are shown as the gateway has read them.
+    let matchers = parse_matchers(&body.matchers).map_err(anyhow::Error::msg)?;
+    let selector = label_mute::selector(body.route.as_deref(), &matchers);
     say!("Muted the alerts that match {selector} until {}.", output::time(until));
     let words: Vec<_> = body.route.iter().chain(&body.matchers).map(|word| for_shell(word)).collect();
     say!("To end that sooner: hermes{} alerts unmute {}", visible.home.flag(), words.join(" "));

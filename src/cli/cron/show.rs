@@ -16,6 +16,7 @@ use crate::cli::output;
 use crate::cli::service::start_command;
 use crate::cron::alerts_report::PERIOD_FIELD;
 use crate::cron::{JobEntry, JobReader};
+use crate::home::documents::Documents;
 use crate::home::{Home, cron_jobs, cron_record};
 use crate::inspect::MirrorState;
 use crate::inspect::preview::forecast;
@@ -254,6 +255,8 @@ pub(super) fn runs(reader: &JobReader, wanted: Option<&str>, limit: usize, as_js
 /// Prints the state of the jobs, and fails if `cron/jobs.json` has a mistake.
 pub(super) fn status(reader: &JobReader) -> Result<()> {
     let home = &reader.config.home;
+    // While a cluster's database is away, no job runs and none can be counted.
+    Documents::of(home)?;
     let problems = Problems::default();
     match Running::on(home) {
         Some(running) => say!("The gateway is running (pid {}), so jobs run at their times.", running.pid),

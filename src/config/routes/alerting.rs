@@ -109,7 +109,7 @@ fn templates(node: &Node) -> Vec<Template> {
     let template = |item: &Node| {
         let written = item.verbatim()?;
         let is_path = written.contains('.') && !written.contains([' ', '{']);
-        if is_path { storms::key(item) } else { Some(Template::compile(&written)) }
+        if is_path { storms::key(item) } else { Some(storms::compile_checked(item, &written)) }
     };
     node.items().iter().filter_map(template).collect()
 }

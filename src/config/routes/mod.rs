@@ -367,9 +367,7 @@ fn events(keys: &RouteKeys) -> Vec<String> {
         }
     }
     if events.iter().any(|event| event.contains('*') && event != "*") {
-        node.warn(
-            "* stands for no other text here. List each type, or use a filter with field: event and regex",
-        );
+        node.warn("* is not a wildcard here. List each type, or use a filter with field: event and regex");
     }
     if events.is_empty() { of_preset } else { events }
 }

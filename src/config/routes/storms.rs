@@ -17,13 +17,16 @@ const LEAST_SECONDS: f64 = 0.001;
 pub(super) fn key(node: &Node) -> Option<Template> {
     let written = node.verbatim().filter(|it| !it.trim().is_empty())?;
     let source = if written.contains('{') { written } else { format!("{{{}}}", written.trim()) };
-    let template = Template::compile(&source);
-    if template.constant().is_some() || source.contains("{{ ") {
-        node.warn(
-            "this is not filled in, so it is the same for every event. Name each field as in {alerts.0.name}",
-        );
+    Some(compile_checked(node, &source))
+}
+
+/// For a short template, in which a brace is always meant to name a field.
+pub(super) fn compile_checked(node: &Node, source: &str) -> Template {
+    let template = Template::compile(source);
+    if template.has_literal_brace() {
+        node.warn("a part of this is not filled in, and is the same for every event. Name each field as in {alerts.0.name}");
     }
-    Some(template)
+    template
 }
 
 pub(super) fn coalesce(node: &Node, mode: &Mode) -> Option<Coalesce> {

@@ -22,8 +22,9 @@ export function owner({ state, by, expired, owned_until, note }) {
 }
 
 /** @param {Alert} alert @returns {Child} */
-export function escalation({ state, muted_until, next_escalation_at: at }) {
-  if (muted_until) return [badge('muted'), ' Nobody is told until ', time(muted_until)];
+export function escalation({ state, muted_until, held_by_quiet_hours, next_escalation_at: at }) {
+  if (muted_until) return [badge('muted'), ' until ', time(muted_until)];
+  if (held_by_quiet_hours) return 'Held until quiet hours end';
   return state === 'firing' && (at ? ['Escalates ', relativeTime(at)] : 'No escalation is due');
 }
 

@@ -14,7 +14,7 @@ interface Alert {
   id: string; state: string; title: string; severity: string; profile: string; route: string; source: string;
   labels: Record<string, string>; by: string | null; note: string | null; expired: boolean; events: number;
   started_at: string; acked_at: string | null; resolved_at: string | null; owned_until: string | null;
-  next_escalation_at: string | null; muted_until?: string | null;
+  next_escalation_at: string | null; held_by_quiet_hours: boolean; muted_until?: string | null;
 }
 interface AlertPage { alerts: Alert[]; next: string | null; total: number | null }
 interface AlertEntry { at: string; change: string; by: string | null; detail: string; event: string | null }

@@ -205,9 +205,24 @@ fn on_sqlite_a_ledger_that_no_gateway_has_upgraded_has_no_alerts() {
 fn resolve_takes_several_ids_before_its_note() {
     let rig = Rig::serving(json!({"r": alerting(json!({}))}));
     ["Disk", "Load"].iter().for_each(|name| fire(&rig, name));
-    rig.hermes(&["alerts", "resolve", "al_1", "al_2", "rebooted"]);
+    rig.hermes(&["alerts", "resolve", "al_1", "al_2,", "rebooted"]);
     let alert = |id| rig.hermes_json(&["alerts", "show", id]).to_string();
     for id in ["al_1", "al_2"] {
         assert_has(&alert(id), &[r#""state":"resolved""#, r#""note":"rebooted""#]);
+    }
+}
+
+#[test]
+fn mute_reads_each_spelling_of_its_labels_and_shows_how() {
+    let rig = Rig::serving(json!({"r": alerting(json!({}))}));
+    for (typed, read) in [
+        ("path=/users/{id}", "path=/users/{id}"),
+        ("{team=db, env=prod}", "env=prod team=db"),
+        ("team=web,env=test", "env=test team=web"),
+        (r#"title=disk "data" full"#, r#"title='disk "data" full'"#),
+        ("title=a,b", r#"title="a,b""#),
+    ] {
+        assert_has(&rig.hermes(&["alerts", "mute", typed]), &[&format!("match {read} until")]);
+        assert_has(&rig.hermes(&["alerts", "mute"]), &[&format!("{read} is muted")]);
     }
 }

@@ -189,6 +189,20 @@ fn a_dead_letter_that_a_later_event_has_overtaken_does_not_change_its_alert() {
 }
 
 #[test]
+fn a_dead_letter_that_a_later_event_has_overtaken_still_goes_to_programs() {
+    let route = alerting(json!({"script": "pass.sh", "deliver": ["telegram", "log"]}));
+    let rig = Rig::configured(json!({"r": route}), json!({}));
+    rig.write("scripts/pass.sh", "exit 1");
+    rig.start();
+    fire(&rig, "Disk");
+    rig.write("scripts/pass.sh", "cat");
+    fire(&rig, "Disk");
+    assert_has(&rig.hermes(&["deliveries", "replay", "ev_1"]), &["to log"]);
+    rig.reaches("ev_1", "delivered");
+    assert_eq!(rig.telegram.sent("Disk").len(), 1);
+}
+
+#[test]
 fn a_script_that_fails_keeps_no_alert_open_and_a_replay_begins_one() {
     let rig = Rig::configured(json!({"r": alerting(json!({"script": "pass.sh"}))}), json!({}));
     rig.write("scripts/pass.sh", "cat");

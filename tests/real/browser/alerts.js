@@ -63,7 +63,7 @@ await run({
     await fire('Newer');
     await see('4 alerts', region('Firing'));
     hermes('alerts', 'mute', 'alertname=Newer');
-    await see('Nobody is told until', region('Firing'));
+    await see('muted until', region('Firing'));
     assert.equal(stateOf('al_6').state, 'firing');
     hermes('alerts', 'resolve', 'al_6');
     await see('3 alerts', region('Firing'));

@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
-use super::AlertRecipient;
+use super::{AlertRecipient, is_default};
 use crate::model::route::filter::Filter;
 use crate::model::route::routing::Destination;
 
@@ -22,16 +22,26 @@ pub struct EscalationStep {
 pub struct PlannedStep {
     /// Its position in `escalate`, from 1.
     pub number: usize,
+    /// How many earlier steps of the route have the same `after` and `to`, and so differ only in `when` or `repeat`.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub earlier_twins: usize,
     pub after: Duration,
     pub repeat: Option<Duration>,
     pub to: Vec<AlertRecipient>,
+}
+
+impl EscalationStep {
+    pub(crate) fn is_twin_of(&self, other: &Self) -> bool {
+        self.after == other.after
+            && self.to.iter().map(Destination::label).eq(other.to.iter().map(Destination::label))
+    }
 }
 
 impl PlannedStep {
     /// Tells the step from others by its time and its recipients, since an edit of `escalate` may change its position.
     pub(super) fn key(&self) -> String {
         let labels: Vec<_> = self.to.iter().map(AlertRecipient::label).collect();
-        format!("{} {}", self.after.as_millis(), labels.join(" "))
+        format!("{} {} {}", self.after.as_millis(), self.earlier_twins, labels.join(" "))
     }
 
     /// Returns how long the alert has to be unowned for the step's next run, given the same for its last run.

@@ -126,11 +126,15 @@ impl<'t> MuteSelection<'t> {
     pub fn parse(text: &'t str) -> Result<Self, String> {
         let mut rest = text.trim();
         let mut route = None;
-        if !first_word(rest).0.contains('=') {
+        if !first_word(rest).0.contains(['=', '{']) {
             let (word, after) = first_word(rest);
             route = Some(word).filter(|word| !word.is_empty());
             rest = after;
         }
+        // People also write Prometheus's form, `{team="db",env="prod"}`.
+        let in_braces = rest.strip_prefix('{').and_then(|inside| inside.rsplit_once('}'));
+        let after_braces = in_braces.map(|(_, after)| after.trim_start());
+        rest = in_braces.map_or(rest, |(inside, _)| inside.trim());
         let mut matchers = Vec::new();
         while first_word(rest).0.contains('=') {
             let (matcher, after) = Matcher::parse_first(rest)?;
@@ -141,7 +145,12 @@ impl<'t> MuteSelection<'t> {
             return Err(format!("give at most {MAX_MATCHERS} labels"));
         }
         matchers.sort();
-        Ok(Self { route, matchers, rest })
+        match after_braces {
+            Some(_) if matchers.is_empty() || !rest.is_empty() => {
+                Err("between braces, give only labels with their values, such as {team=db}".into())
+            }
+            _ => Ok(Self { route, matchers, rest: after_braces.unwrap_or(rest) }),
+        }
     }
 }
 
@@ -151,12 +160,10 @@ fn first_word(text: &str) -> (&str, &str) {
 }
 
 impl Matcher {
-    /// Returns the matcher that `text` starts with, and the text after it. People also write Prometheus's form,
-    /// `{team="db",env="prod"}`, and phones type curly quotes.
+    /// Returns the matcher that `text` starts with, and the text after it. Phones type curly quotes.
     fn parse_first(text: &str) -> Result<(Self, &str), String> {
         let mistake = |advice| format!("'{}' {advice}", one_line(first_word(text).0, 40));
         let (name, rest) = text.split_once('=').ok_or_else(|| mistake("is not NAME=VALUE"))?;
-        let name = name.trim_start_matches('{');
         let rest = rest.strip_prefix('=').unwrap_or(rest);
         if rest.starts_with('~') {
             return Err(mistake("is a regex. Write * for any text, as in db-*"));
@@ -182,7 +189,7 @@ impl Matcher {
 }
 
 fn ends_plain_value(c: char) -> bool {
-    c.is_whitespace() || c == ',' || c == '}'
+    c.is_whitespace() || c == ','
 }
 
 impl fmt::Display for Matcher {
@@ -221,6 +228,7 @@ mod tests {
             "team==db env==prod 2h",
             r#"{team="db",env="prod"} 2h"#,
             "{team=db, env=prod} 2h",
+            "{ team=db env=prod } 2h",
         ] {
             let read = MuteSelection::parse(text).unwrap();
             assert_eq!(
@@ -234,9 +242,14 @@ mod tests {
 
     #[test]
     fn a_selector_can_be_typed_back() {
-        for text in
-            [r#"title="a,b""#, r#"title='say "no"'"#, r#"title="~x""#, r#"title="it's {on}""#, "title="]
-        {
+        for text in [
+            r#"title="a,b""#,
+            r#"title='say "no"'"#,
+            r#"title="~x""#,
+            r#"title="it's {on}""#,
+            "title=",
+            "path=/users/{id}",
+        ] {
             assert_eq!(selector(None, &MuteSelection::parse(text).unwrap().matchers), text);
         }
     }

@@ -30,6 +30,8 @@ use super::oncall::Responder;
 use super::route::target::Recipient;
 use super::worded::worded;
 
+const MAX_IDS_IN_A_COMMAND: usize = 100;
+
 pub type Labels = BTreeMap<String, String>;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord, Serialize, Deserialize)]
@@ -281,6 +283,22 @@ impl AlertId {
     pub fn parse(text: &str) -> Option<Self> {
         text.strip_prefix("al_")?.parse().ok().map(Self)
     }
+
+    /// Returns the ids that the text starts with, as a person types them, and the rest of it.
+    pub fn leading(mut text: &str) -> (Vec<Self>, &str) {
+        let is_separator = |c: char| c.is_whitespace() || c == ',';
+        let mut ids = Vec::new();
+        while ids.len() < MAX_IDS_IN_A_COMMAND {
+            let (word, rest) = text.split_once(is_separator).unwrap_or((text, ""));
+            let Some(id) = Self::parse(word.trim_matches(['.', ':', '`', '(', ')']).to_lowercase().as_str())
+            else {
+                break;
+            };
+            ids.push(id);
+            text = rest.trim_start_matches(is_separator);
+        }
+        (ids, text)
+    }
 }
 
 impl fmt::Display for AlertId {
@@ -325,6 +343,11 @@ impl AlertState {
 impl Alert {
     pub fn is_open(&self) -> bool {
         self.state != AlertState::Resolved
+    }
+
+    /// Whether the alert is to be posted when quiet hours end.
+    pub fn is_held_by_quiet_hours(&self) -> bool {
+        self.details.open.as_ref().is_some_and(|open| open.owed_post == Some(RepostReason::QuietHoursEnded))
     }
 
     /// Returns `None` once the alert is resolved.

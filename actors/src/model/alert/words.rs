@@ -80,8 +80,9 @@ impl Alert {
             if self.severity.is_empty() { String::new() } else { format!(" · {}", self.severity) };
         let by = self.details.by.as_ref().map(|by| format!(" by {by}")).unwrap_or_default();
         let test = if self.identity.source == AlertSource::Test { " · a test" } else { "" };
+        let held = if self.is_held_by_quiet_hours() { ", held by quiet hours" } else { "" };
         let age = rounded(self.duration(now));
-        format!("{} {}{severity} · {age} · {}{by}{test}", self.id, self.title, self.state.word())
+        format!("{} {}{severity} · {age} · {}{by}{held}{test}", self.id, self.title, self.state.word())
     }
 
     /// Returns the lines that end a message about the alert. `remark` says what is new.

@@ -158,7 +158,15 @@ impl Route {
         let planned = |&position: &usize| {
             let step = self.alerting.steps.get(position)?;
             let to = step.to.iter().map(|destination| destination.for_later(scope, directory)).collect();
-            Some(PlannedStep { number: position + 1, after: step.after, repeat: step.repeat, to })
+            let earlier_twins =
+                self.alerting.steps[..position].iter().filter(|it| it.is_twin_of(step)).count();
+            Some(PlannedStep {
+                number: position + 1,
+                earlier_twins,
+                after: step.after,
+                repeat: step.repeat,
+                to,
+            })
         };
         routing.steps.iter().filter_map(planned).collect()
     }

@@ -99,6 +99,11 @@ impl Template {
         self.paths.is_empty().then_some(&self.skeleton)
     }
 
+    /// Whether a brace stays in the text, since what it opens is no placeholder.
+    pub fn has_literal_brace(&self) -> bool {
+        self.skeleton.contains('{')
+    }
+
     pub(crate) fn paths(&self) -> impl Iterator<Item = &str> {
         self.paths.iter().map(String::as_str)
     }

@@ -156,3 +156,19 @@ fn one_routes_storm_does_not_bury_anothers_page_in_its_digest() {
         assert!(page.text.starts_with("DbDown") && !page.controls.buttons.is_empty(), "{page:?}");
     });
 }
+
+#[test]
+fn two_steps_that_differ_only_in_their_condition_both_run() {
+    let script = alerting!(
+        "deliver: 'local:main', escalate: [\
+         {after: 1m, to: 'person:dev2', when: {field: severity, equals: warning}}, \
+         {after: 1m, to: 'person:dev2', when: {field: severity, equals: critical}}]"
+    );
+    on_bench(script, async |bench| {
+        bench.fire("Disk").await;
+        bench.run_until(HOUR).await;
+        bench.fire_with("Disk", json!({"severity": "critical"})).await;
+        bench.run_until(2 * HOUR).await;
+        assert_eq!(bench.headings("dev2").len(), 2);
+    });
+}

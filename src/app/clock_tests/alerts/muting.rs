@@ -86,6 +86,16 @@ fn quiet_hours_hold_what_is_not_critical_until_the_morning() {
 }
 
 #[test]
+fn the_list_says_which_alerts_quiet_hours_hold() {
+    on_bench(alerting!("deliver: 'local:main', quiet_hours: {between: '22:00-07:00'}"), async |bench| {
+        bench.fire("Lasting").await;
+        assert!(bench.say("main", "/alerts", None).await.ends_with("firing, held by quiet hours"));
+        bench.run_until(8 * HOUR).await;
+        assert!(bench.say("main", "/alerts", None).await.ends_with("firing"));
+    });
+}
+
+#[test]
 fn whoever_is_on_call_is_told_of_a_mute() {
     for mute in ["/mute r", "/mute r team=db"] {
         on_bench(alerting!("deliver: ['local:main', 'oncall:primary']"), async |bench| {
@@ -121,13 +131,23 @@ fn a_mute_holds_on_a_route_that_has_had_alerts_with_no_mute() {
 #[test]
 fn a_mistyped_or_misplaced_label_mutes_nothing() {
     on_bench(alerting!("deliver: 'local:main'"), async |bench| {
-        for rest in
-            ["2h team=db", "team = db 2h", "team:db 2h", "team= db 2h", "team=db,web 2h", "al_1 2h", "Disk"]
-        {
+        for rest in [
+            "2h team=db",
+            "2h instance=https://a.example",
+            "team = db 2h",
+            "team:db 2h",
+            "team= db 2h",
+            "team=db,web 2h",
+            "al_1 2h",
+            "Disk",
+        ] {
             let answer = bench.say("main", &format!("/mute r {rest}"), None).await;
             assert!(answer.starts_with("Nothing was muted"), "{rest}: {answer}");
         }
         let answer = bench.say("main", "/mute r team=db for 1h 30m moving it", None).await;
         assert!(answer.contains("r team=db are muted until Mon 2026-03-02 01:30"), "{answer}");
+        bench.fire("Disk").await;
+        let answer = bench.say("main", "/snooze 2h disk=95%, known", None).await;
+        assert!(answer.contains("Snoozed by"), "{answer}");
     });
 }

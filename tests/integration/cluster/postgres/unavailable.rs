@@ -15,6 +15,8 @@ fn while_the_database_is_away_every_node_says_so_and_then_recovers() {
         assert_eq!(node.metric("ready"), 0.0);
         assert_has(&node.refused(&["gateway", "status"]), &["senders get 503", "PostgreSQL"]);
         assert_has(&node.refused(&["deliveries", "list"]), &["PostgreSQL"]);
+        let of_jobs = node.run(&["cron", "status"], "");
+        assert_eq!((&*of_jobs.stdout, of_jobs.stderr.contains("PostgreSQL")), ("", true));
         let doctor = node.run(&["doctor"], "");
         assert_eq!(doctor.status, Some(1));
         assert_has(&doctor.stdout, &["Check storage.url"]);

@@ -16,8 +16,13 @@ struct World {
 }
 
 fn plan() -> AlertPlan {
-    let step =
-        |number, minutes, repeat| PlannedStep { number, after: MINUTE * minutes, repeat, to: Vec::new() };
+    let step = |number, minutes, repeat| PlannedStep {
+        number,
+        earlier_twins: 0,
+        after: MINUTE * minutes,
+        repeat,
+        to: Vec::new(),
+    };
     AlertPlan {
         steps: vec![step(1, 10, None), step(2, 30, Some(MINUTE * 60))],
         ack_timeout: Some(MINUTE * 240),
