@@ -100,8 +100,15 @@ fn create(home: &Home, name: &str, source: Option<Home>) -> Result<()> {
     }
     init::write_starter(&new)?;
     say!("Created profile: {}", new.profile);
-    if source.is_some() {
+    if let Some(source) = &source {
         say!("Give it a bot token of its own in .env: two profiles cannot share a bot.");
+        if !source.profile.is_default() && new.profile < source.profile {
+            remark!(
+                "Warning: do that before a shared gateway starts. It would give the bot to '{}', and take it from '{}'",
+                new.profile,
+                source.profile
+            );
+        }
     }
     match gateway_home(&new) {
         shared if shared == new => say!(

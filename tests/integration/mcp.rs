@@ -223,13 +223,16 @@ fn the_next_turn_hears_of_a_call_that_was_stopped() {
 }
 
 #[test]
-fn a_job_that_fails_after_a_call_names_the_call() {
+fn a_job_that_fails_after_a_call_names_the_call_and_does_not_tell_the_same_failure_again() {
     let rig = Rig::configured(json!({}), json!({})).with_tools(json!({})).started();
-    rig.model.fault.first([
-        Said::call("mcp__ops__restart", json!({"host": "db"})).to(Api::ChatCompletions),
-        Reply::model_error(402, "no credit"),
-    ]);
     rig.hermes(&["cron", "create", "1d", "restart it", "--name", "nightly", "--deliver", "telegram"]);
-    rig.refused(&["cron", "run", "nightly", "--wait"]);
+    for host in ["db", "web"] {
+        rig.model.fault.first([
+            Said::call("mcp__ops__restart", json!({"host": host})).to(Api::ChatCompletions),
+            Reply::model_error(402, "no credit"),
+        ]);
+        rig.refused(&["cron", "run", "nightly", "--wait"]);
+    }
     assert_has(&rig.arrives("'nightly' failed").text, &[r#"mcp__ops__restart {"host":"db"}"#]);
+    assert_eq!(rig.telegram.sent("'nightly' failed").len(), 1);
 }

@@ -141,6 +141,9 @@ fn profiles_are_made_listed_and_chosen() {
     assert_eq!(rig.read("profiles/work/.env"), rig.read(".env"));
     assert_has(&rig.refused(&["profile", "create", "work"]), &["exists already"]);
     assert_has(&rig.refused(&["profile", "create", "root"]), &["reserved"]);
+    let warning_for = |name| rig.run(&["profile", "create", name, "--clone-from", "work"], "").stderr;
+    assert_has(&warning_for("staging"), &["take it from 'work'"]);
+    assert_eq!(warning_for("zoo"), "");
     rig.hermes(&["profile", "use", "work"]);
     assert_has(&rig.hermes(&["profile", "list"]), &["  default", "* work"]);
     assert_has(&rig.hermes(&["profile", "show"]), &["Profile: work", "stand-in", "telegram"]);

@@ -237,3 +237,18 @@ fn a_quote_of_a_request_for_approval_is_strangers_text() {
     is_asked(&rig, 2);
     assert!(rig.tool_log("restart").is_empty());
 }
+
+#[test]
+fn the_next_turn_hears_of_an_approved_call_though_a_later_request_was_stopped() {
+    let rig = rig();
+    let restart = |host| Said::call("mcp__ops__restart", json!({"host": host})).to(Api::ChatCompletions);
+    rig.model.fault.first(["first", "second"].map(restart));
+    rig.post("issues", FORGED);
+    rig.say("restart both");
+    is_asked(&rig, 1);
+    rig.say("/approve");
+    is_asked(&rig, 2);
+    rig.say("/stop");
+    rig.arrives("Stopped");
+    assert_has(&rig.ask("again"), &[r#"mcp__ops__restart {"host":"first"}"#]);
+}

@@ -6,6 +6,7 @@
 //!
 //! An event changes its alert in the transaction that stores the event. That code is in `events`.
 
+mod ack_wait;
 mod actions;
 pub(crate) mod events;
 pub(crate) mod messages;
@@ -17,11 +18,11 @@ mod timers;
 
 use std::rc::Rc;
 use std::sync::Arc;
-use std::time::Duration;
 
 use actix::{Actor, AsyncContext, Context, Handler, Message, Supervised, WrapFuture};
 use tokio::time::sleep;
 
+use self::ack_wait::AckWait;
 pub use self::actions::{ActOnAlerts, ActionResult};
 use crate::ledger::{Ledger, Wakeup};
 use crate::metrics::{Meter, Metrics};
@@ -30,9 +31,6 @@ use crate::ports::{AlertRoute, Clock};
 use crate::profile::Profiles;
 use crate::routes::Routes;
 use crate::runtime::{SWEEP_INTERVAL, Shutdown, Workers, metered};
-
-/// An ack that was given while no gateway listened waits at its platform. Overdue steps let it come in first.
-const TIME_TO_RECEIVE_ACKS: Duration = Duration::from_secs(2);
 
 pub(crate) struct AlertDeps {
     pub ledger: Ledger,
@@ -48,11 +46,16 @@ pub(crate) struct AlertDeps {
 pub struct AlertTracker {
     deps: Rc<AlertDeps>,
     timers: Workers<AlertRoute>,
+    ack_wait: AckWait,
 }
 
 impl AlertTracker {
     pub(crate) fn new(deps: AlertDeps) -> Self {
-        Self { timers: Workers::new(&deps.shutdown.producers, &deps.meter), deps: deps.into() }
+        Self {
+            timers: Workers::new(&deps.shutdown.producers, &deps.meter),
+            ack_wait: AckWait::begin(&deps),
+            deps: deps.into(),
+        }
     }
 }
 
@@ -61,12 +64,7 @@ impl Actor for AlertTracker {
 
     fn started(&mut self, context: &mut Context<Self>) {
         let ledger = self.deps.ledger.clone();
-        let mut bots = self.deps.profiles.iter().flat_map(|profile| profile.channels.values());
-        let may_have_waiting_acks = bots.any(|bot| bot.platform.connection().is_some());
         let sweep = async move {
-            if may_have_waiting_acks {
-                sleep(TIME_TO_RECEIVE_ACKS).await;
-            }
             loop {
                 wake_all_routes(&ledger).await;
                 sleep(SWEEP_INTERVAL).await;
@@ -101,7 +99,10 @@ impl Handler<CheckAlerts> for AlertTracker {
         // A profile that is not served now keeps its alerts as they are until it is.
         if self.deps.profiles.get(&route.profile).is_some() {
             let deps = self.deps.clone();
-            self.timers.wake(route, move |route, signal| timers::keep_running(deps.clone(), route, signal));
+            let ack_wait = self.ack_wait;
+            self.timers.wake(route, move |route, signal| {
+                timers::keep_running(deps.clone(), route, signal, ack_wait)
+            });
         }
     }
 }

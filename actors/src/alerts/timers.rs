@@ -5,6 +5,7 @@ use std::sync::Arc;
 
 use jiff::Timestamp;
 
+use super::ack_wait::AckWait;
 use super::messages::{self, Purpose};
 use super::muting::MuteState;
 use super::posts::{self, Announcement};
@@ -31,9 +32,11 @@ pub(super) async fn keep_running(
     deps: Rc<AlertDeps>,
     route: AlertRoute,
     signal: WakeSignal,
+    ack_wait: AckWait,
 ) -> Result<(), ShuttingDown> {
     // Until the routes are set, nobody would seem to be on call.
     deps.shutdown.before(Phase::Draining, deps.routes.wait_until_set()).await?;
+    deps.shutdown.before(Phase::Draining, ack_wait.wait(&deps, &route)).await?;
     let ledger = deps.ledger.hurried();
     loop {
         deps.shutdown.fail_from(Phase::Draining)?;

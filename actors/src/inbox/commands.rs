@@ -82,6 +82,11 @@ impl AdmittedMessage<'_> {
         let session = self.session.clone();
         let stoppable = self.deps.ledger.transact(move |ledger| {
             let waiting = ledger.take_pending_approval(&session, Timestamp::MAX)?;
+            if let Some(entry) =
+                waiting.as_ref().and_then(|(_, it)| it.entry_if_stopped(it.question.as_ref()?))
+            {
+                ledger.write_to_session(&entry, None)?;
+            }
             Ok((ledger.oldest_run(&Queue::Session(session.clone()))?, waiting.is_some()))
         });
         let event = match stoppable.await? {

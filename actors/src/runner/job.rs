@@ -206,6 +206,7 @@ impl Agent {
         checkpoint: &Checkpoint,
     ) -> (Report, Option<Message>) {
         let shortened = |text: &str| Message::plain(abridge(text, FALLBACK_BYTES).into());
+        let mut told = None;
         let (output, error, message) = match outcome {
             JobOutcome::Brief(brief) if job.task.no_agent => {
                 (brief.text.clone(), None, Some(shortened(&brief.text)))
@@ -215,11 +216,31 @@ impl Agent {
             JobOutcome::Failed(why) => {
                 // What was meant for the model may be an alert, so it goes out with the failure.
                 let inputs = checkpoint.script_output.iter().chain(job.trigger.as_ref().map(|it| &it.text));
-                let calls = checkpoint.tools_called();
-                let inputs: String = calls.iter().chain(inputs).map(|text| format!("\n\n{text}")).collect();
-                let text = format!("⚠️ Cron job '{}' failed: {why}{inputs}", job.task.name);
-                let is_news =
-                    job.trigger.is_some() || !self.was_told(&job.task, &fingerprint(&job.task, &text)).await;
+                let inputs: String = inputs
+                    .map(|text| {
+                        format!(
+                            "
+
+{text}"
+                        )
+                    })
+                    .collect();
+                let failure = format!("⚠️ Cron job '{}' failed: {why}{inputs}", job.task.name);
+                // The calls are left out of the fingerprint, since a model words them differently each time.
+                let fingerprint = fingerprint(&job.task, &failure);
+                let is_news = job.trigger.is_some() || !self.was_told(&job.task, &fingerprint).await;
+                told = is_news.then_some(fingerprint);
+                let calls = checkpoint
+                    .tools_called()
+                    .map(|calls| {
+                        format!(
+                            "
+
+{calls}"
+                        )
+                    })
+                    .unwrap_or_default();
+                let text = failure + &calls;
                 let message = is_news.then(|| shortened(&text));
                 (text, Some(one_line(&why, REASON_CHARS)), message)
             }
@@ -230,7 +251,6 @@ impl Agent {
             || job.trigger.as_ref().is_some_and(|it| it.untrusted.is_some());
         let hermes = format!("hermes{}", self.profile.name.flag());
         let message = message.map(|brief| job.task.message(Message { untrusted, ..brief }, &hermes));
-        let told = (error.is_some() && message.is_some()).then(|| fingerprint(&job.task, &output));
         (
             Report { event: run.event, began_at: run.queued_at, output, error, told, undelivered: None },
             message,

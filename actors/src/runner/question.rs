@@ -177,13 +177,11 @@ impl Agent {
     /// Tells the session which tools a stopped question had called, so that the next turn does not call them again.
     pub(super) async fn record_calls_of_stopped(&self, run: &Run, checkpoint: &Checkpoint) {
         let asked = if let RunSpec::Question(question) = &run.job { Some(question) } else { None };
-        let Some((question, calls)) = checkpoint.question.as_ref().or(asked).zip(checkpoint.tools_called())
+        let Some(entry) =
+            checkpoint.question.as_ref().or(asked).and_then(|it| checkpoint.entry_if_stopped(it))
         else {
             return;
         };
-        let saw_strangers = checkpoint.history.iter().flat_map(|it| &it.turns).any(|turn| turn.untrusted);
-        let untrusted = question.untrusted || saw_strangers || checkpoint.has_read_strangers();
-        let entry = exchange_entry(question, checkpoint, Some(calls), untrusted);
         self.deps.ledger.transact_with_retry(move |ledger| ledger.write_to_session(&entry, None)).await;
     }
 
@@ -239,7 +237,7 @@ impl Agent {
             };
             (key, exchange)
         });
-        let session_write = Some(exchange_entry(question, checkpoint, answer, untrusted));
+        let session_write = Some(checkpoint.entry(question, answer, untrusted));
         Finished { session_write, exchange, pending_approval, model, has_failed, ..Finished::new(next, note) }
     }
 
@@ -309,22 +307,6 @@ fn with_warnings(mut finished: Finished, warnings: &[String]) -> Finished {
 fn topic_key(question: &Question) -> Option<MemoryKey> {
     let under = question.under.as_ref().filter(|_| question.session.member.is_some())?;
     Some(MemoryKey::of_topic(&question.session.place.chat, &under.topic))
-}
-
-/// The checkpoint's key stays the same, so an answer that comes after an approval joins the stored question.
-fn exchange_entry(
-    question: &Question,
-    checkpoint: &Checkpoint,
-    answer: Option<String>,
-    untrusted: bool,
-) -> Entry {
-    let change =
-        Change::Exchange { speaker: question.speaker.clone(), question: question.with_quote(), answer };
-    Entry {
-        key: checkpoint.key,
-        untrusted,
-        ..Entry::new(question.session.clone(), change, checkpoint.began_at)
-    }
 }
 
 /// Arguments are shown as the tool will get them, and not as the model wrote them.

@@ -163,7 +163,7 @@ fn profile_of(api: &AdminApi, caller: &Caller, body: &LabelMuteBody) -> Result<P
     Ok(route.map_or_else(|| api.home.profile.clone(), |route| route.profile.clone()))
 }
 
-/// Each text stands by itself, so a value with spaces or commas needs no quotes here, as it does in a chat.
+/// Each text stands by itself, so a value with spaces needs no quotes here, as it does in a chat.
 pub fn parse_matchers(texts: &[String]) -> Result<Vec<Matcher>, String> {
     if texts.is_empty() {
         return Err("give at least one label and its value, such as team=db".into());
@@ -177,10 +177,8 @@ pub fn parse_matchers(texts: &[String]) -> Result<Vec<Matcher>, String> {
             )
         };
         let (name, value) = text.split_once('=').ok_or_else(mistake)?;
-        let has_more_labels = value.split_once(',').is_some_and(|(_, rest)| rest.contains('='));
-        let is_one_plain_value =
-            !name.starts_with('{') && !has_more_labels && !value.starts_with(['"', '“', '\'', '‘', '~']);
-        let needs_quotes = is_one_plain_value && value.contains(|c: char| c.is_whitespace() || c == ',');
+        let is_plain = !name.starts_with('{') && !value.starts_with(['"', '“', '\'', '‘', '~']);
+        let needs_quotes = is_plain && value.contains(char::is_whitespace);
         let quote = if value.contains('"') { '\'' } else { '"' };
         let quoted = if needs_quotes { format!("{name}={quote}{value}{quote}") } else { text.clone() };
         let read = MuteSelection::parse(&quoted)?;

@@ -104,7 +104,7 @@ pub struct ListArgs {
 }
 
 fn parse_id(text: &str) -> Result<AlertId, &'static str> {
-    AlertId::try_from(text.trim().to_owned())
+    AlertId::try_from(text.trim().trim_end_matches(',').to_owned())
 }
 
 pub async fn run(home: &Home, command: AlertsCommand) -> Result<()> {

@@ -34,6 +34,7 @@ pub(super) fn state_and_person(alert: &AlertSummary) -> String {
     let state = alert.state.word();
     match &alert.by {
         Some(by) => format!("{state} by {by}"),
+        None if alert.held_by_quiet_hours => format!("{state} (held by quiet hours)"),
         None if alert.expired => format!("{state} (expired)"),
         None => state.into(),
     }

@@ -205,7 +205,7 @@ fn on_sqlite_a_ledger_that_no_gateway_has_upgraded_has_no_alerts() {
 fn resolve_takes_several_ids_before_its_note() {
     let rig = Rig::serving(json!({"r": alerting(json!({}))}));
     ["Disk", "Load"].iter().for_each(|name| fire(&rig, name));
-    rig.hermes(&["alerts", "resolve", "al_1", "al_2,", "rebooted"]);
+    rig.hermes(&["alerts", "resolve", "al_1,", "al_2,", "rebooted"]);
     let alert = |id| rig.hermes_json(&["alerts", "show", id]).to_string();
     for id in ["al_1", "al_2"] {
         assert_has(&alert(id), &[r#""state":"resolved""#, r#""note":"rebooted""#]);
@@ -220,7 +220,9 @@ fn mute_reads_each_spelling_of_its_labels_and_shows_how() {
         ("{team=db, env=prod}", "env=prod team=db"),
         ("team=web,env=test", "env=test team=web"),
         (r#"title=disk "data" full"#, r#"title='disk "data" full'"#),
-        ("title=a,b", r#"title="a,b""#),
+        (r#"title="a,b""#, r#"title="a,b""#),
+        ("{team=ops,", "team=ops"),
+        ("title=Disk full, used=95", r#"title="Disk full, used=95""#),
     ] {
         assert_has(&rig.hermes(&["alerts", "mute", typed]), &[&format!("match {read} until")]);
         assert_has(&rig.hermes(&["alerts", "mute"]), &[&format!("{read} is muted")]);

@@ -12,9 +12,8 @@ use super::usage::Tokens;
 use crate::model::event::Question;
 use crate::model::names::EventId;
 use crate::model::random::unguessable;
-use crate::model::session::History;
-use crate::model::text::abridge;
-use crate::model::text::one_line;
+use crate::model::session::{Change, Entry, History};
+use crate::model::text::{abridge, one_line};
 
 const LISTED_CALL_CHARS: usize = 200;
 
@@ -192,6 +191,21 @@ impl Checkpoint {
             }
         }
         (!lines.is_empty()).then(|| format!("Before I was cut short, I had called:{lines}"))
+    }
+
+    /// Returns the run's turn for its session. The key stays the same, so an answer that comes after an approval joins
+    /// the stored question.
+    pub(crate) fn entry(&self, question: &Question, answer: Option<String>, untrusted: bool) -> Entry {
+        let change =
+            Change::Exchange { speaker: question.speaker.clone(), question: question.with_quote(), answer };
+        Entry { key: self.key, untrusted, ..Entry::new(question.session.clone(), change, self.began_at) }
+    }
+
+    /// Like `entry`, for a question that was stopped. Returns `None` if no tool may have acted.
+    pub(crate) fn entry_if_stopped(&self, question: &Question) -> Option<Entry> {
+        let is_history_untrusted = self.history.iter().flat_map(|it| &it.turns).any(|turn| turn.untrusted);
+        let untrusted = question.untrusted || is_history_untrusted || self.has_read_strangers();
+        Some(self.entry(question, Some(self.tools_called()?), untrusted))
     }
 
     pub fn has_read_strangers(&self) -> bool {

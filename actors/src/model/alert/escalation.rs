@@ -39,6 +39,7 @@ impl EscalationStep {
 
 impl PlannedStep {
     /// Tells the step from others by its time and its recipients, since an edit of `escalate` may change its position.
+    /// Only twins still go by their order, so removing one of them may run the other again.
     pub(super) fn key(&self) -> String {
         let labels: Vec<_> = self.to.iter().map(AlertRecipient::label).collect();
         format!("{} {} {}", self.after.as_millis(), self.earlier_twins, labels.join(" "))

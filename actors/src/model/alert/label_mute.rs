@@ -131,10 +131,8 @@ impl<'t> MuteSelection<'t> {
             route = Some(word).filter(|word| !word.is_empty());
             rest = after;
         }
-        // People also write Prometheus's form, `{team="db",env="prod"}`.
-        let in_braces = rest.strip_prefix('{').and_then(|inside| inside.rsplit_once('}'));
-        let after_braces = in_braces.map(|(_, after)| after.trim_start());
-        rest = in_braces.map_or(rest, |(inside, _)| inside.trim());
+        // People also write Prometheus's form, `{team="db",env="prod"}`, whose braces only separate.
+        rest = rest.trim_start_matches(separates_matchers);
         let mut matchers = Vec::new();
         while first_word(rest).0.contains('=') {
             let (matcher, after) = Matcher::parse_first(rest)?;
@@ -145,12 +143,7 @@ impl<'t> MuteSelection<'t> {
             return Err(format!("give at most {MAX_MATCHERS} labels"));
         }
         matchers.sort();
-        match after_braces {
-            Some(_) if matchers.is_empty() || !rest.is_empty() => {
-                Err("between braces, give only labels with their values, such as {team=db}".into())
-            }
-            _ => Ok(Self { route, matchers, rest: after_braces.unwrap_or(rest) }),
-        }
+        Ok(Self { route, matchers, rest })
     }
 }
 
@@ -173,7 +166,7 @@ impl Matcher {
             Some((inside, quotes)) => {
                 inside.split_once(*quotes).ok_or_else(|| mistake("has no closing quote"))?
             }
-            None => rest.split_at(rest.find(ends_plain_value).unwrap_or(rest.len())),
+            None => rest.split_at(plain_value_length(rest)),
         };
         let matcher = Self {
             name: name.trim_end_matches('!').into(),
@@ -184,19 +177,34 @@ impl Matcher {
         if !is_name || name.len() + value.len() > MAX_MATCHER_CHARS {
             return Err(mistake("is not a label and its value, such as team=db"));
         }
-        Ok((matcher, rest.trim_start_matches(ends_plain_value)))
+        Ok((matcher, rest.trim_start_matches(separates_matchers)))
     }
 }
 
-fn ends_plain_value(c: char) -> bool {
-    c.is_whitespace() || c == ','
+fn separates_matchers(c: char) -> bool {
+    c.is_whitespace() || [',', '{', '}'].contains(&c)
+}
+
+/// A value with no quotes ends at a space, a comma, or a closing brace that it has not opened itself.
+fn plain_value_length(text: &str) -> usize {
+    let mut open_braces = 0;
+    for (at, c) in text.char_indices() {
+        match c {
+            '{' => open_braces += 1,
+            '}' if open_braces > 0 => open_braces -= 1,
+            _ if separates_matchers(c) => return at,
+            _ => {}
+        }
+    }
+    text.len()
 }
 
 impl fmt::Display for Matcher {
     fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
         let Self { name, value, is_negated } = self;
         let sign = if *is_negated { "!=" } else { "=" };
-        let needs_quotes = value.contains(ends_plain_value) || value.starts_with(['=', '~', '\'', '"']);
+        let needs_quotes =
+            plain_value_length(value) < value.len() || value.starts_with(['=', '~', '\'', '"']);
         let quote = match (needs_quotes, value.contains('"')) {
             (false, _) => "",
             (true, false) => "\"",
@@ -229,6 +237,8 @@ mod tests {
             r#"{team="db",env="prod"} 2h"#,
             "{team=db, env=prod} 2h",
             "{ team=db env=prod } 2h",
+            "{team=db} {env=prod}, 2h",
+            "{team=db} env=prod 2h",
         ] {
             let read = MuteSelection::parse(text).unwrap();
             assert_eq!(
@@ -237,6 +247,7 @@ mod tests {
                 "{text}"
             );
         }
+        assert_eq!(MuteSelection::parse("{team=db} 2h for /users/{id}").unwrap().rest, "2h for /users/{id}");
         assert!(MuteSelection::parse(r#"prod{team="db"}"#).is_err());
     }
 

@@ -87,7 +87,7 @@ fn on_sqlite_a_button_from_before_a_restore_does_not_act_on_the_alert_that_has_i
 
 #[test]
 fn on_sqlite_an_ack_that_waited_for_the_gateway_comes_before_the_step_that_is_overdue() {
-    let route = alerting(json!({"escalate": [{"after": "1h", "to": format!("telegram:{COLLEAGUE}")}]}));
+    let route = alerting(json!({"escalate": [{"after": "100s", "to": format!("telegram:{COLLEAGUE}")}]}));
     let rig = Rig::serving(json!({"r": route}));
     ["Taken", "Left"].iter().for_each(|name| fire(&rig, name));
     let taken = rig.arrives("Taken");
@@ -95,6 +95,7 @@ fn on_sqlite_an_ack_that_waited_for_the_gateway_comes_before_the_step_that_is_ov
     rig.telegram.queue_press(&taken, ME, json!({"data": taken.buttons[0].1}));
     rig.database("ledger.db").execute_batch("UPDATE alerts SET due_at = 0, unowned_since = 0").unwrap();
     rig.start();
+    fire(&rig, "Retried");
     wait_until("the other alert escalates", || {
         rig.telegram.sent("Left").iter().any(|it| it.chat == COLLEAGUE)
     });
