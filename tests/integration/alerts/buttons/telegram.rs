@@ -94,8 +94,10 @@ fn on_sqlite_an_ack_that_waited_for_the_gateway_comes_before_the_step_that_is_ov
     rig.stop();
     rig.telegram.queue_press(&taken, ME, json!({"data": taken.buttons[0].1}));
     rig.database("ledger.db").execute_batch("UPDATE alerts SET due_at = 0, unowned_since = 0").unwrap();
+    let first_poll = rig.telegram.polling_fault.hold();
     rig.start();
     fire(&rig, "Retried");
+    first_poll.open();
     wait_until("the other alert escalates", || {
         rig.telegram.sent("Left").iter().any(|it| it.chat == COLLEAGUE)
     });
