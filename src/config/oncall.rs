@@ -176,10 +176,10 @@ fn rotation(
 
 fn first_shift(key: &Node, zone: &TimeZone) -> Option<DateTime> {
     let text = key.text().unwrap_or_default();
-    if text.contains('[') && text.parse::<Timestamp>().is_err() {
+    let with_offset = text.parse::<Timestamp>().ok().map(|moment| zone.to_datetime(moment));
+    if text.contains('[') && with_offset.is_none() {
         return key.error("give the zone under the schedule's timezone, and only the date and the time here");
     }
-    let with_offset = text.parse::<Timestamp>().ok().map(|moment| zone.to_datetime(moment));
     with_offset.or_else(|| text.parse().ok()).or_else(|| {
         key.error("expected when the first person's shift begins, such as from: \"2026-01-05T09:00\"")
     })

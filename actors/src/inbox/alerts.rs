@@ -159,9 +159,8 @@ fn alerts_meant_by(
 ) -> StoreResult<Vec<AlertId>> {
     let chat = &message.place.chat;
     let thread = message.place.thread.as_ref();
-    // Some platforms report each message in a thread as a reply to its first.
-    if let Some(replied) = message.reply_to.as_ref().filter(|replied| Some(&replied.message_id) != thread) {
-        return ledger.alerts_in_message(chat, &replied.message_id, MessageReach::Itself);
+    if let Some(replied) = message.explicit_reply_to() {
+        return ledger.alerts_in_message(chat, replied, MessageReach::Itself);
     }
     if let Some(root) = thread {
         let first = ledger.alerts_in_message(chat, root, MessageReach::Itself)?;

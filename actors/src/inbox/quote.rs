@@ -51,13 +51,10 @@ impl EarlierDeliveries {
         !self.replied_to.is_empty() || !self.in_thread.is_empty()
     }
 
-    /// Returns the event of the bot's answer that the message replies to. Some platforms report each message in a
-    /// thread as a reply to its first, which does not count.
+    /// Returns the event of the bot's answer that the message replies to.
     pub fn answer_replied_to(&self, message: &Incoming) -> Option<EventId> {
-        let replied = message.reply_to.as_ref()?;
-        let is_first_of_thread = message.place.thread.as_ref() == Some(&replied.message_id);
         let answer = self.replied_to.iter().find(|it| it.is_itself && it.kind == Kind::Chat)?;
-        (!is_first_of_thread).then_some(answer.event)
+        message.explicit_reply_to().is_some().then_some(answer.event)
     }
 
     /// Returns the id of someone else's message that the question may be about. The first message of a thread counts

@@ -61,7 +61,7 @@ impl Agent {
                     account.profile.flag()
                 );
                 let line = text.clone();
-ledger.log_after_commit(move || tracing::warn!("{line}"));
+                ledger.log_after_commit(move || tracing::warn!("{line}"));
                 if let Some(place) = audience.clone() {
                     Notice::new("daily_tokens", "capped", place, text).enqueue(ledger)?;
                 }

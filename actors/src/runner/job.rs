@@ -216,30 +216,13 @@ impl Agent {
             JobOutcome::Failed(why) => {
                 // What was meant for the model may be an alert, so it goes out with the failure.
                 let inputs = checkpoint.script_output.iter().chain(job.trigger.as_ref().map(|it| &it.text));
-                let inputs: String = inputs
-                    .map(|text| {
-                        format!(
-                            "
-
-{text}"
-                        )
-                    })
-                    .collect();
+                let inputs: String = inputs.map(|text| format!("\n\n{text}")).collect();
                 let failure = format!("⚠️ Cron job '{}' failed: {why}{inputs}", job.task.name);
                 // The calls are left out of the fingerprint, since a model words them differently each time.
                 let fingerprint = fingerprint(&job.task, &failure);
                 let is_news = job.trigger.is_some() || !self.was_told(&job.task, &fingerprint).await;
                 told = is_news.then_some(fingerprint);
-                let calls = checkpoint
-                    .tools_called()
-                    .map(|calls| {
-                        format!(
-                            "
-
-{calls}"
-                        )
-                    })
-                    .unwrap_or_default();
+                let calls = checkpoint.tools_called().map(|calls| format!("\n\n{calls}")).unwrap_or_default();
                 let text = failure + &calls;
                 let message = is_news.then(|| shortened(&text));
                 (text, Some(one_line(&why, REASON_CHARS)), message)

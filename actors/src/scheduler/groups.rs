@@ -55,13 +55,16 @@ fn mention_resolved_alerts(
     for tag in works.filter_map(Work::send_options).filter_map(|options| options.alert.as_ref()) {
         is_said_to_fire.extend(tag.ids.iter().map(|&id| (id, !tag.is_resolution)));
     }
+    if is_said_to_fire.len() < 2 {
+        return Ok(());
+    }
     let mut resolved = Vec::new();
     for (id, _) in is_said_to_fire.iter().filter(|(_, is_firing)| **is_firing) {
         if ledger.alert_state(*id)? == Some(AlertState::Resolved) {
             resolved.push(id.to_string());
         }
     }
-    if is_said_to_fire.len() < 2 || resolved.is_empty() {
+    if resolved.is_empty() {
         return Ok(());
     }
     let line = format!("Resolved meanwhile: {}", resolved.join(", "));

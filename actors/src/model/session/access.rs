@@ -67,6 +67,13 @@ impl Incoming {
     pub fn sender_ids(&self) -> impl Iterator<Item = &str> {
         [self.sender_id.as_str()].into_iter().chain(self.sender_aliases.iter().map(String::as_str))
     }
+
+    /// Returns the id of the message that the sender chose to reply to. Some platforms report each message in a
+    /// thread as a reply to its first, which does not count.
+    pub(crate) fn explicit_reply_to(&self) -> Option<&str> {
+        let replied = self.reply_to.as_ref()?.message_id.as_str();
+        (self.place.thread.as_deref() != Some(replied)).then_some(replied)
+    }
 }
 
 /// Which bot a person's own words name.
