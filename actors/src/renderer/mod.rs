@@ -1,7 +1,7 @@
 //! `RouteRenderer` turns a verified request into a prompt or a message, and has the ledger store it. It also stores
 //! replays and the messages of `hermes send`.
 //!
-//! It owns only the locks of the scripts that are running, since routes carry their own filters and templates. The
+//! It owns only the order of the events being rendered, since routes carry their own filters and templates. The
 //! intake permits bound it. A crash costs the event being rendered, whose sender gets 503.
 
 mod body;
@@ -10,12 +10,12 @@ mod commit;
 mod dead_letter;
 mod dry_run;
 mod manual;
-mod origin_lock;
 mod parse_budget;
 mod replay;
 mod script_slots;
 mod sink;
 mod trigger;
+mod turns;
 mod webhook;
 
 use std::panic::AssertUnwindSafe;
@@ -30,9 +30,9 @@ use tokio_util::task::TaskTracker;
 pub use self::checks::{Rejection, RejectionKind, RouteChecks, RouteInput};
 pub use self::dry_run::DryRun;
 pub use self::manual::SendManually;
-use self::origin_lock::OriginLocks;
 pub use self::replay::{Replay, ReplayError, ReplayOrder, Replayed};
 pub(crate) use self::sink::{EventSink, LedgerSink};
+use self::turns::EventTurns;
 #[doc(hidden)]
 pub use crate::compat::renderer::*;
 use crate::health::Health;
@@ -71,12 +71,12 @@ impl RendererDeps {
 
 pub struct RouteRenderer {
     deps: Rc<RendererDeps>,
-    locks: OriginLocks,
+    turns: Rc<EventTurns>,
 }
 
 impl RouteRenderer {
     pub(crate) fn new(deps: RendererDeps) -> Self {
-        Self { deps: deps.into(), locks: OriginLocks::default() }
+        Self { deps: deps.into(), turns: Rc::default() }
     }
 }
 
@@ -102,12 +102,12 @@ impl Handler<Render> for RouteRenderer {
 
     fn handle(&mut self, Render { event, reply, permit, pending }: Render, _: &mut Context<Self>) {
         let deps = self.deps.clone();
-        let locks = self.locks.clone();
+        let turns = self.turns.clone();
         let in_flight = deps.in_flight.token();
         // The work is spawned, so that the event is stored even if the sender hangs up.
         actix::spawn(async move {
             // This future is large, and spawning would copy it several times if it were not boxed.
-            let receiving = Box::pin(webhook::receive(&deps, &locks, event));
+            let receiving = Box::pin(webhook::receive(&deps, &turns, event));
             match AssertUnwindSafe(receiving).catch_unwind().await {
                 Ok(verdict) => drop(reply.send(verdict)),
                 Err(_) => deps.meter.count_restart(),

@@ -2,13 +2,11 @@
 
 use std::sync::Arc;
 
-use tokio::sync::OwnedMutexGuard;
-
 use super::body::{self, ParsedBody, is_slack};
 use super::commit::{commit, unstored};
 use super::dead_letter::{self, FallbackCopy};
-use super::origin_lock::OriginLocks;
 use super::parse_budget::{ParseBudget, reserve_parse_budget};
+use super::turns::{EventTurns, Turn};
 use super::{Rejection, RejectionKind, RendererDeps, RouteInput, trigger};
 use crate::ingress::{Check, Progress, Verdict, VerifiedEvent};
 use crate::model::alert::AlertEvent;
@@ -17,31 +15,53 @@ use crate::model::event::payload::Payload;
 use crate::model::event::{Kind, NewEvent, Origin, State, Work};
 use crate::model::random::fresh_id_at;
 use crate::model::route::routing::TEST_HEADER;
-use crate::model::route::target::{Fanout, TargetError};
+use crate::model::route::target::Fanout;
 use crate::model::route::{Content, Route};
 use crate::ports::Reception;
 
-/// What an event comes to, unless its route rejects it.
+/// What an event comes to.
 enum Rendered {
-    Work(Box<Fanout>, Option<Box<AlertEvent>>),
-    /// The alert begins all the same, so that its escalation still reaches someone.
-    NoTarget(TargetError, Box<FallbackCopy>, Option<Box<AlertEvent>>),
     Duplicate,
+    Work {
+        fanout: Box<Fanout>,
+        alert: Option<Box<AlertEvent>>,
+    },
+    Ignored {
+        by: Check,
+        reason: String,
+        resolution: Option<Box<AlertEvent>>,
+    },
+    /// An alert changes all the same, so that its escalation still reaches someone, or ends.
+    Dead {
+        reason: String,
+        progress: Progress,
+        copy: Box<FallbackCopy>,
+        alert: Option<Box<AlertEvent>>,
+    },
+}
+
+impl Rendered {
+    fn may_change_alert_or_thread(&self) -> bool {
+        match self {
+            Self::Duplicate => false,
+            Self::Work { .. } => true,
+            Self::Ignored { resolution: alert, .. } | Self::Dead { alert, .. } => alert.is_some(),
+        }
+    }
 }
 
 /// What an event holds while it is rendered.
 struct Guards {
     parse_budget: ParseBudget,
     /// It is held until the event is committed, so that a retry of the event finds it stored.
-    origin_lock: Option<OwnedMutexGuard<()>>,
+    script_turn: Option<Turn<Origin>>,
 }
 
-pub(super) async fn receive(deps: &RendererDeps, locks: &OriginLocks, request: VerifiedEvent) -> Verdict {
+pub(super) async fn receive(deps: &RendererDeps, turns: &EventTurns, request: VerifiedEvent) -> Verdict {
     let VerifiedEvent { route, headers, verified } = request;
     let scheme = verified.scheme.clone();
     let scheme = scheme.as_deref();
-    let mut guards =
-        Guards { parse_budget: reserve_parse_budget(&route, verified.body.len()).await, origin_lock: None };
+    let parse_budget = reserve_parse_budget(&route, verified.body.len()).await;
     let scrubber = deps.routes.scrubber();
     let ParsedBody { payload: Payload { value, json }, fault } =
         body::read(&route, &headers, verified, &scrubber);
@@ -64,16 +84,18 @@ pub(super) async fn receive(deps: &RendererDeps, locks: &OriginLocks, request: V
         route: route.name.clone(),
         delivery_id,
     };
+    let mut guards = Guards { parse_budget, script_turn: turns.for_script(&route, &origin) };
+    let ledger_turn = turns.for_ledger(&route);
     if route.expect_every.is_some() && headers.get(TEST_HEADER).is_none() {
         deps.sink.note_seen(&route).await;
     }
     let mut input = RouteInput { route, headers: headers.into(), event_type, payload: value.into() };
     if let Some(fault) = fault {
-        drop(guards);
+        drop((guards, ledger_turn));
         return dead_letter::keep_unparsed(deps, input, origin, json, fault).await;
     }
 
-    let rendered = render(deps, locks, &mut input, &origin, &json, &mut guards).await;
+    let rendered = render(deps, &mut input, &origin, &json, &mut guards).await;
     let resolution = match &rendered {
         Err(_) => resolution_in(deps, &mut input, &json, &mut guards).await,
         Ok(_) => None,
@@ -82,7 +104,35 @@ pub(super) async fn receive(deps: &RendererDeps, locks: &OriginLocks, request: V
     // The parsed payload is large, and is not needed while the event waits for its commit.
     input.payload = Arc::default();
     drop(guards.parse_budget);
-    store(deps, input, origin, json, rendered, scripted, resolution).await
+    let rendered = match rendered {
+        Ok(rendered) => rendered,
+        Err(rejection) => rejected(deps, &input, &json, rejection, resolution).await,
+    };
+    // The turn need not last until the commit, since `store` asks for that before another event can run.
+    if let Some(turn) = ledger_turn
+        && rendered.may_change_alert_or_thread()
+    {
+        turn.wait().await;
+    }
+    store(deps, input, origin, json, rendered, scripted).await
+}
+
+async fn rejected(
+    deps: &RendererDeps,
+    input: &RouteInput,
+    json: &str,
+    rejection: Rejection,
+    resolution: Option<Box<AlertEvent>>,
+) -> Rendered {
+    let progress = match rejection.how {
+        RejectionKind::Ignored => {
+            return Rendered::Ignored { by: rejection.by, reason: rejection.reason, resolution };
+        }
+        RejectionKind::Failed => Progress::Failed(rejection.by),
+        RejectionKind::Busy => Progress::Busy,
+    };
+    let copy = dead_letter::copy_of_unjudged(deps, input, json, &rejection).await.into();
+    Rendered::Dead { reason: rejection.reason, progress, copy, alert: resolution }
 }
 
 /// A resolve ends its alert even if the route does not post it. Otherwise the alert would go on escalating.
@@ -110,7 +160,6 @@ async fn resolution_in(
 
 async fn render(
     deps: &RendererDeps,
-    locks: &OriginLocks,
     input: &mut RouteInput,
     origin: &Origin,
     json: &str,
@@ -122,7 +171,9 @@ async fn render(
         // A script may hang, so its events wait as text, and leave the parse budget to other routes.
         input.payload = Arc::default();
         guards.parse_budget = None;
-        guards.origin_lock = Some(locks.lock(origin).await);
+        if let Some(turn) = &guards.script_turn {
+            turn.wait().await;
+        }
         // A script may have side effects, which a sender's retry must not repeat.
         if deps.sink.is_counted_as_duplicate(origin.clone()).await {
             return Ok(Rendered::Duplicate);
@@ -134,7 +185,7 @@ async fn render(
     let draft = checks.draft(input).await?;
     if let Some(job) = input.route.cron_job() {
         let run = trigger::job_run(&deps.profiles, input, job, draft).await?;
-        return Ok(Rendered::Work(Box::new(run.into()), None));
+        return Ok(Rendered::Work { fanout: Box::new(run.into()), alert: None });
     }
     let routing = checks.routing(input).await;
     checks.require_rule(&routing)?;
@@ -153,12 +204,17 @@ async fn render(
             if let (Work::Join { key, .. }, Some(_)) = (&mut fanout.own, routing.test) {
                 key.push_str("\n(test)");
             }
-            Rendered::Work(fanout.into(), alert)
+            Rendered::Work { fanout: fanout.into(), alert }
         }
         Err(error) => {
             let copy =
                 for_fallback.and_then(|draft| dead_letter::copy_of_unrouted(deps, input, draft, &error));
-            Rendered::NoTarget(error, copy.into(), alert)
+            Rendered::Dead {
+                reason: error.to_string(),
+                progress: Progress::NoTarget(error),
+                copy: copy.into(),
+                alert,
+            }
         }
     })
 }
@@ -169,46 +225,36 @@ async fn store(
     input: RouteInput,
     origin: Origin,
     json: String,
-    rendered: Result<Rendered, Rejection>,
+    rendered: Rendered,
     scripted: Option<String>,
-    resolution: Option<Box<AlertEvent>>,
 ) -> Verdict {
-    let event = |origin, payload, work| NewEvent {
+    let route = &input.route;
+    let event = |origin, work| NewEvent {
         origin,
-        event_type: input.event_type.clone(),
-        payload,
+        event_type: input.event_type,
+        payload: json,
         work,
-        rate_limit: input.route.rate_limit,
+        rate_limit: route.rate_limit,
     };
-    let (work, copy, alert, dead_end) = match rendered {
-        Ok(Rendered::Duplicate) => return Verdict::Duplicate { delivery_id: origin.delivery_id },
-        Ok(Rendered::Work(fanout, alert)) => {
+    match rendered {
+        Rendered::Duplicate => Verdict::Duplicate { delivery_id: origin.delivery_id },
+        Rendered::Work { fanout, alert } => {
             let Fanout { own, copies } = *fanout;
             let submission =
-                Submission { event: event(origin, json, own), copies, scripted, is_unparsed: false, alert };
-            return commit(deps, Some(&input.route), submission, None).await;
+                Submission { event: event(origin, own), copies, scripted, is_unparsed: false, alert };
+            commit(deps, Some(route), submission, None).await
         }
-        Ok(Rendered::NoTarget(error, copy, alert)) => {
-            (Work::End(State::Dead, error.to_string()), *copy, alert, Progress::NoTarget(error))
+        Rendered::Ignored { by, reason, resolution } => {
+            let ignored = event(origin, Work::End(State::Ignored, reason.clone()));
+            let submission = Submission { alert: resolution, ..Submission::alone(ignored) };
+            store_ignored(deps, route, submission, by, &reason).await
         }
-        Err(Rejection { by, how: RejectionKind::Ignored, reason }) => {
-            let ignored = event(origin, json, Work::End(State::Ignored, reason.clone()));
-            let ignored = Submission { alert: resolution, ..Submission::alone(ignored) };
-            return store_ignored(deps, &input.route, ignored, by, &reason).await;
+        Rendered::Dead { reason, progress, copy, alert } => {
+            let dead_letter = Submission::alone(event(origin, Work::End(State::Dead, reason)));
+            let submission = Submission { copies: Vec::from_iter(*copy), alert, ..dead_letter };
+            commit(deps, Some(route), submission, Some(progress)).await
         }
-        Err(rejection) => {
-            let copy = dead_letter::copy_of_unjudged(deps, &input, &json, &rejection).await;
-            let is_busy = rejection.how == RejectionKind::Busy;
-            let progress = if is_busy { Progress::Busy } else { Progress::Failed(rejection.by) };
-            (Work::End(State::Dead, rejection.reason), copy, resolution, progress)
-        }
-    };
-    let dead_letter = Submission {
-        copies: copy.into_iter().collect(),
-        alert,
-        ..Submission::alone(event(origin, json, work))
-    };
-    commit(deps, Some(&input.route), dead_letter, Some(dead_end)).await
+    }
 }
 
 /// The sender is told that the event was ignored even if it cannot be stored, unless it would have resolved an alert.

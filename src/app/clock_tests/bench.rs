@@ -2,6 +2,7 @@
 
 use std::collections::BTreeMap;
 use std::ops::Deref;
+use std::path::Path;
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
@@ -15,12 +16,14 @@ use hermes_actors::model::names::ProfileName;
 use hermes_actors::model::pacing::Rate;
 use hermes_actors::model::route::Route;
 use hermes_actors::model::route::auth::SignedRequest;
+use hermes_actors::model::route::script::Script as RouteScript;
 use hermes_actors::model::session::access::Access;
 use hermes_actors::model::time::after;
 use hermes_actors::notices::NoticeTarget;
 use hermes_actors::pipeline::{Parts, Pipeline};
 use hermes_actors::ports::{
-    Clock, Completion, Features, Limits, Model, ModelError, Platform, SendOutcome, SendRequest,
+    Clock, Completion, Features, Host, Limits, Model, ModelError, Platform, ScriptError, SendOutcome,
+    SendRequest,
 };
 use hermes_actors::profile::Bot;
 use hermes_actors::scheduler::CheckJobs;
@@ -33,8 +36,8 @@ use tokio::time::{Instant, sleep_until};
 use crate::app::plan::Plan;
 use crate::app::routes::RouteFiles;
 use crate::home::Home;
+use crate::host::Machine;
 use crate::problems::Problems;
-
 use crate::storage;
 
 pub const OPERATOR: &str = "operator";
@@ -76,7 +79,7 @@ impl Default for Script {
     }
 }
 
-/// The clock, the chat platform and the model, all of which follow one script.
+/// The clock, the chat platform, the model and the host, all of which follow one script.
 pub struct World {
     script: Script,
     began: Instant,
@@ -156,6 +159,32 @@ impl Platform for World {
         drop(attempts);
         let scripted = if chat == OPERATOR { None } else { (self.script.chat)(at, part.text()) };
         Box::pin(async { scripted.unwrap_or(request.sent_as(message_id)) })
+    }
+}
+
+/// A route's script leaves the payload as it is, after as many seconds as the payload's `script_takes` says.
+impl Host for World {
+    fn run_script<'a>(
+        &'a self,
+        _: &'a RouteScript,
+        input: &'a str,
+    ) -> LocalBoxFuture<'a, Result<String, ScriptError>> {
+        let payload: Value = serde_json::from_str(input).unwrap();
+        Box::pin(async move {
+            tokio::time::sleep(Duration::from_secs(payload["script_takes"].as_u64().unwrap_or(0))).await;
+            match payload["script_fails"].as_bool() {
+                Some(true) => Err(ScriptError::Failed("it was told to".into())),
+                _ => Ok("{}".into()),
+            }
+        })
+    }
+
+    fn run_job_script<'a>(&'a self, script: &'a RouteScript) -> LocalBoxFuture<'a, Result<String, String>> {
+        Machine.run_job_script(script)
+    }
+
+    fn read_list(&self, path: &Path) -> std::io::Result<String> {
+        Machine.read_list(path)
     }
 }
 
@@ -241,6 +270,8 @@ impl Setup {
             script.settings
         );
         std::fs::write(home.config(), config).unwrap();
+        std::fs::create_dir(home.scripts()).unwrap();
+        std::fs::write(home.scripts().join("slow.py"), "").unwrap();
         let Plan { settings, mut profiles, routes, .. } = Plan::read(&home, &problems);
         problems.into_result().unwrap();
 
@@ -267,7 +298,7 @@ impl Setup {
             ledger: storage::open_ledger(&home, crate::app::limits(&settings)).unwrap(),
             clock: world.clone(),
             metrics: Metrics::new().unwrap(),
-            host: Arc::new(crate::host::Machine),
+            host: world.clone(),
             profiles: vec![(profile, storage::open_sessions(&home).unwrap())],
             notify_failures: Some(operator),
         };

@@ -5,6 +5,7 @@ mod groups;
 mod investigating;
 mod life;
 mod muting;
+mod order;
 mod reading;
 mod reloading;
 
