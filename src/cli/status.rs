@@ -108,7 +108,7 @@ fn print_nodes(cluster: &ClusterReport, status: &Status) {
 
 fn print_platforms(status: &Status) {
     if status.platforms.is_empty() {
-        say!("No bot is set up, so only the local chat and the log take messages.");
+        say!("No bot is set up to hear replies.");
     } else {
         let row = |PlatformState { profile, platform, state, detail, .. }: &PlatformState| {
             [

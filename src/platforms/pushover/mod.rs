@@ -11,7 +11,7 @@ use hermes_actors::model::alert::AlertState;
 use hermes_actors::model::alert::controls::AlertStanding;
 use hermes_actors::model::secret::Secret;
 use hermes_actors::model::text::{head, one_line};
-use hermes_actors::ports::{Features, Limits, Platform, SendOutcome, SendRequest, Takes};
+use hermes_actors::ports::{Connection, Features, Limits, Platform, SendOutcome, SendRequest, Takes};
 use hermes_actors::runtime::Address;
 use reqwest::{Method, RequestBuilder};
 use serde_json::json;
@@ -170,6 +170,11 @@ impl Platform for Pushover {
             takes_digests: false,
             ..Features::default()
         }
+    }
+
+    /// Pushover is asked nothing while no page is open, so nothing is known of the connection then.
+    fn connection(&self) -> Option<Connection> {
+        self.receipts.may_have_any().then(|| self.link.connection())
     }
 
     fn send<'a>(&'a self, outgoing: &'a SendRequest) -> LocalBoxFuture<'a, SendOutcome> {

@@ -1,5 +1,6 @@
 //! Asks Pushover which pages have been acknowledged, and acks their alerts. This needs no public address.
 
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Duration;
 
 use futures_util::{StreamExt, stream};
@@ -29,13 +30,17 @@ struct OpenReceipt {
     user: String,
 }
 
-/// The pages that still repeat, the oldest first.
 #[derive(Default)]
-pub(super) struct OpenReceipts(watch::Sender<Vec<OpenReceipt>>);
+pub(super) struct OpenReceipts {
+    /// The pages that still repeat, the oldest first.
+    open: watch::Sender<Vec<OpenReceipt>>,
+    /// Whether those that the last gateway left have been read.
+    is_loaded: AtomicBool,
+}
 
 impl OpenReceipts {
     pub fn add(&self, id: String, alert: AlertId, user: &str) {
-        self.0.send_modify(|open| {
+        self.open.send_modify(|open| {
             open.push(OpenReceipt { id, alert, user: user.into() });
             if open.len() > MAX_RECEIPTS {
                 let share = |at: &usize| open.iter().filter(|other| other.user == open[*at].user).count();
@@ -45,12 +50,16 @@ impl OpenReceipts {
         });
     }
 
+    pub fn may_have_any(&self) -> bool {
+        !self.is_loaded.load(Ordering::Relaxed) || !self.open.borrow().is_empty()
+    }
+
     pub fn has_any_for(&self, alert: AlertId, user: &str) -> bool {
-        self.0.borrow().iter().any(|it| it.alert == alert && it.user == user)
+        self.open.borrow().iter().any(|it| it.alert == alert && it.user == user)
     }
 
     pub fn remove_all_for(&self, alert: AlertId, user: &str) {
-        self.0.send_modify(|open| open.retain(|it| it.alert != alert || it.user != user));
+        self.open.send_modify(|open| open.retain(|it| it.alert != alert || it.user != user));
     }
 }
 
@@ -59,11 +68,12 @@ impl Pushover {
     pub(super) async fn watch_receipts(&self, inbox: &Address<ChatInbox>) {
         let stored = self.link.bookmark(inbox, BOOKMARK, None).await.unwrap_or_default();
         let stored: Vec<OpenReceipt> = serde_json::from_str(&stored).unwrap_or_default();
-        let mut changes = self.receipts.0.subscribe();
-        self.receipts.0.send_modify(|open| {
+        let mut changes = self.receipts.open.subscribe();
+        self.receipts.open.send_modify(|open| {
             open.retain(|it| !stored.contains(it));
             open.splice(0..0, stored);
         });
+        self.receipts.is_loaded.store(true, Ordering::Relaxed);
         let saving = async {
             while changes.changed().await.is_ok() {
                 let json = serde_json::to_string(&*changes.borrow_and_update()).unwrap_or_default();
@@ -74,7 +84,7 @@ impl Pushover {
     }
 
     async fn poll_for_ever(&self, inbox: &Address<ChatInbox>) {
-        let mut receipts = self.receipts.0.subscribe();
+        let mut receipts = self.receipts.open.subscribe();
         while let Ok(open) = receipts.wait_for(|open| !open.is_empty()).await.map(|open| open.clone()) {
             stream::iter(&open).for_each_concurrent(POLLS_AT_ONCE, |receipt| self.poll(inbox, receipt)).await;
             sleep(POLL_PAUSE).await;
@@ -101,7 +111,7 @@ impl Pushover {
             }
         };
         if is_over {
-            self.receipts.0.send_modify(|open| open.retain(|it| it.id != receipt.id));
+            self.receipts.open.send_modify(|open| open.retain(|it| it.id != receipt.id));
         }
     }
 }

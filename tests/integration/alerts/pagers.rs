@@ -29,6 +29,18 @@ fn acknowledging_in_pushover_acks_the_alert_also_after_a_restart() {
 }
 
 #[test]
+fn status_says_that_pushovers_acks_cannot_be_read_for_as_long_as_a_page_is_open() {
+    let stage @ Stage { rig, service } = &paging::<Pushover>(json!({}));
+    let status = || rig.hermes(&["gateway", "status"]);
+    service.poll_fault.always(Reply::Json(503, json!({"status": 0})));
+    fire(rig, "disk");
+    stage.shows("disk");
+    wait_until("status has the failure", || status().contains("may not ack its alert"));
+    rig.hermes(&["alerts", "ack", "al_1"]);
+    wait_until("status no longer has it", || !status().contains("pushover"));
+}
+
+#[test]
 fn an_ack_elsewhere_stops_pushovers_repeats_and_says_so_quietly() {
     let stage @ Stage { rig, service } = &paging::<Pushover>(json!({}));
     fire(rig, "disk");
