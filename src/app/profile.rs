@@ -258,7 +258,7 @@ impl ProfileFiles for Files {
     }
 
     fn skill(&self, path: &Path) -> io::Result<(String, String)> {
-        skills::read(path)
+        skills::read(path).map(|skill| (skill.name, skill.instructions))
     }
 
     fn runbooks(&self) -> Option<PathBuf> {

@@ -43,8 +43,8 @@ impl SkillIndex {
         let mut names = vec![name.to_owned()];
         if let Ok(path) = &found {
             names.push(folder_name(path));
-            if let Ok((own_name, _)) = read(path) {
-                names.push(own_name);
+            if let Ok(skill) = read(path) {
+                names.push(skill.name);
             }
         }
         if names.iter().any(|name| self.disabled.contains(&slug(name))) {
@@ -66,33 +66,58 @@ impl SkillIndex {
         // Most skills are in a folder of their own name. Trying those first usually saves reading the others.
         all.sort_by_key(|path| !is_in_folder(path));
         let mut names = Vec::new();
+        let mut likely_cause = None;
         for path in &all {
             match read(path) {
-                Ok((own, _)) if slug(&own) == wanted => return Ok(path.clone()),
-                Ok((own, _)) => names.push(slug(&own).replace('-', "_")),
+                Ok(skill) if slug(&skill.name) == wanted => return Ok(path.clone()),
+                Ok(Skill { bad_front_matter: Some(bad), .. }) if slug(&bad.text).contains(&wanted) => {
+                    likely_cause = Some(format!(
+                        "the skill '{name}' seems to be {}, whose front matter cannot be read: {}",
+                        path.display(),
+                        bad.error
+                    ));
+                }
+                Ok(skill) => names.push(slug(&skill.name).replace('-', "_")),
                 Err(error) if is_in_folder(path) => return Err(format!("{}: {error}", path.display())),
                 Err(_) => {}
             }
         }
-        all.into_iter().find(is_in_folder).ok_or_else(|| {
-            match nearest(&wanted, names.iter().map(String::as_str)) {
-                Some(meant) => format!("there is no skill '{name}'. Did you mean '{}'?", slug(meant)),
-                None => format!(
-                    "there is no skill '{name}'. Add {}",
-                    self.folders[0].join(&wanted).join(FILE).display()
-                ),
-            }
-        })
+        if let Some(path) = all.into_iter().find(is_in_folder) {
+            return Ok(path);
+        }
+        Err(likely_cause.unwrap_or_else(|| match nearest(&wanted, names.iter().map(String::as_str)) {
+            Some(meant) => format!("there is no skill '{name}'. Did you mean '{}'?", slug(meant)),
+            None => format!(
+                "there is no skill '{name}'. Add {}",
+                self.folders[0].join(&wanted).join(FILE).display()
+            ),
+        }))
     }
 }
 
-/// Returns the skill's name and its instructions.
-pub fn read(path: &Path) -> io::Result<(String, String)> {
+pub struct Skill {
+    pub name: String,
+    pub instructions: String,
+    /// Such a skill still works, under the name of its folder.
+    bad_front_matter: Option<BadFrontMatter>,
+}
+
+struct BadFrontMatter {
+    text: String,
+    error: String,
+}
+
+pub fn read(path: &Path) -> io::Result<Skill> {
     let text = files::read_up_to(File::open(path)?, MAX_BYTES)?.replace("\r\n", "\n");
     let parts = text.trim_start().strip_prefix("---").and_then(|rest| rest.split_once("\n---"));
     let (front, body) = parts.unwrap_or(("", &text));
-    let name = yaml::parse(front).ok().and_then(|front| front["name"].as_str().map(String::from));
-    Ok((name.unwrap_or_else(|| folder_name(path)), body.trim().into()))
+    let keys = yaml::parse(front);
+    let name = keys.as_ref().ok().and_then(|keys| keys["name"].as_str());
+    Ok(Skill {
+        name: name.map_or_else(|| folder_name(path), String::from),
+        instructions: body.trim().into(),
+        bad_front_matter: keys.err().map(|error| BadFrontMatter { text: front.into(), error }),
+    })
 }
 
 fn folder_name(path: &Path) -> String {

@@ -102,3 +102,15 @@ fn every_named_skill_is_loaded_as_it_is_now_and_an_unknown_one_is_an_error() {
     rig.post_as("d", "r", "ask-two");
     assert_has(&rig.reaches("d", "delivered").to_string(), &["seen-two", "SKILL.md is left out"]);
 }
+
+#[test]
+fn a_skill_whose_name_is_in_unreadable_front_matter_is_not_called_missing() {
+    let rig = Rig::configured(json!({"r": agent(json!({"skills": ["log_triage"]}))}), json!({}));
+    let skill =
+        |name: &str| format!("---\nname: {name}\ndescription: Use when: logs\n---\nRead the last line.");
+    rig.write("skills/other/SKILL.md", &skill("other"));
+    assert_has(&rig.refused(&["gateway", "run"]), &["there is no skill 'log_triage'"]);
+    rig.write("skills/triage/SKILL.md", &skill("Log Triage"));
+    assert_has(&rig.refused(&["gateway", "run"]), &["triage/SKILL.md", "front matter", "line 3"]);
+    rig.hermes(&["webhook", "subscribe", "s", "--skills", "triage"]);
+}
