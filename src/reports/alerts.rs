@@ -8,6 +8,8 @@ use hermes_actors::ports::StoreResult;
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
+use super::{LedgerReports, ListedAlert, MutesInForce};
+
 const WALKED_AT_ONCE: usize = 1000;
 
 /// An alert whose row cannot be read counts as absent.
@@ -123,16 +125,16 @@ impl From<&Alert> for AlertSummary {
 #[derive(Serialize)]
 pub struct AlertStory {
     #[serde(flatten)]
-    pub summary: AlertSummary,
+    pub listed: ListedAlert,
     /// How often it had fired before, and how the last one ended.
     pub history: Option<String>,
     pub timeline: Vec<AlertEntry>,
 }
 
 impl AlertStory {
-    pub fn of(ledger: &dyn AlertReports, alert: &Alert) -> StoreResult<Self> {
+    pub fn of(ledger: &dyn LedgerReports, alert: &Alert, now: Timestamp) -> StoreResult<Self> {
         Ok(Self {
-            summary: alert.into(),
+            listed: MutesInForce::read(ledger, now)?.list(alert),
             history: alert.details.history.clone(),
             timeline: ledger.alert_timeline(alert.id)?,
         })

@@ -6,6 +6,7 @@ mod alert_totals;
 mod alerts;
 mod cluster;
 mod events;
+mod muted_alerts;
 mod sessions;
 mod status;
 
@@ -13,6 +14,7 @@ pub use self::alert_totals::*;
 pub use self::alerts::*;
 pub use self::cluster::*;
 pub use self::events::*;
+pub use self::muted_alerts::*;
 pub use self::sessions::*;
 pub use self::status::*;
 

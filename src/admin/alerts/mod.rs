@@ -13,12 +13,12 @@ use hermes_actors::model::alert::{AlertId, AlertState};
 use hermes_actors::model::time::before;
 use hermes_actors::model::time::moment::today;
 use jiff::Timestamp;
-use serde::{Deserialize, Serialize};
+use serde::Deserialize;
 use serde_json::json;
 
 use super::caller::Caller;
 use super::{AdminApi, bad_request, failure};
-use crate::reports::{AlertFilter, AlertGrouping, AlertPage, AlertSummary, AlertTotals};
+use crate::reports::{AlertFilter, AlertGrouping, AlertPage, AlertTotals, MutesInForce};
 
 const DEFAULT_PAGE: usize = 50;
 const MAX_PAGE: usize = 200;
@@ -44,13 +44,6 @@ pub(super) struct ListQuery {
     limit: Option<usize>,
 }
 
-#[derive(Serialize)]
-struct ListedAlert {
-    #[serde(flatten)]
-    summary: AlertSummary,
-    muted_until: Option<Timestamp>,
-}
-
 pub(super) async fn list(
     api: web::Data<AdminApi>,
     caller: Caller,
@@ -65,11 +58,10 @@ pub(super) async fn list(
     let now = api.frontend.clock.now();
     let read = api.read(move |ledger| {
         let page = ledger.alerts(&filter, before, limit)?;
-        Ok((mutes::mute_ends(ledger, &page.alerts, now)?, page, ledger.count_open(&filter)?))
+        Ok((MutesInForce::read(ledger, now)?, page, ledger.count_open(&filter)?))
     });
-    let (mute_ends, AlertPage { alerts, next }, total) = read.await?;
-    let listed = |(alert, muted_until)| ListedAlert { summary: AlertSummary::from(alert), muted_until };
-    let alerts: Vec<_> = alerts.iter().zip(mute_ends).map(listed).collect();
+    let (mutes, AlertPage { alerts, next }, total) = read.await?;
+    let alerts: Vec<_> = alerts.iter().map(|alert| mutes.list(alert)).collect();
     Ok(HttpResponse::Ok().json(json!({"alerts": alerts, "next": next, "total": total})))
 }
 

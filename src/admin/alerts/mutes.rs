@@ -4,7 +4,6 @@ use actix_web::http::StatusCode;
 use actix_web::{Error, HttpResponse, web};
 use hermes_actors::model::alert::label_mute::{LabelMute, Matcher, MuteSelection, selector};
 use hermes_actors::model::alert::words::MAX_NAME_CHARS;
-use hermes_actors::model::alert::{Alert, AlertIdentity};
 use hermes_actors::model::names::ProfileName;
 use hermes_actors::model::text::one_line;
 use hermes_actors::model::time::after;
@@ -17,7 +16,7 @@ use serde_json::json;
 use super::ProfileQuery;
 use crate::admin::caller::Caller;
 use crate::admin::{AdminApi, bad_request, failure, routes, unavailable};
-use crate::reports::StatusReports;
+use crate::reports::{MutesInForce, StatusReports};
 
 const MATCHER_CHARS_IN_ERROR: usize = 40;
 
@@ -36,7 +35,8 @@ pub struct MuteSummary {
 impl MuteSummary {
     /// Returns the mutes of routes, and then those by label.
     pub fn all(ledger: &dyn StatusReports, now: Timestamp) -> StoreResult<Vec<Self>> {
-        let of_routes = ledger.mutes()?.into_iter().map(|mute| Self {
+        let MutesInForce { of_routes, by_label } = MutesInForce::read(ledger, now)?;
+        let of_routes = of_routes.into_iter().map(|mute| Self {
             profile: mute.profile,
             route: Some(mute.route),
             matchers: Vec::new(),
@@ -44,26 +44,8 @@ impl MuteSummary {
             by: None,
             reason: None,
         });
-        let by_label = ledger.label_mutes()?.into_iter().map(Self::from);
-        Ok(of_routes.chain(by_label).filter(|mute| mute.until > now).collect())
+        Ok(of_routes.chain(by_label.into_iter().map(Self::from)).collect())
     }
-}
-
-/// Returns, for each alert, when the last of the mutes that cover it ends.
-pub(super) fn mute_ends(
-    ledger: &dyn StatusReports,
-    alerts: &[Alert],
-    now: Timestamp,
-) -> StoreResult<Vec<Option<Timestamp>>> {
-    let (of_routes, by_label) = (ledger.mutes()?, ledger.label_mutes()?);
-    let end_for = |alert: &Alert| {
-        let AlertIdentity { profile, route, .. } = &alert.identity;
-        let of_route = of_routes.iter().filter(|mute| mute.profile == *profile && mute.route == *route);
-        let matching = by_label.iter().filter(|mute| mute.covers(alert));
-        let end = of_route.map(|mute| mute.until).chain(matching.map(|mute| mute.until)).max();
-        end.filter(|end| *end > now && alert.resolved_at.is_none())
-    };
-    Ok(alerts.iter().map(end_for).collect())
 }
 
 impl From<LabelMute> for MuteSummary {

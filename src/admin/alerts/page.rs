@@ -11,7 +11,6 @@ use jiff::Timestamp;
 use serde::Serialize;
 use serde_json::Value;
 
-use super::mutes::mute_ends;
 use super::{parse_id, unknown_alert};
 use crate::admin::caller::Caller;
 use crate::admin::{AdminApi, failure};
@@ -26,7 +25,6 @@ const PICTURES_SHOWN: usize = 12;
 struct AlertDossier {
     #[serde(flatten)]
     story: AlertStory,
-    muted_until: Option<Timestamp>,
     /// What the chats were last told by the alert's sender, while retention keeps that event.
     formatted: Option<Value>,
     findings: Vec<AlertFinding>,
@@ -44,7 +42,7 @@ struct AlertFinding {
 
 impl AlertDossier {
     fn of(ledger: &dyn LedgerReports, alert: &Alert, now: Timestamp) -> StoreResult<Self> {
-        let story = AlertStory::of(ledger, alert)?;
+        let story = AlertStory::of(ledger, alert, now)?;
         let mut findings = Vec::new();
         for entry in story.timeline.iter().filter(|entry| entry.change == AlertChange::Investigated) {
             // The message also says what was checked. The timeline keeps the finding when the event is gone.
@@ -53,7 +51,6 @@ impl AlertDossier {
             findings.push(AlertFinding { at: entry.at, event: entry.event, formatted: document.tree() });
         }
         Ok(Self {
-            muted_until: mute_ends(ledger, std::slice::from_ref(alert), now)?.pop().flatten(),
             formatted: last_firing_message(ledger, &story.timeline)?.map(|document| document.tree()),
             findings,
             pictures: pictures_of(ledger, &story.timeline)?,

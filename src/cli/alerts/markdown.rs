@@ -12,10 +12,8 @@ use crate::reports::AlertStory;
 /// These can be markup within a line. Outside text never begins a line, where more could.
 const MARKUP: [char; 13] = ['\\', '`', '*', '_', '~', '[', ']', '<', '>', '|', '&', '$', '#'];
 
-pub(super) fn post_mortem(
-    AlertStory { summary: alert, history, timeline }: &AlertStory,
-    zone: &TimeZone,
-) -> String {
+pub(super) fn post_mortem(AlertStory { listed, history, timeline }: &AlertStory, zone: &TimeZone) -> String {
+    let alert = &listed.summary;
     let time =
         |at: Timestamp| at.to_zoned_datetime(zone.clone()).strftime("%Y-%m-%d %H:%M:%S %Z").to_string();
     let since_start = |at| rounded(duration_between(alert.started_at, at));

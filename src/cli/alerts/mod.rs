@@ -22,7 +22,7 @@ use crate::app::databases;
 use crate::app::plan::gateway_home;
 use crate::app::profile::ProfilePlan;
 use crate::home::Home;
-use crate::reports::{AlertFilter, AlertStory, AlertSummary, LedgerReports};
+use crate::reports::{AlertFilter, AlertStory, LedgerReports, MutesInForce};
 
 #[derive(Subcommand)]
 pub enum AlertsCommand {
@@ -146,16 +146,15 @@ fn list(visible: &VisibleAlerts, options: ListArgs) -> Result<()> {
     let filter = AlertFilter { states: state, profile: visible.only.clone(), route, since, until };
     let mut alerts = Vec::new();
     let mut has_more = false;
-    match &visible.reader {
-        Some(reader) if limit == 0 => {
-            reader.for_each_alert(&filter, &mut |alert| alerts.push(alert.into()))?
-        }
-        Some(reader) => {
+    if let Some(reader) = &visible.reader {
+        let mutes = MutesInForce::read(&**reader, Timestamp::now())?;
+        if limit == 0 {
+            reader.for_each_alert(&filter, &mut |alert| alerts.push(mutes.list(alert)))?;
+        } else {
             let page = reader.alerts(&filter, None, limit)?;
-            alerts.extend(page.alerts.iter().map(AlertSummary::from));
+            alerts.extend(page.alerts.iter().map(|alert| mutes.list(alert)));
             has_more = page.next.is_some();
         }
-        None => {}
     }
     if json {
         say!("{}", output::json(&alerts)?);
@@ -205,6 +204,6 @@ impl<'h> VisibleAlerts<'h> {
 
     fn story(&self, id: AlertId) -> Result<AlertStory> {
         let alert = self.find(id)?;
-        Ok(AlertStory::of(self.reader.as_deref().context("the ledger is gone")?, &alert)?)
+        Ok(AlertStory::of(self.reader.as_deref().context("the ledger is gone")?, &alert, Timestamp::now())?)
     }
 }

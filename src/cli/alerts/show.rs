@@ -6,7 +6,7 @@ use hermes_actors::model::time::{duration_between, rounded};
 use jiff::Timestamp;
 
 use crate::cli::output;
-use crate::reports::{AlertStory, AlertSummary};
+use crate::reports::{AlertStory, AlertSummary, ListedAlert};
 
 const TITLE_CHARS_IN_TABLE: usize = 70;
 /// This is more than a note, which is the longest text of an alert.
@@ -53,22 +53,24 @@ pub(super) fn labels(alert: &AlertSummary) -> String {
     pairs.join(", ")
 }
 
-pub(super) fn table(alerts: &[AlertSummary]) {
-    let rows = alerts.iter().map(|alert| {
+pub(super) fn table(alerts: &[ListedAlert]) {
+    let rows = alerts.iter().map(|ListedAlert { summary: alert, muted_until }| {
+        let muted = if muted_until.is_some() { " (muted)" } else { "" };
         [
             alert.id.to_string(),
             output::time(alert.started_at),
             duration(alert),
             route(alert),
             one_line(&alert.severity, TITLE_CHARS_IN_TABLE),
-            state_and_person(alert),
+            state_and_person(alert) + muted,
             one_line(&title(alert), TITLE_CHARS_IN_TABLE),
         ]
     });
     output::table(["ID", "STARTED", "LASTED", "ROUTE", "SEVERITY", "STATE", "TITLE"], rows);
 }
 
-pub(super) fn story(AlertStory { summary: alert, history, timeline }: &AlertStory) {
+pub(super) fn story(AlertStory { listed, history, timeline }: &AlertStory) {
+    let alert = &listed.summary;
     let time = |at: Option<Timestamp>| at.map(output::time).unwrap_or_default();
     let facts = [
         ("Alert", format!("{} ({})", title(alert), alert.id)),
@@ -81,6 +83,7 @@ pub(super) fn story(AlertStory { summary: alert, history, timeline }: &AlertStor
         ("Lasted", duration(alert)),
         ("Events", format!("{}, the last at {}", alert.events, output::time(alert.last_event_at))),
         ("Ack lapses", time(alert.owned_until.filter(|_| alert.state == AlertState::Acked))),
+        ("Muted until", time(listed.muted_until)),
         ("Next escalation", time(alert.next_escalation_at)),
         ("History", history.clone().unwrap_or_default()),
     ];

@@ -142,8 +142,20 @@ fn a_mute_by_label_is_listed_and_its_end_posts_what_still_fires() {
     fire(&rig, "Other");
     rig.arrives("Other");
     assert!(rig.telegram.sent("Disk full").is_empty());
+    let is_said_to_be_muted = |id: &str| {
+        let listed = rig.hermes(&["alerts", "list"]);
+        let as_json = rig.hermes_json(&["alerts", "list"]);
+        let in_json = as_json.as_array().unwrap().iter().find(|alert| alert["id"] == id).unwrap();
+        [
+            listed.lines().any(|row| row.contains(id) && row.contains("firing (muted)")),
+            in_json["muted_until"].is_string(),
+            rig.hermes(&["alerts", "show", id]).contains("Muted until:"),
+        ]
+    };
+    assert_eq!(["al_1", "al_2"].map(is_said_to_be_muted), [[true; 3], [false; 3]]);
     assert_has(&rig.hermes(&["alerts", "unmute"]), &["Unmuted"]);
     rig.arrives("Disk full");
+    assert_eq!(is_said_to_be_muted("al_1"), [false; 3]);
 }
 
 #[test]
