@@ -122,9 +122,10 @@ impl PagerDuty {
         let (mut reply, retry_after) = self.rest.exchange(request).await?;
         // A key that is not known gets a 400 in plain text. The event itself is good once the key is replaced.
         if reply.status == 400 && reply.body.is_null() {
-            reply.status = 401;
-            reply.body = json!({"message": "the routing key is not valid"});
-        } else if let Some(error) = reply.body["errors"][0].as_str().map(String::from) {
+            let reason = "400 the routing key is not valid".into();
+            return Err(Failure::Refused { reason, reply: reply.into() }.about_credentials());
+        }
+        if let Some(error) = reply.body["errors"][0].as_str().map(String::from) {
             reply.body["error"] = error.into();
         }
         let retry_after = retry_after.or((reply.status == 429).then_some(THROTTLED_WAIT));

@@ -34,14 +34,14 @@ pub fn check(rest: &Rest, body: Value, meaning_of: fn(i64, &str) -> Meaning) -> 
             Meaning::Wait(wait, limit) => {
                 Failure::Unreached { reason: format!("{reason}. {limit}"), retry_after: Some(wait) }
             }
-            Meaning::NeedsFix(advice) => refusal(401, format!("{reason}. {advice}")),
-            Meaning::Refused => refusal(400, reason),
+            Meaning::NeedsFix(advice) => refusal(format!("{reason}. {advice}")).about_credentials(),
+            Meaning::Refused => refusal(reason),
         }),
     }
 }
 
-/// Makes the failure that this HTTP status would be. After 401 the message waits, and after any other it is given up.
-pub fn refusal(status: u16, reason: impl Into<String>) -> Failure {
-    let reply = Reply { method: Method::POST, status, headers: HeaderMap::new(), body: Value::Null };
+/// Makes a refusal that came with no HTTP status of its own.
+pub fn refusal(reason: impl Into<String>) -> Failure {
+    let reply = Reply { method: Method::POST, status: 400, headers: HeaderMap::new(), body: Value::Null };
     Failure::Refused { reason: reason.into(), reply: reply.into() }
 }

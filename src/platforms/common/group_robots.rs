@@ -19,9 +19,33 @@ const DEFAULT_CHAT: &str = "robot";
 /// How a service's robots are set up.
 pub struct RobotKind {
     pub service: &'static str,
-    /// The key in the URL's query that holds the credential.
-    pub token_key: &'static str,
+    pub token_place: TokenPlace,
     pub can_sign: bool,
+}
+
+/// Where a robot's URL holds its credential.
+#[derive(Clone, Copy)]
+pub enum TokenPlace {
+    QueryKey(&'static str),
+    PathAfter(&'static str),
+}
+
+impl TokenPlace {
+    fn find(self, url: &Url) -> Option<String> {
+        let token = match self {
+            Self::QueryKey(wanted) => url.query_pairs().find(|(key, _)| key == wanted)?.1.into_owned(),
+            Self::PathAfter(start) => url.path().rsplit_once(start)?.1.into(),
+        };
+        Some(token).filter(|token| !token.is_empty())
+    }
+
+    /// Returns the text that comes just before the credential.
+    fn mark(self) -> String {
+        match self {
+            Self::QueryKey(key) => format!("{key}="),
+            Self::PathAfter(start) => start.into(),
+        }
+    }
 }
 
 struct Settings {
@@ -94,16 +118,16 @@ impl RobotSettings {
 
 fn read_one(keys: &PlatformKeys, kind: &RobotKind, url_node: &Node, key_node: &Node) -> Option<Settings> {
     let url = url_node.url()?;
-    let parsed = Url::parse(&url).ok()?;
-    let token = parsed.query_pairs().find(|(key, value)| key == kind.token_key && !value.is_empty());
+    let token = kind.token_place.find(&Url::parse(&url).ok()?);
     if token.is_none() {
-        url_node.warn(format!("this address has no {}=. Copy the robot's whole address", kind.token_key));
+        url_node
+            .warn(format!("this address has no {}. Copy the robot's whole address", kind.token_place.mark()));
     }
     if !kind.can_sign && key_node.is_used() {
         key_node.note(format!("not read, since {}'s robots take no signature", kind.service));
     }
     let signing_key = key_node.secret().filter(|_| kind.can_sign);
-    let credential = Secret::new(token.as_ref().map_or(&url, |(_, value)| value));
+    let credential = Secret::new(token.as_ref().unwrap_or(&url));
     let secrets = [credential].into_iter().chain(signing_key.clone()).collect();
     Some(Settings { proxy: keys.proxy(&url), url, signing_key, secrets })
 }
@@ -113,8 +137,12 @@ impl GroupRobots {
         self.0.is_empty()
     }
 
+    pub fn chats(&self) -> impl Iterator<Item = &String> {
+        self.0.keys()
+    }
+
     pub fn get(&self, chat: &str) -> Result<&GroupRobot, Failure> {
-        self.0.get(chat).ok_or_else(|| refusal(404, format!("no group robot is set up as {chat}")))
+        self.0.get(chat).ok_or_else(|| refusal(format!("no group robot is set up as {chat}")))
     }
 
     /// Describes each robot among `chats` for `hermes doctor`. A robot has no call but the one that posts.

@@ -196,6 +196,19 @@ impl Failure {
         self.refusal().map(|reply| reply.status)
     }
 
+    /// Marks a refusal as one of the bot's credentials or permissions, for a service that does not say so with 401.
+    /// It says nothing about the message, which waits until the operator has mended the cause.
+    pub fn about_credentials(mut self) -> Self {
+        if let Self::Refused { reply, .. } = &mut self {
+            reply.status = StatusCode::UNAUTHORIZED.as_u16();
+        }
+        self
+    }
+
+    pub fn is_about_credentials(&self) -> bool {
+        self.status() == Some(StatusCode::UNAUTHORIZED.as_u16())
+    }
+
     pub fn retry_wait(&self) -> Duration {
         if let Self::Unreached { retry_after: Some(wait), .. } = self { *wait } else { Duration::ZERO }
     }
@@ -219,11 +232,11 @@ impl Failure {
 
 impl From<Failure> for SendOutcome {
     fn from(failure: Failure) -> Self {
+        let is_about_credentials = failure.is_about_credentials();
         match failure {
             Failure::Unreached { reason, retry_after } => Self::Retry { after: retry_after, reason },
             Failure::Unconfirmed(reason) => Self::Unknown { reason },
-            // A revoked token says nothing about the message, which can be sent once the token is replaced.
-            Failure::Refused { reason, reply } if reply.status == 401 => Self::Retry { after: None, reason },
+            Failure::Refused { reason, .. } if is_about_credentials => Self::Retry { after: None, reason },
             Failure::Refused { reason, .. } => Self::Refused { reason },
         }
     }

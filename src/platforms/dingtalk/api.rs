@@ -109,11 +109,8 @@ impl App {
             return Ok(token.value.clone());
         }
         let body = json!({"appKey": self.client_id, "appSecret": self.client_secret.expose()});
-        let reply = match self.rest.call(self.post(&["v1.0", "oauth2", "accessToken"], &body)).await {
-            Ok(reply) => reply,
-            Err(Failure::Refused { reason, .. }) => return Err(refusal(401, reason)),
-            Err(failure) => return Err(failure.into_retryable()),
-        };
+        let reply = self.rest.call(self.post(&["v1.0", "oauth2", "accessToken"], &body)).await;
+        let reply = reply.map_err(|failure| failure.into_retryable().about_credentials())?;
         let value =
             reply.id("accessToken").ok_or_else(|| Failure::transient("DingTalk gave no access token"))?;
         let value = Secret::new(&value);
@@ -156,12 +153,12 @@ impl App {
         };
         Err(if reply.status == 401 || TOKEN_ERRORS.contains(&&*code) {
             *self.token.lock() = None;
-            refusal(401, reason)
+            Failure::Refused { reason, reply }.about_credentials()
         } else if RATE_ERRORS.contains(&&*code) {
             Failure::Unreached { reason, retry_after: Some(RATE_WAIT) }
         } else if code.starts_with("Forbidden.AccessDenied") {
             // These are about the app's permissions, its list of IP addresses or its quota, and not about the message.
-            refusal(401, reason)
+            Failure::Refused { reason, reply }.about_credentials()
         } else if code == UNKNOWN_RESULT {
             Failure::Unconfirmed(reason)
         } else {
@@ -191,7 +188,7 @@ impl App {
             return Err(Failure::Unreached { reason, retry_after: Some(RATE_WAIT) });
         }
         if lists("invalidStaffIdList") || lists("filteredStaffIdList") {
-            return Err(refusal(404, format!("{chat} is not the user ID of someone who may use the app")));
+            return Err(refusal(format!("{chat} is not the user ID of someone who may use the app")));
         }
         let message_id = reply.id("processQueryKey").unwrap_or_default();
         Ok(SendOutcome::Sent { place: place.in_chat(&chat), message_id })
@@ -208,7 +205,7 @@ impl App {
             rest.request(Method::POST, &["media", "upload"]).query(&[("access_token", token.expose())]);
         let stored = rest.call(request.multipart(form)).await;
         let stored = stored.and_then(|reply| errcode::check(&rest, reply.body, meaning_of_upload_error));
-        if stored.as_ref().is_err_and(|failure| failure.status() == Some(401)) {
+        if stored.as_ref().is_err_and(Failure::is_about_credentials) {
             *self.token.lock() = None;
         }
         let media_id = stored.map_err(Failure::into_retryable)?["media_id"].as_str().map(String::from);

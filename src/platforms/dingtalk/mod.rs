@@ -97,7 +97,7 @@ pub(super) fn configure(keys: &PlatformKeys) -> Option<Setup> {
 impl DingTalk {
     fn app(&self) -> Result<&App, Failure> {
         let reason = "only an app can write to this chat. Set DINGTALK_CLIENT_ID and DINGTALK_CLIENT_SECRET";
-        self.app.as_ref().ok_or_else(|| refusal(404, reason))
+        self.app.as_ref().ok_or_else(|| refusal(reason))
     }
 
     async fn deliver(&self, outgoing: &SendRequest<'_>) -> Result<SendOutcome, Failure> {
@@ -117,7 +117,7 @@ impl DingTalk {
         picture: &Picture,
     ) -> Result<SendOutcome, Failure> {
         if is_robot(&outgoing.place.chat.id) {
-            return Err(refusal(400, "a DingTalk group robot cannot upload a picture"));
+            return Err(refusal("a DingTalk group robot cannot upload a picture"));
         }
         let app = self.app()?;
         let media_id = app.upload(picture).await?;

@@ -15,12 +15,12 @@ use serde_json::{Value, json};
 use super::INFO;
 use super::content::Content;
 use crate::platforms::common::errcode::{self, Meaning};
-use crate::platforms::common::group_robots::{GroupRobot, RobotKind};
+use crate::platforms::common::group_robots::{GroupRobot, RobotKind, TokenPlace};
 use crate::platforms::common::rest::Failure;
 use crate::platforms::text::words::LazyRegex;
 
 pub(super) const KIND: RobotKind =
-    RobotKind { service: INFO.title, token_key: "access_token", can_sign: true };
+    RobotKind { service: INFO.title, token_place: TokenPlace::QueryKey("access_token"), can_sign: true };
 
 /// How long DingTalk blocks a robot that has sent too fast.
 const BLOCK: Duration = Duration::from_secs(10 * 60);

@@ -83,18 +83,10 @@ fn failure(rest: &Rest, code: i64, reply: Reply, retry_after: Option<Duration>) 
     } else if SERVER_FAULTS.contains(&code) || matches!(reply.status, 408 | 500..) {
         Failure::Unreached { reason, retry_after }
     } else if TOKEN_ERRORS.contains(&code) || advice_in(SETUP_ERRORS).is_some() {
-        about_credentials(Failure::Refused { reason, reply: reply.into() })
+        Failure::Refused { reason, reply: reply.into() }.about_credentials()
     } else {
         Failure::Refused { reason, reply: reply.into() }
     }
-}
-
-/// Marks a refusal as one that says nothing about the message, which is then kept and tried again.
-pub(super) fn about_credentials(mut failure: Failure) -> Failure {
-    if let Failure::Refused { reply, .. } = &mut failure {
-        reply.status = 401;
-    }
-    failure
 }
 
 fn is_among(failure: &Failure, codes: &[i64]) -> bool {

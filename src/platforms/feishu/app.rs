@@ -76,7 +76,7 @@ impl App {
             .request(Method::POST, &["auth", "v3", "tenant_access_token", "internal"])
             .json(&json!({"app_id": self.id, "app_secret": self.secret.expose()}));
         let reply = api::call(&self.rest, request, None).await;
-        let reply = reply.map_err(|failure| api::about_credentials(failure.into_retryable()))?;
+        let reply = reply.map_err(|failure| failure.into_retryable().about_credentials())?;
         let value =
             reply.id("tenant_access_token").ok_or_else(|| Failure::transient("Feishu gave no token"))?;
         let value = Secret::new(&value);

@@ -26,7 +26,7 @@ pub(super) async fn run(feishu: &Feishu, chats: &[String]) -> Vec<Finding> {
             )),
         }
     }
-    for name in feishu.robots.keys() {
+    for name in feishu.robots.chats() {
         findings.push(only_a_message_can_show(&format!("the robot '{name}' works"), name));
     }
     for chat in chats {

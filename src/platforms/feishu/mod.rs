@@ -13,7 +13,6 @@ mod lookups;
 mod robot;
 mod settings;
 
-use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -28,9 +27,9 @@ use hermes_actors::ports::{Connection, DownloadError, Features, Limits, Platform
 use hermes_actors::runtime::Address;
 
 use self::app::App;
-use self::robot::Robot;
 pub(super) use self::settings::configure;
 use super::Adapter;
+use super::common::group_robots::{GroupRobot, GroupRobots, is_robot};
 use super::common::keys::valid_if;
 use super::common::rest::Failure;
 use crate::config::routes::{Audience, PlatformInfo};
@@ -44,7 +43,7 @@ pub(super) const INFO: PlatformInfo = PlatformInfo {
     home_variable: "FEISHU_HOME_CHANNEL",
     check_chat: |id| {
         valid_if(
-            is_word(id.strip_prefix("robot/").unwrap_or(id)) || app::recipient(id).is_some(),
+            is_word(id) || is_robot(id) || app::recipient(id).is_some(),
             "expected a chat's id, which starts with oc_, a person's, which starts with ou_, or a robot's name",
         )
     },
@@ -66,14 +65,13 @@ const ROBOT_RATES: &[Rate] = &[Rate::new(5, 1), Rate::new(100, 60)];
 
 struct Feishu {
     app: Option<App>,
-    /// The group robots, by the names that targets call them.
-    robots: BTreeMap<String, Robot>,
+    robots: GroupRobots,
     is_paced: bool,
 }
 
 enum Sender<'a> {
     App(&'a App),
-    Robot(&'a Robot),
+    Robot(&'a GroupRobot),
 }
 
 fn is_word(id: &str) -> bool {
@@ -83,7 +81,7 @@ fn is_word(id: &str) -> bool {
 impl Feishu {
     /// The error says why nothing can reach the chat.
     fn sender_for(&self, chat: &str) -> Result<Sender<'_>, &'static str> {
-        match (self.robots.get(chat), &self.app) {
+        match (self.robots.get(chat).ok(), &self.app) {
             (Some(robot), _) => Ok(Sender::Robot(robot)),
             _ if app::recipient(chat).is_none() => Err("platforms.feishu.robots has no robot of this name"),
             (None, Some(app)) => Ok(Sender::App(app)),
@@ -96,7 +94,7 @@ impl Feishu {
     async fn deliver(&self, sender: &Sender<'_>, outgoing: &SendRequest<'_>) -> Result<SendOutcome, Failure> {
         let post = async |may_ping| match sender {
             Sender::App(app) => app.send_card(outgoing, may_ping).await,
-            Sender::Robot(robot) => robot.send_card(outgoing, may_ping).await,
+            Sender::Robot(robot) => robot::send_card(robot, outgoing, may_ping).await,
         };
         match post(outgoing.may_ping).await {
             // Feishu refuses a whole card for one mention of an unknown person, or of everyone where that is off.
@@ -108,7 +106,7 @@ impl Feishu {
 
 impl Platform for Feishu {
     fn limits(&self, chat: &str) -> Limits {
-        let per_chat: &[Rate] = if self.robots.contains_key(chat) { ROBOT_RATES } else { &[CHAT_RATE] };
+        let per_chat: &[Rate] = if is_robot(chat) { ROBOT_RATES } else { &[CHAT_RATE] };
         Limits {
             part_units: PART_UNITS,
             per_chat: if self.is_paced { per_chat } else { &[] },
@@ -131,7 +129,7 @@ impl Platform for Feishu {
     }
 
     fn traits_in(&self, chat: &str) -> Features {
-        if self.robots.contains_key(chat) { Features::default() } else { self.traits() }
+        if is_robot(chat) { Features::default() } else { self.traits() }
     }
 
     fn fits(&self, part: &Document) -> bool {

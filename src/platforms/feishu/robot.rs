@@ -9,34 +9,30 @@ use reqwest::Method;
 use ring::hmac;
 use serde_json::json;
 
-use super::{api, cards};
-use crate::platforms::common::rest::{Failure, Rest};
+use super::{INFO, api, cards};
+use crate::platforms::common::group_robots::{GroupRobot, RobotKind, TokenPlace};
+use crate::platforms::common::rest::Failure;
 use crate::platforms::text::last_line::with_link;
 
-pub(super) struct Robot {
-    /// Its `base_url` is the robot's secret address.
-    pub rest: Rest,
-    pub signing_secret: Option<Secret>,
-}
+pub(super) const KIND: RobotKind =
+    RobotKind { service: INFO.title, token_place: TokenPlace::PathAfter("/hook/"), can_sign: true };
 
-impl Robot {
-    pub async fn send_card(
-        &self,
-        outgoing: &SendRequest<'_>,
-        may_ping: bool,
-    ) -> Result<SendOutcome, Failure> {
-        // Nobody would hear a button, so an alert gets its link.
-        let part = with_link(&outgoing.part, outgoing.controls.link.as_deref());
-        let mut message = json!({"msg_type": "interactive", "card": cards::render(&part, &[], may_ping)});
-        if let Some(secret) = &self.signing_secret {
-            let now = Timestamp::now().as_second();
-            message["timestamp"] = now.to_string().into();
-            message["sign"] = signature(secret, now).into();
-        }
-        api::call(&self.rest, self.rest.request(Method::POST, &[]).json(&message), None).await?;
-        // Feishu does not tell a robot the message's id, and the key is as unique.
-        Ok(outgoing.sent_as(outgoing.key))
+pub(super) async fn send_card(
+    robot: &GroupRobot,
+    outgoing: &SendRequest<'_>,
+    may_ping: bool,
+) -> Result<SendOutcome, Failure> {
+    // Nobody would hear a button, so an alert gets its link.
+    let part = with_link(&outgoing.part, outgoing.controls.link.as_deref());
+    let mut message = json!({"msg_type": "interactive", "card": cards::render(&part, &[], may_ping)});
+    if let Some(secret) = &robot.signing_key {
+        let now = Timestamp::now().as_second();
+        message["timestamp"] = now.to_string().into();
+        message["sign"] = signature(secret, now).into();
     }
+    api::call(&robot.rest, robot.rest.request(Method::POST, &[]).json(&message), None).await?;
+    // Feishu does not tell a robot the message's id, and the key is as unique.
+    Ok(outgoing.sent_as(outgoing.key))
 }
 
 /// The time and the secret are the key, and the signed message is empty.

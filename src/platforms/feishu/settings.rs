@@ -1,34 +1,23 @@
 //! Reads Feishu's settings. Those of the app have the names that Python Hermes gave them.
 
-use std::collections::BTreeMap;
-
 use hermes_actors::model::secret::Secret;
 use hermes_actors::model::session::access::Access;
 use serde_json::json;
 
 use super::app::App;
-use super::robot::Robot;
-use super::{Feishu, INFO, is_word};
-use crate::config::node::Node;
-use crate::net::{self, ProxySettings};
+use super::{Feishu, INFO, is_word, robot};
+use crate::net;
 use crate::platforms::Setup;
+use crate::platforms::common::group_robots::RobotSettings;
 use crate::platforms::common::keys::{PlatformKeys, valid_if};
 use crate::platforms::common::link::BotLink;
 use crate::platforms::common::rest::Rest;
 
 const FEISHU_API: &str = "https://open.feishu.cn";
 const LARK_API: &str = "https://open.larksuite.com";
-/// The name of the robot that `FEISHU_WEBHOOK_URL` sets up.
-const DEFAULT_ROBOT: &str = "robot";
-
-struct RobotSettings {
-    url: Secret,
-    signing_secret: Option<Secret>,
-    proxy: ProxySettings,
-}
 
 pub(in crate::platforms) fn configure(keys: &PlatformKeys) -> Option<Setup> {
-    let robots = robots(keys);
+    let robots = RobotSettings::read(keys, &robot::KIND);
     let credentials = credentials(keys, !robots.is_empty());
     if credentials.is_none() && robots.is_empty() {
         return None;
@@ -39,7 +28,7 @@ pub(in crate::platforms) fn configure(keys: &PlatformKeys) -> Option<Setup> {
     let proxy = keys.proxy(&base_url);
     let link = BotLink::new(keys.config.home.profile.clone(), INFO.title);
     let is_paced = keys.is_paced();
-    let names = Vec::from_iter(robots.keys().cloned());
+    let names = robots.chats();
     let shown = json!({
         "app_id": credentials.as_ref().map(|(id, _)| id),
         "base_url": net::without_password(&base_url),
@@ -47,22 +36,17 @@ pub(in crate::platforms) fn configure(keys: &PlatformKeys) -> Option<Setup> {
         "pace_sends": is_paced,
     });
     let has_app = credentials.is_some();
-    let home = keys.home().or_else(|| robots.contains_key(DEFAULT_ROBOT).then(|| DEFAULT_ROBOT.into()));
+    let home = keys.home().or_else(|| robots.home());
     Some(Setup {
         access: if has_app { access(keys) } else { Access::default() },
         chats: (!has_app).then_some(names),
         token: credentials.as_ref().map(|(_, secret)| secret.clone()),
-        secrets: robots.values().flat_map(RobotSettings::secrets).collect(),
+        secrets: robots.secrets(),
         ..Setup::new(home, shown, move |clients| {
-            let mut feishu = Feishu { app: None, robots: BTreeMap::new(), is_paced };
+            let mut feishu = Feishu { app: None, robots: robots.open(clients)?, is_paced };
             if let Some((id, secret)) = credentials {
                 let rest = Rest::new(clients.get(&proxy)?, base_url, INFO.title, vec![secret.clone()]);
                 feishu.app = Some(App::new(rest, link, id, secret));
-            }
-            for (name, robot) in robots {
-                let url = robot.url.expose().into();
-                let rest = Rest::new(clients.get(&robot.proxy)?, url, INFO.title, robot.secrets());
-                feishu.robots.insert(name, Robot { rest, signing_secret: robot.signing_secret });
             }
             Ok(feishu)
         })
@@ -90,42 +74,6 @@ fn credentials(keys: &PlatformKeys, has_robot: bool) -> Option<(String, Secret)>
         );
     }
     Some(credentials)
-}
-
-fn robots(keys: &PlatformKeys) -> BTreeMap<String, RobotSettings> {
-    let read = |url: Node, secret: Node| {
-        let url = url.url()?;
-        Some(RobotSettings {
-            proxy: keys.proxy(&url),
-            url: Secret::new(&url),
-            signing_secret: secret.secret(),
-        })
-    };
-    let mut robots = BTreeMap::new();
-    for (name, robot) in keys.block.get("robots").entries() {
-        robot.expect_keys(&["webhook_url", "webhook_secret"]);
-        if !is_word(name) {
-            robot.error::<()>("a robot's name may hold only letters, digits, _ and -");
-        } else if !robot.get("webhook_url").is_set() {
-            robot.error::<()>("a robot needs the key webhook_url");
-        } else {
-            robots.extend(
-                read(robot.get("webhook_url"), robot.get("webhook_secret"))
-                    .map(|robot| (format!("{DEFAULT_ROBOT}/{name}"), robot)),
-            );
-        }
-    }
-    let default = read(keys.either("webhook_url"), keys.either("webhook_secret"));
-    robots.extend(default.map(|robot| (DEFAULT_ROBOT.into(), robot)));
-    robots
-}
-
-impl RobotSettings {
-    /// The last part of the address is the robot's token, which an error may repeat on its own.
-    fn secrets(&self) -> Vec<Secret> {
-        let token = self.url.expose().rsplit_once("/hook/").map(|(_, token)| Secret::new(token));
-        [Some(self.url.clone()), token, self.signing_secret.clone()].into_iter().flatten().collect()
-    }
 }
 
 fn access(keys: &PlatformKeys) -> Access {

@@ -62,17 +62,14 @@ impl MatrixClient {
             Ok(session) => {
                 Ok(token.insert(Secret::new(&session.id("access_token").unwrap_or_default())).clone())
             }
-            // A wrong password comes as 403. It is reported as 401, so that it is handled like a wrong token.
-            Err(Failure::Refused { reason, reply }) => {
-                Err(Failure::Refused { reason, reply: Reply { status: 401, ..*reply }.into() })
-            }
-            Err(failure) => Err(failure.into_retryable()),
+            // A wrong password comes as 403.
+            Err(failure) => Err(failure.into_retryable().about_credentials()),
         }
     }
 
     pub async fn call(&self, request: RequestBuilder) -> Result<Reply, Failure> {
         let reply = self.rest.call(request.bearer_auth(self.token().await?.expose())).await;
-        if reply.as_ref().is_err_and(|failure| failure.status() == Some(401)) {
+        if reply.as_ref().is_err_and(Failure::is_about_credentials) {
             self.token.lock().await.take();
         }
         reply

@@ -101,11 +101,10 @@ impl Pushover {
             reply.body["message"] = error.into();
         }
         // A token that is not valid gets a 400 like any bad request, but says nothing about the message.
-        if reply.body["token"] == "invalid" {
-            reply.status = 401;
-        }
+        let is_token_invalid = reply.body["token"] == "invalid";
         let retry_after = retry_after.or((reply.status == 429).then_some(QUOTA_WAIT));
-        self.rest.classify(reply, retry_after)
+        let classified = self.rest.classify(reply, retry_after);
+        if is_token_invalid { classified.map_err(Failure::about_credentials) } else { classified }
     }
 
     async fn notify(&self, outgoing: &SendRequest<'_>, text: &str) -> Result<String, Failure> {
@@ -135,7 +134,8 @@ impl Pushover {
         match self.call(cancel).await.map_err(Failure::into_retryable) {
             Ok(_) => {}
             // A token that is not valid will be replaced, and the pages must stop then.
-            Err(Failure::Refused { reason, reply }) if reply.status != 401 => {
+            Err(failure) if failure.is_about_credentials() => return Err(failure),
+            Err(Failure::Refused { reason, .. }) => {
                 tracing::warn!(
                     "Pushover: the pages of {} cannot be stopped, and may go on repeating: {reason}",
                     alert.id

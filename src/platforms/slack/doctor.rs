@@ -70,7 +70,7 @@ async fn examine_channel(bot: &SlackBot, user: &str, chat: &str) -> Finding {
             format!("Write /invite @{user} there"),
         ),
         Ok(_) => Finding::ok(format!("the bot is in channel {chat}")),
-        Err(failure) if failure.status() == Some(401) => {
+        Err(failure) if failure.is_about_credentials() => {
             Finding::new(Level::Note, format!("{chat} cannot be checked: {}", failure.reason()), ADD_SCOPE)
         }
         Err(failure) => failure.finding(&what, &format!("Check the id, and write /invite @{user} there")),

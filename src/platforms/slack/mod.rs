@@ -159,7 +159,7 @@ impl SlackBot {
             Some(true) => Ok(reply),
             Some(false) if TRANSIENT_ERRORS.contains(&code) => Err(Failure::transient(reason)),
             Some(false) if TOKEN_ERRORS.contains(&code) => {
-                Err(Failure::Refused { reason, reply: Reply { status: 401, ..reply }.into() })
+                Err(Failure::Refused { reason, reply: reply.into() }.about_credentials())
             }
             Some(false) if !UNCONFIRMED_ERRORS.contains(&code) => {
                 Err(Failure::Refused { reason, reply: reply.into() })

@@ -113,7 +113,7 @@ fn linked(outgoing: &SendRequest, max_bytes: usize) -> Document {
 impl WeCom {
     fn bot(&self) -> Result<&Bot, Failure> {
         let reason = "only an AI bot can write to this chat. Set WECOM_BOT_ID and WECOM_SECRET";
-        self.bot.as_ref().ok_or_else(|| refusal(404, reason))
+        self.bot.as_ref().ok_or_else(|| refusal(reason))
     }
 
     /// Returns an id for the message. WeCom tells none.

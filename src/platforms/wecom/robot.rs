@@ -11,11 +11,12 @@ use serde_json::{Value, json};
 use super::files::md5_hex;
 use super::{INFO, linked, meaning_of};
 use crate::platforms::common::errcode::{self, refusal};
-use crate::platforms::common::group_robots::{GroupRobot, RobotKind};
+use crate::platforms::common::group_robots::{GroupRobot, RobotKind, TokenPlace};
 use crate::platforms::common::rest::Failure;
 use crate::platforms::text::simple_markdown;
 
-pub(super) const KIND: RobotKind = RobotKind { service: INFO.title, token_key: "key", can_sign: false };
+pub(super) const KIND: RobotKind =
+    RobotKind { service: INFO.title, token_place: TokenPlace::QueryKey("key"), can_sign: false };
 
 pub(super) const RATES: &[Rate] = &[Rate::new(20, 60)];
 pub(super) const MAX_MARKDOWN_BYTES: usize = 4096;
@@ -37,7 +38,7 @@ pub(super) async fn send(robot: &GroupRobot, outgoing: &SendRequest<'_>) -> Resu
 
 pub(super) async fn send_picture(robot: &GroupRobot, picture: &Picture) -> Result<(), Failure> {
     if picture.bytes.len() > MAX_PICTURE_BYTES || !["image/png", "image/jpeg"].contains(&picture.media_type) {
-        return Err(refusal(400, "a WeCom group robot takes only a PNG or a JPEG of up to 2 MB"));
+        return Err(refusal("a WeCom group robot takes only a PNG or a JPEG of up to 2 MB"));
     }
     let image = json!({"base64": BASE64_STANDARD.encode(&picture.bytes), "md5": md5_hex(&picture.bytes)});
     post(robot, &json!({"msgtype": "image", "image": image})).await
