@@ -108,9 +108,9 @@ fn a_skill_whose_name_is_in_unreadable_front_matter_is_not_called_missing() {
     let rig = Rig::configured(json!({"r": agent(json!({"skills": ["log_triage"]}))}), json!({}));
     let skill =
         |name: &str| format!("---\nname: {name}\ndescription: Use when: logs\n---\nRead the last line.");
-    rig.write("skills/other/SKILL.md", &skill("other"));
+    rig.write("skills/other/SKILL.md", skill("other"));
     assert_has(&rig.refused(&["gateway", "run"]), &["there is no skill 'log_triage'"]);
-    rig.write("skills/triage/SKILL.md", &skill("Log Triage"));
+    rig.write("skills/triage/SKILL.md", skill("Log Triage"));
     assert_has(&rig.refused(&["gateway", "run"]), &["triage/SKILL.md", "front matter", "line 3"]);
     rig.hermes(&["webhook", "subscribe", "s", "--skills", "triage"]);
 }

@@ -12,7 +12,7 @@ use crate::ports::{Acceptance, Clock, LedgerStore, StoreResult, Ticket};
 
 /// The storage, and what is to follow the commit.
 ///
-/// A transaction calls no actor and writes no log line, since it may be rolled back and run again.
+/// A transaction may be rolled back and run again, so an actor's code leaves its wake-ups and log lines until the commit.
 pub(crate) struct Transaction<'t> {
     store: &'t mut dyn LedgerStore,
     clock: &'t dyn Clock,

@@ -157,7 +157,7 @@ impl Agent {
             },
             model_time: self.profile.model_deadline,
             tool_time: self.profile.tool_time,
-            untrusted: question.untrusted || history.turns.iter().any(|turn| turn.untrusted),
+            untrusted: checkpoint.has_seen_untrusted(question),
             attendance: Attendance::Attended,
             max_answer_bytes: self.profile.max_answer_bytes,
         };
@@ -165,7 +165,7 @@ impl Agent {
         let mut problems = std::mem::take(&mut checkpoint.file_problems);
         problems.extend(self.picture_problem(session, &files.pictures).await);
         // An answer may repeat any stranger's text that the model has seen.
-        let untrusted = plan.untrusted || checkpoint.has_read_strangers();
+        let untrusted = checkpoint.has_seen_untrusted(question);
         Ok(with_warnings(self.conclude(question, checkpoint, ending, untrusted), &problems))
     }
 

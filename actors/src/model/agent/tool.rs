@@ -203,9 +203,13 @@ impl Checkpoint {
 
     /// Like `entry`, for a question that was stopped. Returns `None` if no tool may have acted.
     pub(crate) fn entry_if_stopped(&self, question: &Question) -> Option<Entry> {
+        Some(self.entry(question, Some(self.tools_called()?), self.has_seen_untrusted(question)))
+    }
+
+    /// Whether the model has been shown strangers' text: in the question, in its history, or in a tool's result.
+    pub(crate) fn has_seen_untrusted(&self, question: &Question) -> bool {
         let is_history_untrusted = self.history.iter().flat_map(|it| &it.turns).any(|turn| turn.untrusted);
-        let untrusted = question.untrusted || is_history_untrusted || self.has_read_strangers();
-        Some(self.entry(question, Some(self.tools_called()?), untrusted))
+        question.untrusted || is_history_untrusted || self.has_read_strangers()
     }
 
     pub fn has_read_strangers(&self) -> bool {
