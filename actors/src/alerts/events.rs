@@ -218,11 +218,14 @@ impl Observation {
             open.last_event = event;
             open.owed_investigation = event.zip(self.owed_investigation);
         }
+        let Some(earlier_state) = self.earlier_state else {
+            return saving::add(ledger, &mut self.alert, &self.consequences.entries, audience);
+        };
         saving::save(ledger, &mut self.alert, &self.consequences.entries)?;
         for chat in audience {
             ledger.link_alert_to_chat(self.alert.id, chat)?;
         }
-        if self.earlier_state.is_none_or(|state| state == self.alert.state) {
+        if earlier_state == self.alert.state {
             return Ok(());
         }
         let announcement = if self.consequences.hold.is_some() || self.alert.is_open() {

@@ -2,12 +2,31 @@
 
 use crate::ledger::{Transaction, Wakeup};
 use crate::model::alert::{Alert, AlertChange, AlertEntry};
+use crate::model::message::place::Chat;
 use crate::model::time::after;
 use crate::ports::{AlertRoute, StoreResult};
 use crate::runtime::SWEEP_INTERVAL;
 
-/// Repeats in a row share one entry, so that a noisy alert's timeline stays readable.
 pub(crate) fn save(ledger: &mut Transaction, alert: &mut Alert, entries: &[AlertEntry]) -> StoreResult<()> {
+    let numbers = number_entries(alert, entries);
+    ledger.save_alert(alert)?;
+    save_entries_and_wake(ledger, alert, numbers, entries)
+}
+
+/// Like `save`, for a new alert, which the people in `chats` may then see.
+pub(super) fn add(
+    ledger: &mut Transaction,
+    alert: &mut Alert,
+    entries: &[AlertEntry],
+    chats: &[Chat],
+) -> StoreResult<()> {
+    let numbers = number_entries(alert, entries);
+    ledger.add_alert(alert, chats)?;
+    save_entries_and_wake(ledger, alert, numbers, entries)
+}
+
+/// Repeats in a row share one entry, so that a noisy alert's timeline stays readable.
+fn number_entries(alert: &mut Alert, entries: &[AlertEntry]) -> Vec<u64> {
     let mut numbers = Vec::new();
     for entry in entries {
         let details = &mut alert.details;
@@ -18,7 +37,15 @@ pub(crate) fn save(ledger: &mut Transaction, alert: &mut Alert, entries: &[Alert
         details.timeline_ends_with_repeat = is_repeat;
         numbers.push(details.timeline_length);
     }
-    ledger.save_alert(alert)?;
+    numbers
+}
+
+fn save_entries_and_wake(
+    ledger: &mut Transaction,
+    alert: &Alert,
+    numbers: Vec<u64>,
+    entries: &[AlertEntry],
+) -> StoreResult<()> {
     for (number, entry) in numbers.into_iter().zip(entries) {
         ledger.save_alert_entry(alert.id, number, entry)?;
     }

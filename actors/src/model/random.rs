@@ -9,17 +9,21 @@ use ring::rand::{self, SystemRandom};
 
 /// Returns 64 bits from the operating system's random source.
 pub fn unguessable() -> u64 {
+    u64::from_ne_bytes(random_bytes())
+}
+
+fn random_bytes<const N: usize>() -> [u8; N] {
     match rand::generate(&SystemRandom::new()) {
-        Ok(bytes) => u64::from_ne_bytes(bytes.expose()),
+        Ok(bytes) => bytes.expose(),
         // The random source does not fail once it has worked, and it has already worked to give this hasher its
         // key.
-        Err(_) => RandomState::new().hash_one(()),
+        Err(_) => std::array::from_fn(|_| RandomState::new().hash_one(()) as u8),
     }
 }
 
 /// Returns 32 hex digits, for something that came with no id of its own.
 pub fn fresh_id() -> String {
-    format!("{:016x}{:016x}", unguessable(), unguessable())
+    hex::encode(random_bytes::<16>())
 }
 
 /// Returns an id as long as that of `fresh_id`. Later ids sort after earlier ones, so an index of them is

@@ -49,8 +49,7 @@ impl TestLedger {
         self.commit(|ledger| {
             let (alert, _) =
                 life::begin(ledger.next_alert_id()?, identity(route, key), &event, &circumstances);
-            ledger.save_alert(&alert)?;
-            ledger.link_alert_to_chat(alert.id, &place("main").chat)?;
+            ledger.add_alert(&alert, &[place("main").chat, place("main").chat])?;
             Ok(alert)
         })
     }

@@ -57,33 +57,20 @@ impl AlertStore for SqlLedger {
         Ok(self.db.value(&sql, (key, route, profile, source.word(), since))?.unwrap_or(0))
     }
 
+    fn add_alert(&mut self, alert: &Alert, chats: &[Chat]) -> StoreResult<()> {
+        write_row(self, alert)?;
+        // SQLite copies each page that an INSERT with a SELECT changes, in case it has to undo the statement.
+        let sql =
+            "INSERT INTO alert_chats (alert, profile, platform, chat, state) VALUES (?1, ?2, ?3, ?4, ?5)
+            ON CONFLICT DO NOTHING";
+        for (profile, platform, chat) in chats.iter().map(chat_key) {
+            self.db.write(sql, (alert.id, profile, platform, chat, alert.state.word()))?;
+        }
+        Ok(())
+    }
+
     fn save_alert(&mut self, alert: &Alert) -> StoreResult<()> {
-        let sql = "INSERT INTO alerts (id, profile, route, key, source, state, title, severity, started_at, acked_at,
-                resolved_at, last_event_at, unowned_since, owned_until, due_at, json)
-            VALUES (?1, ?2, ?3, ?4, ?5, ?6, ?7, ?8, ?9, ?10, ?11, ?12, ?13, ?14, ?15, ?16)
-            ON CONFLICT (id) DO UPDATE SET state = ?6, title = ?7, severity = ?8, acked_at = ?10, resolved_at = ?11,
-                last_event_at = ?12, unowned_since = ?13, owned_until = ?14, due_at = ?15, json = ?16";
-        let AlertIdentity { profile, route, key, source } = &alert.identity;
-        let json = to_json(&alert.details)?;
-        let params: [&dyn ToValue; 16] = [
-            &alert.id,
-            profile,
-            route,
-            key,
-            &source.word(),
-            &alert.state.word(),
-            &alert.title,
-            &alert.severity,
-            &alert.started_at,
-            &alert.acked_at,
-            &alert.resolved_at,
-            &alert.last_event_at,
-            &alert.unowned_since,
-            &alert.owned_until,
-            &alert.due_at,
-            &json,
-        ];
-        self.db.write(sql, params)?;
+        write_row(self, alert)?;
         copy_state_to_chats(self, alert.id, alert.state)
     }
 
@@ -221,6 +208,35 @@ impl AlertStore for SqlLedger {
         self.db.write(sql, (alert, self.now))?;
         copy_state_to_chats(self, alert, AlertState::Resolved)
     }
+}
+
+fn write_row(ledger: &SqlLedger, alert: &Alert) -> StoreResult<()> {
+    let sql = "INSERT INTO alerts (id, profile, route, key, source, state, title, severity, started_at, acked_at,
+            resolved_at, last_event_at, unowned_since, owned_until, due_at, json)
+        VALUES (?1, ?2, ?3, ?4, ?5, ?6, ?7, ?8, ?9, ?10, ?11, ?12, ?13, ?14, ?15, ?16)
+        ON CONFLICT (id) DO UPDATE SET state = ?6, title = ?7, severity = ?8, acked_at = ?10, resolved_at = ?11,
+            last_event_at = ?12, unowned_since = ?13, owned_until = ?14, due_at = ?15, json = ?16";
+    let AlertIdentity { profile, route, key, source } = &alert.identity;
+    let json = to_json(&alert.details)?;
+    let params: [&dyn ToValue; 16] = [
+        &alert.id,
+        profile,
+        route,
+        key,
+        &source.word(),
+        &alert.state.word(),
+        &alert.title,
+        &alert.severity,
+        &alert.started_at,
+        &alert.acked_at,
+        &alert.resolved_at,
+        &alert.last_event_at,
+        &alert.unowned_since,
+        &alert.owned_until,
+        &alert.due_at,
+        &json,
+    ];
+    ledger.db.write(sql, params)
 }
 
 fn copy_state_to_chats(ledger: &SqlLedger, alert: AlertId, state: AlertState) -> StoreResult<()> {

@@ -134,7 +134,7 @@ impl SqlReports {
         let condition = match (part.route, part.state) {
             (None, _) => "state = ?1",
             (Some(_), AlertState::Resolved) => {
-                "state NOT IN ('firing', 'acked', 'snoozed') AND state || '' = ?1 AND route = ?6"
+                "state != 'firing' AND state != 'acked' AND state != 'snoozed' AND state || '' = ?1 AND route = ?6"
             }
             (Some(_), _) => "state = ?1 AND route = ?6",
         };

@@ -22,6 +22,8 @@ pub trait AlertStore {
     fn earlier_alerts(&mut self, alert: &Alert, limit: usize) -> StoreResult<Vec<Alert>>;
 
     fn count_alerts_since(&mut self, identity: &AlertIdentity, since: Timestamp) -> StoreResult<usize>;
+    /// Stores a new alert, and links it to these chats.
+    fn add_alert(&mut self, alert: &Alert, chats: &[Chat]) -> StoreResult<()>;
     fn save_alert(&mut self, alert: &Alert) -> StoreResult<()>;
     /// Replaces the entry with that number, if there is one. A very long timeline loses its middle.
     fn save_alert_entry(&mut self, alert: AlertId, number: u64, entry: &AlertEntry) -> StoreResult<()>;

@@ -28,6 +28,7 @@ pub const FORMAT: Format = Format {
         include_str!("v3.sql"),
         include_str!("v4.sql"),
         include_str!("v5.sql"),
+        include_str!("v6.sql"),
     ],
     version: |db| db.pragma_query_value(None, "user_version", |row| row.get(0)),
     set_version: |db, version| db.pragma_update(None, "user_version", version),
@@ -228,5 +229,23 @@ impl LedgerDb for LedgerFile {
 
     fn check_for_damage(&self) -> StoreResult<()> {
         quick_check(&self.db.connection).map_err(|error| self.db.error(&error))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use crate::storage::db::Sql;
+    use crate::storage::sqlite::transfer::DatabaseKind;
+
+    /// An index whose condition has a list makes each write build a temporary table.
+    #[test]
+    fn no_index_makes_an_insert_build_a_temporary_table() {
+        let db = DatabaseKind::Ledger.blank().unwrap();
+        for table in ["events", "outbox", "receipts", "runs", "alerts", "alert_posts"] {
+            let sql = format!("EXPLAIN INSERT INTO {table} DEFAULT VALUES");
+            let opcodes: Vec<String> = db.returning(&sql, (), |row| row.get("opcode")).unwrap();
+            assert!(opcodes.iter().any(|it| it.contains("IdxInsert")), "{table}");
+            assert!(!opcodes.iter().any(|it| it.contains("OpenEphemeral")), "{table}");
+        }
     }
 }
