@@ -3,14 +3,20 @@
 use std::cell::RefCell;
 use std::collections::{BTreeMap, HashMap};
 use std::hash::Hash;
+use std::pin::Pin;
 use std::rc::Rc;
+use std::time::Duration;
 
 use tokio::sync::Notify;
+use tokio::time::timeout;
 
 use crate::model::event::Origin;
 use crate::model::route::Route;
 
-/// An event takes both of its turns at one moment. So it only ever waits for earlier events, and none waits in a circle.
+/// An event that takes longer than this to render loses its place, so that a script that hangs holds nobody up for
+/// long. It is less than the 10 seconds that many senders wait, and than the time that a stop gives to requests.
+const LONGEST_HOLD: Duration = Duration::from_secs(8);
+
 #[derive(Default)]
 pub(super) struct EventTurns {
     by_origin: Queues<Origin>,
@@ -23,10 +29,28 @@ impl EventTurns {
         route.script.as_ref().map(|_| self.by_origin.join(origin.clone()))
     }
 
+    /// Renders an event. If `must_wait` holds for the result, returns it only after those of the route's earlier events.
+    ///
     /// The last event decides how an alert or a thread stands. Its key is known only once it has been rendered, so
-    /// the whole route has one queue.
-    pub fn for_ledger(&self, route: &Route) -> Option<Turn<String>> {
-        (route.tracks_alerts() || route.threads.is_some()).then(|| self.by_route.join(route.name.clone()))
+    /// the whole route has one queue. The turn ends on return, so the caller must ask for its commit before it awaits.
+    pub async fn in_order<T>(
+        &self,
+        route: &Route,
+        mut rendering: Pin<&mut impl Future<Output = T>>,
+        must_wait: impl FnOnce(&T) -> bool,
+    ) -> T {
+        if !route.tracks_alerts() && route.threads.is_none() {
+            return rendering.await;
+        }
+        let turn = self.by_route.join(route.name.clone());
+        let Ok(rendered) = timeout(LONGEST_HOLD, &mut rendering).await else {
+            drop(turn);
+            return rendering.await;
+        };
+        if must_wait(&rendered) {
+            turn.wait().await;
+        }
+        rendered
     }
 }
 

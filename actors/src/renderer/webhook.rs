@@ -1,5 +1,6 @@
 //! A webhook's way from its body to the ledger: parse, filter, script, template, targets, commit.
 
+use std::pin::pin;
 use std::sync::Arc;
 
 use super::body::{self, ParsedBody, is_slack};
@@ -57,7 +58,35 @@ struct Guards {
     script_turn: Option<Turn<Origin>>,
 }
 
+/// An event that is ready to be stored.
+struct Prepared {
+    input: RouteInput,
+    origin: Origin,
+    json: String,
+    rendered: Rendered,
+    /// The payload as the route's script changed it.
+    scripted: Option<String>,
+    script_turn: Option<Turn<Origin>>,
+}
+
 pub(super) async fn receive(deps: &RendererDeps, turns: &EventTurns, request: VerifiedEvent) -> Verdict {
+    let route = request.route.clone();
+    let preparing = pin!(prepare(deps, turns, request));
+    let must_wait = |prepared: &Result<Prepared, Verdict>| {
+        prepared.as_ref().is_ok_and(|it| it.rendered.may_change_alert_or_thread())
+    };
+    match turns.in_order(&route, preparing, must_wait).await {
+        Ok(prepared) => store(deps, prepared).await,
+        Err(verdict) => verdict,
+    }
+}
+
+/// The error is the answer to a request that has nothing to render.
+async fn prepare(
+    deps: &RendererDeps,
+    turns: &EventTurns,
+    request: VerifiedEvent,
+) -> Result<Prepared, Verdict> {
     let VerifiedEvent { route, headers, verified } = request;
     let scheme = verified.scheme.clone();
     let scheme = scheme.as_deref();
@@ -70,7 +99,7 @@ pub(super) async fn receive(deps: &RendererDeps, turns: &EventTurns, request: Ve
         && let Some(challenge) = value["challenge"].as_str()
     {
         tracing::info!(route = %route.name, "Answered Slack's check of the URL");
-        return Verdict::Challenge(challenge.into());
+        return Err(Verdict::Challenge(challenge.into()));
     }
 
     let event_type = scrubber.text(&route.event_type(scheme, &headers, &value)).into_owned();
@@ -85,14 +114,13 @@ pub(super) async fn receive(deps: &RendererDeps, turns: &EventTurns, request: Ve
         delivery_id,
     };
     let mut guards = Guards { parse_budget, script_turn: turns.for_script(&route, &origin) };
-    let ledger_turn = turns.for_ledger(&route);
     if route.expect_every.is_some() && headers.get(TEST_HEADER).is_none() {
         deps.sink.note_seen(&route).await;
     }
     let mut input = RouteInput { route, headers: headers.into(), event_type, payload: value.into() };
     if let Some(fault) = fault {
-        drop((guards, ledger_turn));
-        return dead_letter::keep_unparsed(deps, input, origin, json, fault).await;
+        drop(guards);
+        return Err(dead_letter::keep_unparsed(deps, input, origin, json, fault).await);
     }
 
     let rendered = render(deps, &mut input, &origin, &json, &mut guards).await;
@@ -108,13 +136,7 @@ pub(super) async fn receive(deps: &RendererDeps, turns: &EventTurns, request: Ve
         Ok(rendered) => rendered,
         Err(rejection) => rejected(deps, &input, &json, rejection, resolution).await,
     };
-    // The turn need not last until the commit, since `store` asks for that before another event can run.
-    if let Some(turn) = ledger_turn
-        && rendered.may_change_alert_or_thread()
-    {
-        turn.wait().await;
-    }
-    store(deps, input, origin, json, rendered, scripted).await
+    Ok(Prepared { input, origin, json, rendered, scripted, script_turn: guards.script_turn })
 }
 
 async fn rejected(
@@ -220,14 +242,8 @@ async fn render(
 }
 
 /// Every event is stored: with its work, as ignored, or as a dead letter.
-async fn store(
-    deps: &RendererDeps,
-    input: RouteInput,
-    origin: Origin,
-    json: String,
-    rendered: Rendered,
-    scripted: Option<String>,
-) -> Verdict {
+async fn store(deps: &RendererDeps, prepared: Prepared) -> Verdict {
+    let Prepared { input, origin, json, rendered, scripted, script_turn: _held_until_committed } = prepared;
     let route = &input.route;
     let event = |origin, work| NewEvent {
         origin,

@@ -19,9 +19,10 @@ async fn post_overlapping(bench: &Bench, route: &str, events: &[(&str, Value)]) 
     verdicts
 }
 
+/// Returns the second and the first line of each new message.
 fn texts(bench: &Bench) -> Vec<(u64, String)> {
-    let first_line = |(at, text): (u64, String)| (at, text.lines().next().unwrap().to_owned());
-    bench.attempts("main").into_iter().map(first_line).collect()
+    let new = bench.sent_to("main").into_iter().filter(|it| !it.is_edit);
+    new.map(|it| (it.at.as_secs(), it.text.lines().next().unwrap().to_owned())).collect()
 }
 
 #[test]
@@ -72,6 +73,32 @@ fn a_retry_during_a_slow_script_is_a_duplicate_and_holds_nothing_up() {
         let verdicts = post_overlapping(&bench, "r", &events).await;
         assert!(matches!(verdicts[2], Verdict::Duplicate { .. }));
         assert_eq!(texts(&bench), ["A", "B", "C"].map(|name| (5, format!("firing: {name}"))));
+    });
+}
+
+#[test]
+fn a_script_that_hangs_and_its_retries_hold_later_events_up_only_briefly_and_leave_them_in_order() {
+    on_bench(alerting!("deliver: local, script: slow.py"), async |bench| {
+        let mut hanging = event("A", "firing", 30);
+        hanging["script_fails"] = true.into();
+        let mut events = vec![("1", hanging); 3];
+        events.extend([("2", event("B", "firing", 2)), ("3", event("B", "resolved", 0))]);
+        post_overlapping(&bench, "r", &events).await;
+        assert_eq!(texts(&bench), ["firing: B", "resolved: B"].map(|text| (8, text.to_owned())));
+    });
+}
+
+#[test]
+fn a_small_recovery_waits_for_a_large_event_that_waits_for_memory() {
+    // A regular expression makes the route's events share the memory for parsed payloads.
+    on_bench(alerting!("deliver: local, filters: {field: name, regex: '.'}"), async |bench| {
+        let mut events = ["A", "B", "C", "D", "E", "F"].map(|name| (name, event(name, "firing", 0))).to_vec();
+        for (_, payload) in &mut events {
+            payload["filler"] = "x".repeat(1_000_000).into();
+        }
+        events.push(("end", event("F", "resolved", 0)));
+        post_overlapping(&bench, "r", &events).await;
+        assert_eq!(bench.headings("main")[5..], ["0 firing: F", "0 resolved: F"]);
     });
 }
 
