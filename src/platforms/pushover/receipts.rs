@@ -15,6 +15,7 @@ use tokio::time::sleep;
 
 use super::{INFO, Pushover};
 use crate::platforms::common::link::store;
+use crate::platforms::common::rest::Failure;
 
 /// Pushover asks for no shorter pause than this, and for no more connections.
 const POLL_PAUSE: Duration = Duration::from_secs(5);
@@ -86,18 +87,23 @@ impl Pushover {
     async fn poll_for_ever(&self, inbox: &Address<ChatInbox>) {
         let mut receipts = self.receipts.open.subscribe();
         while let Ok(open) = receipts.wait_for(|open| !open.is_empty()).await.map(|open| open.clone()) {
-            stream::iter(&open).for_each_concurrent(POLLS_AT_ONCE, |receipt| self.poll(inbox, receipt)).await;
+            let polls = stream::iter(&open).map(|receipt| self.poll(inbox, receipt));
+            let results: Vec<_> = polls.buffer_unordered(POLLS_AT_ONCE).collect().await;
+            // The state is that of the whole round, so that a page that can be read does not hide one that cannot.
+            match results.into_iter().find_map(Result::err) {
+                Some(failure) => {
+                    self.link.report(failure.reason(), "An acknowledgement there may not ack its alert")
+                }
+                None => self.link.up("the application"),
+            }
             sleep(POLL_PAUSE).await;
         }
     }
 
-    async fn poll(&self, inbox: &Address<ChatInbox>, receipt: &OpenReceipt) {
+    async fn poll(&self, inbox: &Address<ChatInbox>, receipt: &OpenReceipt) -> Result<(), Failure> {
         let request = self.rest.request(Method::GET, &["1", "receipts", &format!("{}.json", receipt.id)]);
         let polled = self.call(request.query(&[("token", self.token.expose())])).await;
-        if polled.is_ok() {
-            self.link.up("the application");
-        }
-        let is_over = match polled {
+        let is_over = match &polled {
             Ok(reply) if reply.body["acknowledged"] == 1 => {
                 let user = reply.id("acknowledged_by").unwrap_or_else(|| receipt.user.clone());
                 let chat = Place::new(&self.link.profile, INFO.name, &user, None).chat;
@@ -105,13 +111,11 @@ impl Pushover {
                 true
             }
             Ok(reply) => reply.body["expired"] == 1,
-            Err(failure) => {
-                self.link.report(failure.reason(), "An acknowledgement there may not ack its alert");
-                matches!(failure.status(), Some(400 | 404))
-            }
+            Err(failure) => matches!(failure.status(), Some(400 | 404)),
         };
         if is_over {
             self.receipts.open.send_modify(|open| open.retain(|it| it.id != receipt.id));
         }
+        polled.map(drop)
     }
 }

@@ -41,6 +41,19 @@ fn status_says_that_pushovers_acks_cannot_be_read_for_as_long_as_a_page_is_open(
 }
 
 #[test]
+fn a_page_whose_ack_can_be_read_does_not_hide_one_whose_ack_cannot() {
+    let stage @ Stage { rig, service } = &paging::<Pushover>(json!({}));
+    service.poll_fault.set(|receipt| (receipt == "r1.json").then(|| Reply::Json(503, json!({"status": 0}))));
+    ["disk", "load"].iter().for_each(|name| fire(rig, name));
+    stage.shows("load");
+    rig.reaches("ev_2", "delivered");
+    service.receipts.lock().unwrap().get_mut("r2").unwrap().acknowledged_by = Some(Pushover::CHAT);
+    wait_until("the second alert is acked", || owner(rig, "al_2") == "dev1");
+    rig.logs("may not ack its alert");
+    assert_lacks(&rig.log(), &["Pushover: working again", "Pushover: connected"]);
+}
+
+#[test]
 fn an_ack_elsewhere_stops_pushovers_repeats_and_says_so_quietly() {
     let stage @ Stage { rig, service } = &paging::<Pushover>(json!({}));
     fire(rig, "disk");

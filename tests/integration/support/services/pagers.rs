@@ -36,6 +36,7 @@ macro_rules! pager {
 pub struct Pushover {
     board: Board,
     pub cancel_fault: Fault,
+    /// It is given the last part of the path, such as `r1.json`.
     pub poll_fault: Fault,
     /// The emergency messages, by their receipts.
     pub receipts: Mutex<BTreeMap<String, PushoverReceipt>>,
@@ -115,7 +116,7 @@ fn pushover(service: Arc<Pushover>) -> Value {
                 receipts.values_mut().for_each(|it| it.is_cancelled |= format!("{}.json", it.tag) == tag);
                 ok(json!({"status": 1}))
             }
-            ["1", "receipts", _] if let Some(reply) = service.poll_fault.decide(&call.body) => reply,
+            ["1", "receipts", id] if let Some(reply) = service.poll_fault.decide(&id.into()) => reply,
             ["1", "receipts", id] => {
                 let by = receipts[id.trim_end_matches(".json")].acknowledged_by;
                 ok(
