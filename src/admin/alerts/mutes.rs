@@ -152,23 +152,28 @@ pub fn parse_matchers(texts: &[String]) -> Result<Vec<Matcher>, String> {
     }
     let mut as_in_a_chat = Vec::new();
     for text in texts {
-        let mistake = || {
-            format!(
-                "'{}' is not a label and its value, such as team=db",
-                one_line(text, MATCHER_CHARS_IN_ERROR)
-            )
-        };
-        let (name, value) = text.split_once('=').ok_or_else(mistake)?;
-        let is_plain = !name.starts_with('{') && !value.starts_with(['"', '“', '\'', '‘', '~']);
-        let needs_quotes = is_plain && value.contains(char::is_whitespace);
-        let quote = if value.contains('"') { '\'' } else { '"' };
-        let quoted = if needs_quotes { format!("{name}={quote}{value}{quote}") } else { text.clone() };
-        let read = MuteSelection::parse(&quoted)?;
-        if read.route.is_some() || !read.rest.is_empty() {
-            return Err(mistake());
-        }
-        as_in_a_chat.push(selector(None, &read.matchers));
+        as_in_a_chat.push(selector(None, &parse_labels(text)?));
     }
     // Read together, they are counted and sorted as a chat's are, so either place can end the other's mute.
     Ok(MuteSelection::parse(&as_in_a_chat.join(" "))?.matchers)
+}
+
+/// Reads a text as a chat would. If that leaves words over, they belong to the value.
+fn parse_labels(text: &str) -> Result<Vec<Matcher>, String> {
+    let mistake = |advice| format!("'{}' {advice}", one_line(text, MATCHER_CHARS_IN_ERROR));
+    let not_a_label = || mistake("is not a label and its value, such as team=db");
+    let read_whole = |text: &str| match MuteSelection::parse(text)? {
+        MuteSelection { route: None, matchers, rest: "" } => Ok(matchers),
+        _ => Err(not_a_label()),
+    };
+    let (name, value) = text.split_once('=').ok_or_else(not_a_label)?;
+    match MuteSelection::parse(text)? {
+        MuteSelection { route: None, matchers, rest: "" } => Ok(matchers),
+        _ if value.contains('=') => Err(mistake(
+            r#"may be one label or several. Put quotes around a value with spaces: title="Disk full""#,
+        )),
+        _ if value.starts_with(['"', '“', '\'', '‘']) => Err(not_a_label()),
+        _ if value.contains('"') => read_whole(&format!("{name}='{value}'")),
+        _ => read_whole(&format!("{name}=\"{value}\"")),
+    }
 }

@@ -234,9 +234,13 @@ fn mute_reads_each_spelling_of_its_labels_and_shows_how() {
         (r#"title=disk "data" full"#, r#"title='disk "data" full'"#),
         (r#"title="a,b""#, r#"title="a,b""#),
         ("{team=ops,", "team=ops"),
-        ("title=Disk full, used=95", r#"title="Disk full, used=95""#),
+        ("team=net, env=prod", "env=prod team=net"),
+        ("team=app env=prod", "env=prod team=app"),
+        ("hosts=a,b", r#"hosts="a,b""#),
+        (r#"title="Disk full, used=95""#, r#"title="Disk full, used=95""#),
     ] {
         assert_has(&rig.hermes(&["alerts", "mute", typed]), &[&format!("match {read} until")]);
         assert_has(&rig.hermes(&["alerts", "mute"]), &[&format!("{read} is muted")]);
     }
+    assert_has(&rig.refused(&["alerts", "mute", "title=Disk full, team=db"]), &["one label or several"]);
 }

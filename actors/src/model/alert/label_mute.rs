@@ -132,12 +132,16 @@ impl<'t> MuteSelection<'t> {
             rest = after;
         }
         // People also write Prometheus's form, `{team="db",env="prod"}`, whose braces only separate.
+        let has_braces = rest.starts_with('{');
         rest = rest.trim_start_matches(separates_matchers);
         let mut matchers = Vec::new();
         while first_word(rest).0.contains('=') {
             let (matcher, after) = Matcher::parse_first(rest)?;
             matchers.push(matcher);
             rest = after;
+        }
+        if has_braces && matchers.is_empty() {
+            return Err("between braces, give labels with their values, such as {team=db}".into());
         }
         if matchers.len() > MAX_MATCHERS {
             return Err(format!("give at most {MAX_MATCHERS} labels"));
@@ -248,7 +252,9 @@ mod tests {
             );
         }
         assert_eq!(MuteSelection::parse("{team=db} 2h for /users/{id}").unwrap().rest, "2h for /users/{id}");
-        assert!(MuteSelection::parse(r#"prod{team="db"}"#).is_err());
+        for mistake in [r#"prod{team="db"}"#, "prod {} 2h", "prod {team} 2h"] {
+            assert!(MuteSelection::parse(mistake).is_err(), "{mistake}");
+        }
     }
 
     #[test]
