@@ -71,11 +71,11 @@ struct Prepared {
 
 pub(super) async fn receive(deps: &RendererDeps, turns: &EventTurns, request: VerifiedEvent) -> Verdict {
     let route = request.route.clone();
-    let preparing = pin!(prepare(deps, turns, request));
     let must_wait = |prepared: &Result<Prepared, Verdict>| {
         prepared.as_ref().is_ok_and(|it| it.rendered.may_change_alert_or_thread())
     };
-    match turns.in_order(&route, preparing, must_wait).await {
+    let prepared = turns.in_order(&route, pin!(prepare(deps, turns, request)), must_wait).await;
+    match prepared {
         Ok(prepared) => store(deps, prepared).await,
         Err(verdict) => verdict,
     }
