@@ -266,13 +266,18 @@ pub(crate) fn outdated_replay(
     };
     let mut rest = Submission { alert: None, ..replay.clone() };
     let mut fanout = Fanout { own: rest.event.work, copies: rest.copies };
-    fanout.take_investigation();
-    hold(
+    hold_outdated(
         &mut fanout,
         &format!("it is out of date, since {later} has changed its alert {} meanwhile", alert.id),
     );
     (rest.event.work, rest.copies) = (fanout.own, fanout.copies);
     Ok(Some(rest))
+}
+
+/// Takes away what people would get from an event that no longer says how its alert stands.
+pub(crate) fn hold_outdated(fanout: &mut Fanout, reason: &str) {
+    fanout.take_investigation();
+    hold(fanout, reason);
 }
 
 /// Returns the chats in which people would read the submission.

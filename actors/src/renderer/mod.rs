@@ -9,6 +9,7 @@ mod checks;
 mod commit;
 mod dead_letter;
 mod dry_run;
+mod late_events;
 mod manual;
 mod parse_budget;
 mod replay;

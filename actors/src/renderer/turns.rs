@@ -1,6 +1,6 @@
 //! Keeps events in the order in which they came, though their scripts and templates end in any order.
 
-use std::cell::RefCell;
+use std::cell::{Cell, RefCell};
 use std::collections::{BTreeMap, HashMap};
 use std::hash::Hash;
 use std::pin::Pin;
@@ -10,17 +10,29 @@ use std::time::Duration;
 use tokio::sync::Notify;
 use tokio::time::timeout;
 
+use super::late_events::LateEvents;
+use crate::model::alert::AlertEvent;
 use crate::model::event::Origin;
 use crate::model::route::Route;
 
 /// An event that takes longer than this to render loses its place, so that a script that hangs holds nobody up for
 /// long. It is less than the 10 seconds that many senders wait, and than the time that a stop gives to requests.
-const LONGEST_HOLD: Duration = Duration::from_secs(8);
+const LONGEST_HOLD: Duration = Duration::from_secs(5);
 
 #[derive(Default)]
 pub(super) struct EventTurns {
     by_origin: Queues<Origin>,
     by_route: Queues<String>,
+    arrivals: Cell<u64>,
+    late_events: LateEvents,
+}
+
+/// What `EventTurns::in_order` needs of a rendered event.
+pub(super) trait Ordered {
+    fn may_change_alert_or_thread(&self) -> bool;
+    fn alert(&self) -> Option<&AlertEvent>;
+    /// The event must now leave its alert alone.
+    fn mark_outdated(&mut self);
 }
 
 impl EventTurns {
@@ -29,28 +41,38 @@ impl EventTurns {
         route.script.as_ref().map(|_| self.by_origin.join(origin.clone()))
     }
 
-    /// Renders an event. If `must_wait` holds for the result, returns it only after those of the route's earlier events.
+    /// Renders an event, and returns it only after the route's earlier events.
     ///
     /// The last event decides how an alert or a thread stands. Its key is known only once it has been rendered, so
     /// the whole route has one queue. The turn ends on return, so the caller must ask for its commit before it awaits.
-    pub async fn in_order<T>(
+    pub async fn in_order<T: Ordered, E>(
         &self,
         route: &Route,
-        mut rendering: Pin<&mut impl Future<Output = T>>,
-        must_wait: impl FnOnce(&T) -> bool,
-    ) -> T {
+        mut rendering: Pin<&mut impl Future<Output = Result<T, E>>>,
+    ) -> Result<T, E> {
         if !route.tracks_alerts() && route.threads.is_none() {
             return rendering.await;
         }
+        let arrival = self.arrivals.replace(self.arrivals.get() + 1);
         let turn = self.by_route.join(route.name.clone());
-        let Ok(rendered) = timeout(LONGEST_HOLD, &mut rendering).await else {
-            drop(turn);
-            return rendering.await;
+        let _lateness;
+        let mut rendered = match timeout(LONGEST_HOLD, &mut rendering).await {
+            Ok(rendered) => {
+                if rendered.as_ref().is_ok_and(T::may_change_alert_or_thread) {
+                    turn.wait().await;
+                }
+                rendered?
+            }
+            Err(_elapsed) => {
+                _lateness = self.late_events.mark_late(&route.name, arrival);
+                drop(turn);
+                rendering.await?
+            }
         };
-        if must_wait(&rendered) {
-            turn.wait().await;
+        if rendered.alert().is_some_and(|alert| !self.late_events.admit(&route.name, arrival, alert)) {
+            rendered.mark_outdated();
         }
-        rendered
+        Ok(rendered)
     }
 }
 

@@ -7,8 +7,9 @@ use super::body::{self, ParsedBody, is_slack};
 use super::commit::{commit, unstored};
 use super::dead_letter::{self, FallbackCopy};
 use super::parse_budget::{ParseBudget, reserve_parse_budget};
-use super::turns::{EventTurns, Turn};
+use super::turns::{EventTurns, Ordered, Turn};
 use super::{Rejection, RejectionKind, RendererDeps, RouteInput, trigger};
+use crate::alerts::events::hold_outdated;
 use crate::ingress::{Check, Progress, Verdict, VerifiedEvent};
 use crate::model::alert::AlertEvent;
 use crate::model::event::arrival::Submission;
@@ -19,6 +20,8 @@ use crate::model::route::routing::TEST_HEADER;
 use crate::model::route::target::Fanout;
 use crate::model::route::{Content, Route};
 use crate::ports::Reception;
+
+const OUTDATED: &str = "it took long to render, and a later event has changed its alert meanwhile";
 
 /// What an event comes to.
 enum Rendered {
@@ -41,16 +44,6 @@ enum Rendered {
     },
 }
 
-impl Rendered {
-    fn may_change_alert_or_thread(&self) -> bool {
-        match self {
-            Self::Duplicate => false,
-            Self::Work { .. } => true,
-            Self::Ignored { resolution: alert, .. } | Self::Dead { alert, .. } => alert.is_some(),
-        }
-    }
-}
-
 /// What an event holds while it is rendered.
 struct Guards {
     parse_budget: ParseBudget,
@@ -69,12 +62,37 @@ struct Prepared {
     script_turn: Option<Turn<Origin>>,
 }
 
+impl Ordered for Prepared {
+    fn may_change_alert_or_thread(&self) -> bool {
+        matches!(self.rendered, Rendered::Work { .. }) || self.alert().is_some()
+    }
+
+    fn alert(&self) -> Option<&AlertEvent> {
+        match &self.rendered {
+            Rendered::Duplicate => None,
+            Rendered::Work { alert, .. }
+            | Rendered::Ignored { resolution: alert, .. }
+            | Rendered::Dead { alert, .. } => alert.as_deref(),
+        }
+    }
+
+    fn mark_outdated(&mut self) {
+        let Origin { route, delivery_id, .. } = &self.origin;
+        tracing::warn!(%route, delivery_id, "An event is not posted, since {OUTDATED}. Make the route's script or template quicker");
+        match &mut self.rendered {
+            Rendered::Duplicate => {}
+            Rendered::Work { fanout, alert } => {
+                *alert = None;
+                hold_outdated(fanout, OUTDATED);
+            }
+            Rendered::Ignored { resolution: alert, .. } | Rendered::Dead { alert, .. } => *alert = None,
+        }
+    }
+}
+
 pub(super) async fn receive(deps: &RendererDeps, turns: &EventTurns, request: VerifiedEvent) -> Verdict {
     let route = request.route.clone();
-    let must_wait = |prepared: &Result<Prepared, Verdict>| {
-        prepared.as_ref().is_ok_and(|it| it.rendered.may_change_alert_or_thread())
-    };
-    let prepared = turns.in_order(&route, pin!(prepare(deps, turns, request)), must_wait).await;
+    let prepared = turns.in_order(&route, pin!(prepare(deps, turns, request))).await;
     match prepared {
         Ok(prepared) => store(deps, prepared).await,
         Err(verdict) => verdict,
