@@ -87,14 +87,20 @@ impl Pushover {
     async fn poll_for_ever(&self, inbox: &Address<ChatInbox>) {
         let mut receipts = self.receipts.open.subscribe();
         while let Ok(open) = receipts.wait_for(|open| !open.is_empty()).await.map(|open| open.clone()) {
-            let polls = stream::iter(&open).map(|receipt| self.poll(inbox, receipt));
-            let results: Vec<_> = polls.buffer_unordered(POLLS_AT_ONCE).collect().await;
-            // The state is that of the whole round, so that a page that can be read does not hide one that cannot.
-            match results.into_iter().find_map(Result::err) {
-                Some(failure) => {
-                    self.link.report(failure.reason(), "An acknowledgement there may not ack its alert")
+            let mut polls =
+                stream::iter(&open).map(|it| self.poll(inbox, it)).buffer_unordered(POLLS_AT_ONCE);
+            // Only a whole round ends a failure, so that a page that can be read does not hide one that cannot.
+            let mut has_failed = false;
+            while let Some(polled) = polls.next().await {
+                if let Err(failure) = polled
+                    && !has_failed
+                {
+                    self.link.report(failure.reason(), "An acknowledgement there may not ack its alert");
+                    has_failed = true;
                 }
-                None => self.link.up("the application"),
+            }
+            if !has_failed {
+                self.link.up("the application");
             }
             sleep(POLL_PAUSE).await;
         }

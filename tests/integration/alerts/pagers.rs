@@ -54,6 +54,28 @@ fn a_page_whose_ack_can_be_read_does_not_hide_one_whose_ack_cannot() {
 }
 
 #[test]
+fn a_failed_poll_is_in_status_while_another_still_waits_for_its_answer() {
+    let Stage { rig, service } = &paging::<Pushover>(json!({}));
+    ["disk", "load"].iter().for_each(|name| fire(rig, name));
+    rig.reaches("ev_2", "delivered");
+    rig.stop();
+    let gate = Gate::default();
+    let unused_gate = std::sync::Mutex::new(Some(gate.clone()));
+    // Only the poll that waits at the gate can tell of the ack.
+    service.poll_fault.set(move |receipt| {
+        let Some(gate) = unused_gate.lock().unwrap().take_if(|_| receipt == "r2.json") else {
+            return Some(Reply::Json(503, json!({"status": 0})));
+        };
+        gate.pass();
+        Some(Reply::Json(200, json!({"status": 1, "acknowledged": 1})))
+    });
+    rig.start();
+    wait_until("status has the failure", || rig.hermes(&["gateway", "status"]).contains("may not ack"));
+    gate.open();
+    wait_until("the second alert is acked", || owner(rig, "al_2") == "dev1");
+}
+
+#[test]
 fn an_ack_elsewhere_stops_pushovers_repeats_and_says_so_quietly() {
     let stage @ Stage { rig, service } = &paging::<Pushover>(json!({}));
     fire(rig, "disk");

@@ -81,6 +81,11 @@ fn pushover(service: Arc<Pushover>) -> Value {
     let url = serve(move |call| {
         let fields = form(call.path.split_once('?').map_or(&call.text, |(_, query)| query));
         let field = |name: &str| fields.get(name).cloned().unwrap_or_default();
+        if let ["1", "receipts", id] = segments(&call)[..]
+            && let Some(reply) = service.poll_fault.decide(&id.into())
+        {
+            return reply;
+        }
         let mut receipts = service.receipts.lock().unwrap();
         match segments(&call)[..] {
             _ if field("token") != TOKEN => refusal("token"),
@@ -116,7 +121,6 @@ fn pushover(service: Arc<Pushover>) -> Value {
                 receipts.values_mut().for_each(|it| it.is_cancelled |= format!("{}.json", it.tag) == tag);
                 ok(json!({"status": 1}))
             }
-            ["1", "receipts", id] if let Some(reply) = service.poll_fault.decide(&id.into()) => reply,
             ["1", "receipts", id] => {
                 let by = receipts[id.trim_end_matches(".json")].acknowledged_by;
                 ok(
