@@ -172,7 +172,7 @@ fn parse_labels(text: &str) -> Result<Vec<Matcher>, String> {
         _ if value.contains('=') => Err(mistake(
             r#"may be one label or several. Put quotes around a value with spaces: title="Disk full""#,
         )),
-        _ if value.starts_with(['"', '“', '\'', '‘']) => Err(not_a_label()),
+        _ if name.starts_with('{') || value.starts_with(['"', '“', '\'', '‘']) => Err(not_a_label()),
         _ if value.contains('"') => read_whole(&format!("{name}='{value}'")),
         _ => read_whole(&format!("{name}=\"{value}\"")),
     }

@@ -243,4 +243,7 @@ fn mute_reads_each_spelling_of_its_labels_and_shows_how() {
         assert_has(&rig.hermes(&["alerts", "mute"]), &[&format!("{read} is muted")]);
     }
     assert_has(&rig.refused(&["alerts", "mute", "title=Disk full, team=db"]), &["one label or several"]);
+    for mistake in ["{title=Disk full}", "{team=db, env}"] {
+        assert_has(&rig.refused(&["alerts", "mute", mistake]), &["is not a label"]);
+    }
 }
