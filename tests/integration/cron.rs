@@ -187,7 +187,7 @@ fn a_running_gateway_sees_a_new_job_and_keeps_its_jobs_while_the_file_is_broken(
     create(&rig, "kept", &["--deliver", "telegram"]);
     rig.hermes(&["cron", "create", "in 1s", "ask-soon", "--deliver", "telegram"]);
     rig.arrives("seen-soon");
-    assert_has(&rig.hermes(&["cron", "list", "--all"]), &["[completed]"]);
+    wait_until("the job is completed", || rig.hermes(&["cron", "list", "--all"]).contains("[completed]"));
     run(&rig, "kept");
     rig.write("cron/jobs.json", "{\"jobs\": [");
     rig.logs("jobs.json: not valid JSON");

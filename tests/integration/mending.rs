@@ -76,8 +76,10 @@ fn dead_letters_are_replayed_in_order_to_where_the_route_points_now() {
 #[test]
 fn dropping_the_head_of_a_lane_frees_the_rest() {
     let rig = Rig::serving(json!({"r": direct(json!({"direct_wait_seconds": 0}))}));
+    // A repeat is marked as a possible duplicate, and must fail too.
     rig.telegram.fault.set(|request| {
-        (request["text"] == "bad").then(|| refusal(500, "Internal Server Error", Value::Null))
+        let is_bad = request["text"].as_str().unwrap().contains("bad");
+        is_bad.then(|| refusal(500, "Internal Server Error", Value::Null))
     });
     ["bad", "good"].iter().for_each(|id| drop(rig.post_as(id, "r", id)));
     assert_has(&rig.refused(&["deliveries", "replay", "good"]), &["in progress"]);

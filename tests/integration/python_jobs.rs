@@ -3,12 +3,13 @@
 use crate::support::*;
 
 const JOBS: &str = "cron/jobs.json";
+const PAST: &str = "2020-01-01T09:00:00+00:00";
 
 /// Returns a job that is due, with `changes` merged into it.
 fn job(id: &str, changes: Value) -> Value {
     let usual = json!({
         "id": id, "prompt": format!("ask-{id}"), "schedule": {"kind": "interval", "minutes": 60},
-        "next_run_at": "2020-01-01T09:00:00+00:00", "deliver": "telegram",
+        "next_run_at": PAST, "deliver": "telegram",
     });
     merged(usual, changes)
 }
@@ -19,10 +20,15 @@ fn rig_with(file: impl ToString) -> Rig {
     rig
 }
 
-/// Waits until `runs` jobs have a run on record, and returns the file. Parsing it proves that it is strict JSON.
+/// Waits until `runs` jobs have run and moved on, and returns the file. The two are saved in either order.
+/// Parsing the file proves that the gateway saves strict JSON.
 fn saved_after_runs(rig: &Rig, runs: usize) -> Value {
     wait_until("the runs are on record", || rig.read(JOBS).matches(r#""last_status": "ok""#).count() == runs);
-    rig.read_json(JOBS)
+    eventually("the jobs have moved on", || {
+        let file = rig.read_json(JOBS);
+        let lags = |job: &Value| job["last_status"] == "ok" && job["next_run_at"] == PAST;
+        (!file["jobs"].as_array().unwrap().iter().any(lags)).then_some(file)
+    })
 }
 
 fn set_home(rig: &Rig, lines: &str) {

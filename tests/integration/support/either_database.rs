@@ -128,7 +128,9 @@ impl Rig {
         match &self.own_database {
             Some(database) => database.all_rows(),
             None => {
-                ["ledger.db", "ledger.db-wal", "state.db", "state.db-wal"].map(|it| self.read(it)).concat()
+                // The session store opens its files in its own time, so they may not be there yet.
+                let sessions = ["state.db", "state.db-wal"].into_iter().filter(|it| self.path(it).exists());
+                ["ledger.db", "ledger.db-wal"].into_iter().chain(sessions).map(|it| self.read(it)).collect()
             }
         }
     }
