@@ -40,6 +40,18 @@ fn only_a_robots_repeat_is_marked_since_the_apps_is_dropped() {
 }
 
 #[test]
+fn a_robots_address_in_an_event_loses_its_token() {
+    let (stage, _robot) = beside_an_app(json!({"deliver": "feishu:oc_group"}));
+    let url =
+        stage.rig.read_json("config.yaml")["platforms"]["feishu"]["robots"]["ops"]["webhook_url"].take();
+    let url = url.as_str().unwrap();
+    stage.rig.post("r", &format!("leaked {url}"));
+    let shown = stage.shows("leaked").text;
+    assert_has(&shown, &["/hook/[secret]"]);
+    assert_lacks(&(shown + &stage.rig.everything_stored()), &[url.rsplit_once('/').unwrap().1]);
+}
+
+#[test]
 fn a_message_waits_for_a_robots_secret_to_be_corrected() {
     let route = json!({"deliver_only": false});
     let stage = with_keys::<FeishuRobot>(route, json!({"webhook_secret": "a-wrong-signing-secret"}));

@@ -49,6 +49,19 @@ fn the_check_names_what_is_ignored_or_incomplete() {
 }
 
 #[test]
+fn the_check_names_a_robot_that_is_misnamed_cut_short_or_not_set_up() {
+    let whole = json!({"webhook_url": "http://127.0.0.1:1/open-apis/bot/v2/hook/the-robots-token"});
+    let cut_short = json!({"webhook_url": "http://127.0.0.1:1/open-apis/bot/v2"});
+    let robots = json!({"值班": whole, "on call": whole, "short": cut_short});
+    let routes = json!({"r": direct(json!({"deliver": ["feishu:robot/值班", "feishu:robot/absent"]}))});
+    let rig = Rig::configured(routes, json!({"platforms": {"feishu": {"robots": robots}}}));
+    let report = rig.run(&["config", "check"], "");
+    let report = report.stdout + &report.stderr;
+    assert_has(&report, &["cannot hold a colon or a space", "has no /hook/", "robot/absent"]);
+    assert_lacks(&report, &["robots.值班", "the-robots-token"]);
+}
+
+#[test]
 fn a_group_with_a_narrower_rule_is_closed_and_one_that_is_open_may_need_no_mention() {
     let rules = json!({"oc_group": {"require_mention": false}, "oc_narrow": {"policy": "allowlist"}});
     let keys =
