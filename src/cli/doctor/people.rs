@@ -124,12 +124,13 @@ pub(super) fn missing_ack_link(route: &Route, roster: &Roster) -> Option<Finding
     if alerting.public_url.is_some() || (!route.tracks_alerts() && alerting.steps.is_empty()) {
         return None;
     }
-    let destinations = route.destinations().chain(alerting.steps.iter().flat_map(|step| &step.to));
-    let cannot_answer = |name: &&str| {
-        platforms::named(name).is_some_and(|it| matches!(it.audience, Audience::Readers | Audience::Paged))
-    };
-    let one_way: BTreeSet<_> =
-        destinations.flat_map(|to| platforms_of(to, roster)).filter(cannot_answer).collect();
+    let first = route.destinations().map(|to| (to, matches!(to, Destination::Responder { .. })));
+    let escalations = alerting.steps.iter().flat_map(|step| &step.to).map(|to| (to, true));
+    let mut one_way = BTreeSet::new();
+    for (destination, is_page) in first.chain(escalations) {
+        one_way
+            .extend(platforms_of(destination, roster).into_iter().filter(|it| needs_ack_link(it, is_page)));
+    }
     if one_way.is_empty() {
         return None;
     }
@@ -140,6 +141,13 @@ pub(super) fn missing_ack_link(route: &Route, roster: &Roster) -> Option<Finding
     );
     let fix = "Set platforms.webhook.extra.public_url to the address at which people reach the gateway";
     Some(Finding::new(Level::Note, message, fix))
+}
+
+/// Pushover's app can acknowledge a page, but no other message.
+fn needs_ack_link(platform: &str, is_page: bool) -> bool {
+    let cannot_answer = platforms::named(platform)
+        .is_some_and(|it| matches!(it.audience, Audience::Readers | Audience::Paged));
+    cannot_answer && !(is_page && platform == "pushover")
 }
 
 /// A schedule stands for everyone who takes a turn in it.

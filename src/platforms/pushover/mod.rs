@@ -203,12 +203,14 @@ impl Adapter for Pushover {
             let mut findings =
                 vec![Finding::ok(format!("{} messages are left this month", limits["remaining"]))];
             for key in chats {
-                if let Err(failure) =
-                    self.call(self.post(&["users", "validate.json"], &[("user", key)])).await
-                {
-                    let fix = "Copy the key from that person's Pushover app, which needs an active device";
-                    findings.push(failure.finding(&format!("{key} cannot be reached"), fix));
-                }
+                let validated = self.call(self.post(&["users", "validate.json"], &[("user", key)])).await;
+                findings.push(match validated {
+                    Ok(_) => Finding::ok(format!("{key} can be reached")),
+                    Err(failure) => failure.finding(
+                        &format!("{key} cannot be reached"),
+                        "Copy the key from that person's Pushover app, which needs an active device",
+                    ),
+                });
             }
             findings
         })

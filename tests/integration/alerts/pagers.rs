@@ -29,6 +29,22 @@ fn acknowledging_in_pushover_acks_the_alert_also_after_a_restart() {
 }
 
 #[test]
+fn the_doctor_asks_for_an_ack_link_only_where_pushover_gets_no_page() {
+    let chat = format!("pushover:{}", Pushover::CHAT);
+    for (route, needs_link) in [
+        (json!({"deliver": "person:dev1"}), false),
+        (json!({"deliver": "telegram", "escalate": [{"after": "5m", "to": chat}]}), false),
+        (json!({"deliver": chat}), true),
+    ] {
+        let people = json!({"people": {"dev1": {"pushover": Pushover::CHAT}}});
+        let stage = Stage::<Pushover>::with_settings(alerting(route.clone()), people);
+        let report = stage.rig.run(&["doctor"], "").stdout;
+        assert_has(&report, &["dev1 on pushover"]);
+        assert_eq!(report.contains("Ack link"), needs_link, "{route}: {report}");
+    }
+}
+
+#[test]
 fn status_says_that_pushovers_acks_cannot_be_read_for_as_long_as_a_page_is_open() {
     let stage @ Stage { rig, service } = &paging::<Pushover>(json!({}));
     let status = || rig.hermes(&["gateway", "status"]);
