@@ -12,6 +12,7 @@ mod dry_run;
 mod late_events;
 mod manual;
 mod parse_budget;
+mod prepared;
 mod replay;
 mod script_slots;
 mod sink;

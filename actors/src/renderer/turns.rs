@@ -11,7 +11,7 @@ use tokio::sync::Notify;
 use tokio::time::timeout;
 
 use super::late_events::LateEvents;
-use crate::model::alert::AlertEvent;
+use super::prepared::Prepared;
 use crate::model::event::Origin;
 use crate::model::route::Route;
 
@@ -27,14 +27,6 @@ pub(super) struct EventTurns {
     late_events: LateEvents,
 }
 
-/// What `EventTurns::in_order` needs of a rendered event.
-pub(super) trait Ordered {
-    fn may_change_alert_or_thread(&self) -> bool;
-    fn alert(&self) -> Option<&AlertEvent>;
-    /// The event must now leave its alert alone.
-    fn mark_outdated(&mut self);
-}
-
 impl EventTurns {
     /// A sender that retries during a slow script waits for its first request, so the script does not run twice.
     pub fn for_script(&self, route: &Route, origin: &Origin) -> Option<Turn<Origin>> {
@@ -45,11 +37,11 @@ impl EventTurns {
     ///
     /// The last event decides how an alert or a thread stands. Its key is known only once it has been rendered, so
     /// the whole route has one queue. The turn ends on return, so the caller must ask for its commit before it awaits.
-    pub async fn in_order<T: Ordered, E>(
+    pub async fn in_order<E>(
         &self,
         route: &Route,
-        mut rendering: Pin<&mut impl Future<Output = Result<T, E>>>,
-    ) -> Result<T, E> {
+        mut rendering: Pin<&mut impl Future<Output = Result<Prepared, E>>>,
+    ) -> Result<Prepared, E> {
         if !route.tracks_alerts() && route.threads.is_none() {
             return rendering.await;
         }
@@ -58,7 +50,7 @@ impl EventTurns {
         let _lateness;
         let mut rendered = match timeout(LONGEST_HOLD, &mut rendering).await {
             Ok(rendered) => {
-                if rendered.as_ref().is_ok_and(T::may_change_alert_or_thread) {
+                if rendered.as_ref().is_ok_and(Prepared::may_change_alert_or_thread) {
                     turn.wait().await;
                 }
                 rendered?
