@@ -23,8 +23,10 @@ const GRACE_FOR_IDLE: Duration = Duration::from_secs(2);
 const GRACE_FOR_IDLE_WHEN_CLOSED: Duration = Duration::from_millis(250);
 const POLL_INTERVAL: Duration = Duration::from_millis(10);
 /// A connection is counted only when it reaches a worker, and actix-web does not say when the last one has. So no
-/// connection must be busy for this many polls in a row.
-const QUIET_POLLS: u32 = 10;
+/// connection must be busy for this many polls in a row. A second allows for a machine that is short of CPU or memory.
+const QUIET_POLLS: u32 = 100;
+/// The same while the port is closed, when senders are refused and do not just wait.
+const QUIET_POLLS_WHEN_CLOSED: u32 = 10;
 
 static IS_PORT_CLOSED: AtomicBool = AtomicBool::new(false);
 
@@ -48,12 +50,12 @@ impl PublicServer {
             // Events are stored for as long as possible, since a model run may take longer than a sender waits.
             tokio::join!(other_work, self.wait_for_idle_connections(GRACE_FOR_IDLE));
             self.handle.pause().await;
-            self.finish_requests().await;
+            self.finish_requests(QUIET_POLLS).await;
         } else {
             self.close_port().await;
             tokio::join!(other_work, async {
                 self.wait_for_idle_connections(GRACE_FOR_IDLE_WHEN_CLOSED).await;
-                self.finish_requests().await;
+                self.finish_requests(QUIET_POLLS_WHEN_CLOSED).await;
             });
         }
     }
@@ -77,18 +79,18 @@ impl PublicServer {
         .await;
     }
 
-    async fn finish_requests(&self) {
-        let finished = timeout(GRACE_FOR_REQUESTS, async {
+    async fn finish_requests(&self, quiet_polls_needed: u32) {
+        let _ = timeout(GRACE_FOR_REQUESTS, async {
             let mut quiet_polls = 0;
-            while quiet_polls < QUIET_POLLS {
+            while quiet_polls < quiet_polls_needed {
                 sleep(POLL_INTERVAL).await;
                 quiet_polls = if self.connections.count(Activity::Busy) == 0 { quiet_polls + 1 } else { 0 };
             }
-        });
-        if finished.await.is_err() {
+        })
+        .await;
+        if let unfinished @ 1.. = self.connections.count(Activity::Busy) {
             tracing::warn!(
-                "{} requests are unfinished after {} seconds, and are cut off when the gateway exits",
-                self.connections.count(Activity::Busy),
+                "{unfinished} requests are unfinished after {} seconds, and are cut off when the gateway exits",
                 GRACE_FOR_REQUESTS.as_secs()
             );
         }

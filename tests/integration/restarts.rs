@@ -166,6 +166,24 @@ fn a_stop_answers_every_request_that_a_connection_has_begun() {
 }
 
 #[test]
+fn on_a_held_socket_a_stop_answers_a_connection_that_has_not_reached_a_worker_yet() {
+    let mut rig = Rig::configured(json!({"r": direct(json!({}))}), json!({}));
+    rig.preload("slow_accept");
+    let socket = held_socket();
+    start_on(&rig, &socket);
+    let held_up = || rig.log().matches("A connection is held up").count();
+    let before = held_up();
+    let mut connection = Connection::to(&rig.address());
+    connection.write(&request("late"));
+    wait_until("the connection is accepted", || held_up() > before);
+    rig.signal(Signal::TERM);
+    connection.complete("");
+    assert!(rig.wait_for_exit().success());
+    start_on(&rig, &socket);
+    rig.arrives("late");
+}
+
+#[test]
 fn on_a_held_socket_events_are_taken_while_a_stop_waits_for_the_model() {
     let rig = Rig::configured(json!({"r": agent(json!({}))}), json!({}));
     let socket = held_socket();

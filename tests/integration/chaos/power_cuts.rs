@@ -2,16 +2,12 @@
 
 use std::fs;
 use std::path::PathBuf;
-use std::process::Command;
 
 use tempfile::TempDir;
 
 use super::neighbours::Neighbours;
 use super::{Crash, Faults, run};
 use crate::support::*;
-
-const LIBRARY_SOURCE: &str =
-    concat!(env!("CARGO_MANIFEST_DIR"), "/tests/integration/support/programs/synced_copies.rs");
 
 /// Each database file of a home, as it was at its last sync.
 pub struct Disk {
@@ -23,11 +19,7 @@ impl Disk {
     /// Keeps what the rig's later commands and gateways sync.
     pub fn under(rig: &mut Rig) -> Self {
         let copies = tempfile::tempdir().unwrap();
-        let library = copies.path().join("synced_copies.so");
-        let mut rustc = Command::new("rustc");
-        rustc.args(["--edition=2024", "--crate-type=cdylib", LIBRARY_SOURCE, "-o"]).arg(&library);
-        assert!(rustc.status().unwrap().success());
-        rig.set_variable("LD_PRELOAD", library);
+        rig.preload("synced_copies");
         rig.set_variable("SYNCED_COPIES", copies.path());
         Self { copies, home: rig.path("") }
     }

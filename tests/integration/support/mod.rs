@@ -11,6 +11,7 @@ pub mod own_postgres;
 pub mod ports;
 mod postgres;
 pub mod postgres_proxy;
+mod preload;
 mod python;
 mod rig;
 mod sent_files;

@@ -1,7 +1,5 @@
 //! A library for `LD_PRELOAD`. At each `fsync` of a file, it copies the file to the folder that `SYNCED_COPIES` names.
 //! That folder then holds what a disk is sure to keep when the power is cut.
-//!
-//! The test that needs it builds it with `rustc`, since a package cannot have a library for its tests alone.
 
 use std::fs::{self, File};
 use std::io;
