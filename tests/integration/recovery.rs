@@ -130,7 +130,10 @@ fn duplicates_are_counted_in_one_step_of_the_original() {
     rig.start();
     for route in ["r", "s"] {
         (0..4).for_each(|_| drop(rig.post_as(route, route, "x")));
-        let event = rig.reaches(route, "delivered");
+        // In a cluster, the leader counts a duplicate after its sender has been answered.
+        let event = eventually("all three are counted", || {
+            Some(rig.reaches(route, "delivered")).filter(|event| event.to_string().contains("3 more times"))
+        });
         let steps = event["timeline"].as_array().unwrap().iter().filter(|step| step["stage"] == "duplicate");
         let details: Vec<_> = steps.map(|step| step["detail"].as_str().unwrap()).collect();
         assert!(matches!(details[..], [only] if only.contains("3 more times")), "{details:?}");
