@@ -1,6 +1,6 @@
 //! A route's `expect_every`: an alert fires when its events stop, and is resolved when they return.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 use std::sync::Arc;
 
 use jiff::Timestamp;
@@ -127,9 +127,11 @@ impl WatchedRoute {
         let message = Message::plain(text.into());
         let routed = self.profiles.with_directory(profile, &self.roster, ledger.now(), |directory| {
             let event = self.alert_event(event_type, &message, directory)?;
-            let chats =
-                event.plan.audience.iter().flat_map(|recipient| messages::look_up(recipient, directory));
-            let recipients: Vec<_> = chats.filter_map(|(_, resolved)| resolved.ok()).collect();
+            let chats = messages::look_up(&event.plan.audience, directory);
+            let mut recipients: Vec<_> =
+                chats.into_iter().filter_map(|(_, resolved)| resolved.ok()).collect();
+            let mut places = HashSet::new();
+            recipients.retain(|recipient| places.insert(recipient.place.clone()));
             Some((event, recipients))
         });
         let Some((event, recipients)) = routed else { return Ok(()) };

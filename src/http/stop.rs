@@ -80,15 +80,16 @@ impl PublicServer {
     }
 
     async fn finish_requests(&self, quiet_polls_needed: u32) {
-        let _ = timeout(GRACE_FOR_REQUESTS, async {
+        let finished = timeout(GRACE_FOR_REQUESTS, async {
             let mut quiet_polls = 0;
             while quiet_polls < quiet_polls_needed {
                 sleep(POLL_INTERVAL).await;
                 quiet_polls = if self.connections.count(Activity::Busy) == 0 { quiet_polls + 1 } else { 0 };
             }
-        })
-        .await;
-        if let unfinished @ 1.. = self.connections.count(Activity::Busy) {
+        });
+        if finished.await.is_err()
+            && let unfinished @ 1.. = self.connections.count(Activity::Busy)
+        {
             tracing::warn!(
                 "{unfinished} requests are unfinished after {} seconds, and are cut off when the gateway exits",
                 GRACE_FOR_REQUESTS.as_secs()

@@ -8,7 +8,7 @@ use crate::model::event::{Class, Kind, Message, NewEvent, Origin, Work};
 use crate::model::names::EventId;
 use crate::model::oncall::Directory;
 use crate::model::random::fresh_id;
-use crate::model::route::target::{Readers, Recipient, SendOptions, Threading};
+use crate::model::route::target::{Readers, Recipient, SendOptions, Threading, share_pages};
 use crate::ports::StoreResult;
 
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -17,11 +17,18 @@ pub(super) enum Purpose {
     Escalation,
 }
 
-/// Returns each chat of a recipient, or why it has none. Each comes with what the timeline calls it.
+/// Returns each chat of the recipients, or why one has none. Each comes with what the timeline calls it.
 pub(crate) fn look_up(
-    recipient: &AlertRecipient,
+    recipients: &[AlertRecipient],
     directory: Directory,
 ) -> Vec<(String, Result<Recipient, String>)> {
+    let (names, mut chats): (Vec<_>, Vec<_>) =
+        recipients.iter().flat_map(|recipient| look_up_one(recipient, directory)).unzip();
+    share_pages(&mut chats);
+    names.into_iter().zip(chats).collect()
+}
+
+fn look_up_one(recipient: &AlertRecipient, directory: Directory) -> Vec<(String, Result<Recipient, String>)> {
     match recipient {
         AlertRecipient::Chat(recipient) => vec![(recipient.place.to_string(), Ok(recipient.clone()))],
         AlertRecipient::Unusable { label, why } => vec![(label.clone(), Err(why.clone()))],

@@ -17,7 +17,6 @@ use crate::model::alert::life::{self, AlertAction, AlertCircumstances};
 use crate::model::alert::{Alert, AlertChange, AlertEntry, AlertId, AlertRecipient, AlertSource};
 use crate::model::oncall::{Directory, Roster};
 use crate::model::route::Route;
-use crate::model::route::target::Recipient;
 use crate::model::time::{duration_between, rounded};
 use crate::notices::{Notices, Outage};
 use crate::ports::{AlertRoute, StoreResult};
@@ -130,12 +129,6 @@ impl TimerRound {
         Ok(entries.iter().map(|entry| entry.change).collect())
     }
 
-    fn look_up(&self, to: &[AlertRecipient], now: Timestamp) -> Vec<(String, Result<Recipient, String>)> {
-        self.with_directory(now, |directory| {
-            to.iter().flat_map(|recipient| messages::look_up(recipient, directory)).collect()
-        })
-    }
-
     fn with_directory<T>(&self, now: Timestamp, work: impl FnOnce(Directory) -> T) -> T {
         self.profiles.with_directory(&self.route.profile, &self.roster, now, work)
     }
@@ -153,7 +146,7 @@ impl TimerRound {
         // A chat that is down would get a pile of the same page when it is back.
         let mut served: Vec<_> = ledger.waiting_pages(alert.id)?.into_iter().map(|(_, chat)| chat).collect();
         let mut entries = Vec::new();
-        for (name, resolved) in self.look_up(to, now) {
+        for (name, resolved) in self.with_directory(now, |directory| messages::look_up(to, directory)) {
             match resolved {
                 Ok(recipient) if served.contains(&recipient.place.chat) => {}
                 Ok(recipient) => {

@@ -29,12 +29,11 @@ impl Route {
         scope: Scope,
         directory: Directory,
     ) -> Vec<Resolved> {
-        if let Some(own) = self.all_targets().find(|target| target.label() == label) {
-            return vec![own.resolved(&self.profile, scope, directory.homes)];
-        }
         let mut chosen = self.recipients(routing, scope, directory);
         if chosen.iter().any(|it| label_of(it) == label) {
             chosen.retain(|it| label_of(it) == label);
+        } else if let Some(own) = self.all_targets().find(|target| target.label() == label) {
+            chosen = vec![own.resolved(&self.profile, scope, directory.homes)];
         } else {
             chosen.retain(|it| !served.contains(label_of(it)));
         }

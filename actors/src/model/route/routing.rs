@@ -2,7 +2,7 @@
 
 use super::Route;
 use super::filter::{Filter, Subject};
-use super::target::{Readers, Target};
+use super::target::{Readers, Target, share_pages};
 use super::template::Scope;
 use crate::model::alert::escalation::PlannedStep;
 use crate::model::alert::settings::AlertFacts;
@@ -150,7 +150,10 @@ impl Route {
 
     /// Returns the chats of the rules that match, with each person's chats in the place of that person.
     pub fn recipients(&self, routing: &Routing, scope: Scope, directory: Directory) -> Vec<Resolved> {
-        self.chosen(routing).flat_map(|destination| destination.resolve(scope, directory)).collect()
+        let mut recipients: Vec<_> =
+            self.chosen(routing).flat_map(|destination| destination.resolve(scope, directory)).collect();
+        share_pages(&mut recipients);
+        recipients
     }
 
     /// Returns the escalation that the event's alert would have.

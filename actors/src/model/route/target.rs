@@ -1,5 +1,6 @@
 //! Where a route delivers, and the options with which its messages are sent.
 
+use std::collections::HashSet;
 use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
@@ -252,6 +253,16 @@ impl Recipient {
         message.manner.stays_single = true;
         let class = Class::FollowUp;
         Work::Send(Outgoing { place: self.place.clone(), class, mirror: self.mirror, message })
+    }
+}
+
+/// A place that is named twice gets one message. If either name is a responder's, both become so, and so the message
+/// is a page whichever of them is kept.
+pub(crate) fn share_pages<E>(recipients: &mut [Result<Recipient, E>]) {
+    let responders = recipients.iter().flatten().filter(|it| it.readers == Readers::Responder);
+    let paged: HashSet<_> = responders.map(|responder| responder.place.clone()).collect();
+    for recipient in recipients.iter_mut().flatten().filter(|it| paged.contains(&it.place)) {
+        recipient.readers = Readers::Responder;
     }
 }
 
