@@ -154,9 +154,10 @@ fn a_bot_has_128_sends_in_flight_and_the_other_chats_wait_in_the_ledger() {
     }
     gate.wait_for(128);
     wait_until("all are queued", || rig.count_in_ledger("SELECT count(*) FROM outbox") == 150);
-    assert_eq!(rig.count_in_ledger("SELECT count(*) FROM outbox WHERE in_flight"), 128);
+    // On a slow machine a held send times out, leaves its place for a moment, and is repeated.
+    let in_flight = || rig.count_in_ledger("SELECT count(*) FROM outbox WHERE in_flight");
+    assert_eq!(eventually("every place is taken", || Some(in_flight()).filter(|count| *count >= 128)), 128);
     gate.open();
-    // On a slow machine a held send times out and is repeated, so this counts chats.
     let chats =
         || rig.telegram.sent("").iter().map(|sent| sent.chat).collect::<std::collections::HashSet<_>>().len();
     wait_until("every chat has its alert", || chats() == 150);

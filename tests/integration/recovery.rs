@@ -99,6 +99,8 @@ fn sigterm_and_sigint_stop_intake_and_finish_what_is_in_flight() {
         let gate = rig.model.fault.hold();
         rig.post("r", "ask-last");
         gate.wait_for(1);
+        // A stop sends only through a bot that has connected.
+        rig.logs("Telegram: connected");
         rig.signal(signal);
         wait_until("the port is closed", || std::net::TcpStream::connect(rig.address()).is_err());
         gate.open();

@@ -191,6 +191,8 @@ fn on_a_held_socket_events_are_taken_while_a_stop_waits_for_the_model() {
     let gate = rig.model.fault.hold();
     rig.post("r", "ask-slow");
     gate.wait_for(1);
+    // A stop sends only through a bot that has connected.
+    rig.logs("Telegram: connected");
     rig.signal(Signal::TERM);
     rig.logs("Stopping");
     Connection::to(&rig.address()).complete(&request("ask-meanwhile"));
