@@ -5,6 +5,7 @@ mod buttons;
 mod commands;
 mod life;
 mod links;
+mod named_twice;
 mod on_call;
 mod pagers;
 mod routing;

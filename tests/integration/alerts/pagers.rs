@@ -28,47 +28,6 @@ fn acknowledging_in_pushover_acks_the_alert_also_after_a_restart() {
     wait_until("the alert is acked", || owner(rig, "al_1") == "dev1");
 }
 
-/// Starts a route that names dev1's Pushover key as a plain chat before it pages dev1.
-fn naming_a_pager_twice(route: Value) -> Stage<Pushover> {
-    let targets = json!({"deliver": [format!("pushover:{}", Pushover::CHAT), "person:dev1", "telegram"]});
-    let people = json!({"people": {"dev1": {"pushover": Pushover::CHAT}}});
-    Stage::with_settings(alerting(merged(targets, route)), people)
-}
-
-/// Returns, for each message with `text` that Pushover got, whether it was a page.
-fn urgency_of(stage: &Stage<Pushover>, text: &str) -> Vec<bool> {
-    stage.posts().iter().filter(|post| post.text.contains(text)).map(|post| post.is_urgent).collect()
-}
-
-#[test]
-fn a_chat_that_is_also_a_persons_gets_one_page_at_first_and_at_a_replay() {
-    let stage = &naming_a_pager_twice(json!({}));
-    fire(&stage.rig, "disk");
-    stage.rig.reaches("ev_1", "delivered");
-    stage.rig.hermes(&["deliveries", "replay", "ev_1"]);
-    wait_until("the replay arrives", || urgency_of(stage, "disk").len() >= 2);
-    assert_eq!(urgency_of(stage, "disk"), [true, true]);
-}
-
-#[test]
-fn a_chat_that_is_also_a_persons_gets_one_page_after_a_mute() {
-    let stage = &naming_a_pager_twice(json!({}));
-    stage.rig.hermes(&["webhook", "mute", "r"]);
-    fire(&stage.rig, "disk");
-    stage.rig.hermes(&["webhook", "unmute", "r"]);
-    stage.shows("disk");
-    assert_eq!(urgency_of(stage, "disk"), [true]);
-}
-
-#[test]
-fn a_chat_that_is_also_a_persons_gets_one_page_about_a_silent_route() {
-    let stage = &naming_a_pager_twice(json!({"expect_every": "1s"}));
-    stage.shows("has had no event");
-    let stored = stage.rig.hermes_json(&["deliveries", "list"]);
-    assert_eq!(stored.as_array().unwrap().len(), 2, "one for Pushover, and one for Telegram");
-    assert_eq!(urgency_of(stage, "has had no event"), [true]);
-}
-
 #[test]
 fn the_doctor_asks_for_an_ack_link_only_where_pushover_gets_no_page() {
     let chat = format!("pushover:{}", Pushover::CHAT);

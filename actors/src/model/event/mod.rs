@@ -18,7 +18,7 @@ pub use self::run_spec::{CronRun, Question, Queue, RunSpec, Trigger, WebhookRun}
 use super::message::document::Document;
 use super::message::place::Place;
 use super::names::ProfileName;
-use super::route::target::{Fanout, SendOptions};
+use super::route::target::{Fanout, Readers, SendOptions};
 use super::worded::worded;
 #[doc(hidden)]
 pub use crate::compat::event::*;
@@ -251,6 +251,18 @@ impl Work {
         match self {
             Self::Run(RunSpec::Agent(job)) => job.recipients().into_iter().map(|it| it.place).collect(),
             _ => self.place().into_iter().cloned().collect(),
+        }
+    }
+
+    /// Returns those of `places` that get a page.
+    pub(crate) fn paged_places(&self) -> Vec<Place> {
+        match self {
+            Self::Run(RunSpec::Agent(job)) => {
+                let responders = job.recipients.iter().filter(|it| it.readers == Readers::Responder);
+                responders.map(|it| it.place.clone()).collect()
+            }
+            Self::Send(outgoing) if outgoing.class == Class::Page => vec![outgoing.place.clone()],
+            _ => Vec::new(),
         }
     }
 

@@ -35,7 +35,13 @@ impl Route {
         } else if let Some(own) = self.all_targets().find(|target| target.label() == label) {
             chosen = vec![own.resolved(&self.profile, scope, directory.homes)];
         } else {
-            chosen.retain(|it| !served.contains(label_of(it)));
+            // A place that is named twice has two labels, and was served under only one of them.
+            let reached = chosen.iter().flatten().filter(|it| served.contains(&it.label));
+            let reached: HashSet<_> = reached.map(|it| it.place.clone()).collect();
+            chosen.retain(|resolved| match resolved {
+                Ok(recipient) => !reached.contains(&recipient.place),
+                Err((label, _)) => !served.contains(label),
+            });
         }
         chosen
     }
@@ -245,6 +251,9 @@ impl Route {
         if self.is_routed() {
             let deliveries = fanout.all_works().filter(|work| work.investigation().is_none());
             lines.extend(deliveries.flat_map(Work::places).map(|place| place.to_string()));
+            // A group is sent as its newest event would be, which must not turn a page into a plain message.
+            lines
+                .extend(fanout.all_works().flat_map(Work::paged_places).map(|place| format!("page {place}")));
         }
         Work::Join { key: lines.join("\n"), waits: coalesce.waits, then: fanout.into() }.into()
     }

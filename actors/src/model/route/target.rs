@@ -263,6 +263,7 @@ pub(crate) fn share_pages<E>(recipients: &mut [Result<Recipient, E>]) {
     let paged: HashSet<_> = responders.map(|responder| responder.place.clone()).collect();
     for recipient in recipients.iter_mut().flatten().filter(|it| paged.contains(&it.place)) {
         recipient.readers = Readers::Responder;
+        recipient.on_failure = OnModelFailure::Deliver;
     }
 }
 
