@@ -1,6 +1,6 @@
 //! A route's `expect_every`: an alert fires when its events stop, and is resolved when they return.
 
-use std::collections::{HashMap, HashSet};
+use std::collections::HashMap;
 use std::sync::Arc;
 
 use jiff::Timestamp;
@@ -18,7 +18,7 @@ use crate::model::random::fresh_id;
 use crate::model::route::Route;
 use crate::model::route::filter::Subject;
 use crate::model::route::routing::Routing;
-use crate::model::route::target::{Fanout, Readers, Recipient};
+use crate::model::route::target::{Fanout, Readers, Recipient, one_per_place};
 use crate::model::route::template::Scope;
 use crate::model::time::moment::format_local;
 use crate::model::time::{after, duration_between, rounded};
@@ -128,10 +128,7 @@ impl WatchedRoute {
         let routed = self.profiles.with_directory(profile, &self.roster, ledger.now(), |directory| {
             let event = self.alert_event(event_type, &message, directory)?;
             let chats = messages::look_up(&event.plan.audience, directory);
-            let mut recipients: Vec<_> =
-                chats.into_iter().filter_map(|(_, resolved)| resolved.ok()).collect();
-            let mut places = HashSet::new();
-            recipients.retain(|recipient| places.insert(recipient.place.clone()));
+            let recipients = one_per_place(chats.into_iter().filter_map(|(_, resolved)| resolved.ok()));
             Some((event, recipients))
         });
         let Some((event, recipients)) = routed else { return Ok(()) };

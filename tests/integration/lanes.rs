@@ -158,6 +158,7 @@ fn a_bot_has_128_sends_in_flight_and_the_other_chats_wait_in_the_ledger() {
     let in_flight = || rig.count_in_ledger("SELECT count(*) FROM outbox WHERE in_flight");
     assert_eq!(eventually("every place is taken", || Some(in_flight()).filter(|count| *count >= 128)), 128);
     gate.open();
+    // This counts chats, since a repeated send arrives twice.
     let chats =
         || rig.telegram.sent("").iter().map(|sent| sent.chat).collect::<std::collections::HashSet<_>>().len();
     wait_until("every chat has its alert", || chats() == 150);

@@ -3,7 +3,9 @@
 use std::collections::HashSet;
 
 use super::routing::Routing;
-use super::target::{Fanout, Homes, Readers, Recipient, SendOptions, Target, TargetError, Threading};
+use super::target::{
+    Fanout, Homes, Readers, Recipient, SendOptions, Target, TargetError, Threading, one_per_place,
+};
 use super::template::{Reader, Scope};
 use super::{Content, Mode, Route, Threads, key_in};
 use crate::model::alert::AlertTag;
@@ -136,8 +138,7 @@ impl Route {
                 recipients.push(fallback.standing_in(error.as_cause(label)));
             }
         }
-        let mut places = HashSet::new();
-        recipients.retain(|recipient| places.insert(recipient.place.clone()));
+        let recipients = one_per_place(recipients);
         if recipients.is_empty()
             && let Some((_, error)) = unreached.first()
         {

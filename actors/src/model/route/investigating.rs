@@ -2,7 +2,7 @@
 
 use super::Route;
 use super::routing::Routing;
-use super::target::{Readers, Recipient};
+use super::target::{Readers, Recipient, one_per_place};
 use super::template::{Reader, Scope};
 use crate::model::agent::finding;
 use crate::model::agent::investigation::Investigation;
@@ -34,14 +34,8 @@ impl Route {
         if !self.wants_investigation(routing, scope) {
             return None;
         }
-        let mut recipients = Vec::<Recipient>::new();
-        for recipient in self.recipients(routing, scope, directory).into_iter().flatten() {
-            if recipient.readers != Readers::Program
-                && recipients.iter().all(|it| it.place != recipient.place)
-            {
-                recipients.push(recipient);
-            }
-        }
+        let resolved = self.recipients(routing, scope, directory).into_iter().flatten();
+        let recipients = one_per_place(resolved.filter(|recipient| recipient.readers != Readers::Program));
         let job = Investigation {
             is_test: routing.test.is_some(),
             ..self.investigation(message, recipients, scope)

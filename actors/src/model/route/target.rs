@@ -256,8 +256,13 @@ impl Recipient {
     }
 }
 
-/// A place that is named twice gets one message. If either name is a responder's, both become so, and so the message
-/// is a page whichever of them is kept.
+/// A place that is named twice gets one message, so only its first recipient is kept.
+pub(crate) fn one_per_place(recipients: impl IntoIterator<Item = Recipient>) -> Vec<Recipient> {
+    let mut places = HashSet::new();
+    recipients.into_iter().filter(|recipient| places.insert(recipient.place.clone())).collect()
+}
+
+/// If one of a place's recipients is a responder, all become so. Its message is then a page, whichever of them is kept.
 pub(crate) fn share_pages<E>(recipients: &mut [Result<Recipient, E>]) {
     let responders = recipients.iter().flatten().filter(|it| it.readers == Readers::Responder);
     let paged: HashSet<_> = responders.map(|responder| responder.place.clone()).collect();
